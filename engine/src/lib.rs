@@ -1,0 +1,1 @@
+//! An embedded transactional table store

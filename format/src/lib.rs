@@ -1,0 +1,1 @@
+//! The types and encodings of a Bergy store

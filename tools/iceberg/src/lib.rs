@@ -1,0 +1,1 @@
+//! Exports Bergy tables as Apache Iceberg tables

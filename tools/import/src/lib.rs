@@ -1,0 +1,1 @@
+//! Reads CSV, JSON, Parquet, Arrow and xlsx files into Bergy tables

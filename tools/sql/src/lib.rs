@@ -1,0 +1,1 @@
+//! SQL for Bergy stores, on DataFusion
