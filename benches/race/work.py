@@ -1,0 +1,209 @@
+"""One stage of the race for one system, in a process of its own. run.py starts it."""
+
+import json
+import multiprocessing
+import random
+import shutil
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing.synchronize import Barrier
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lines import FAILURES
+from systems import CLASSES, System
+
+KEY = "o_orderkey"
+WRITERS = 4
+SECONDS_PER_LINE = 4.0
+SECONDS_PER_WRITER = 10.0
+START: Barrier
+"""Where the concurrent writers wait for each other."""
+
+
+@dataclass
+class Job:
+    system: type[System]
+    folder: Path
+    scale: float
+    orders: Path
+    lines: list[str]
+
+    def commits(self, full: int) -> int:
+        return max(5, round(full * self.scale))
+
+
+class Clock:
+    """The times of the repeats of one line."""
+
+    def __init__(self) -> None:
+        self.seconds: list[float] = []
+
+    def time(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        started = time.perf_counter()
+        result = work(*arguments)
+        self.seconds.append(time.perf_counter() - started)
+        return result
+
+    def repeats(self, most: int) -> Iterator[int]:
+        """Count up to `most`, but stop early for a system that takes seconds each time."""
+        while len(self.seconds) < most and sum(self.seconds) < SECONDS_PER_LINE:
+            yield len(self.seconds)
+
+    @property
+    def median_ms(self) -> float:
+        return statistics.median(self.seconds) * 1000
+
+
+def check(what: str, got: pa.Table, expected: pa.Table) -> None:
+    """Compare every value. `expected` is in the order of its first column, and `got` in any."""
+    got = got.cast(expected.schema)
+    if not got.equals(expected) and not got.sort_by(expected.column_names[0]).equals(expected):
+        sys.exit(f"wrong result of {what}: {len(got)} rows that differ from the {len(expected)} expected")
+
+
+def readings(commit: int) -> pa.Table:
+    ids = range(commit * 10, commit * 10 + 10)
+    return pa.table(
+        {
+            "id": pa.array(ids, pa.int64()),
+            "sensor": [f"sensor-{number % 17}" for number in ids],
+            "value": [number * 0.37 for number in ids],
+        }
+    )
+
+
+def small(job: Job) -> dict[str, float]:
+    batches = [readings(commit) for commit in range(job.commits(500))]
+    system = job.system(job.folder)
+    system.create(batches[0].schema.empty_table())
+    commits, scans = Clock(), Clock()
+    for batch in batches:
+        commits.time(system.append, batch)
+    for _ in scans.repeats(9):
+        check("the scan", scans.time(system.scan), pa.concat_tables(batches))
+    system.close()
+    return {"commit": commits.median_ms, "small-scan": scans.median_ms}
+
+
+def join(barrier: Barrier) -> None:
+    global START
+    START = barrier
+
+
+def write(job: Job, writer: int) -> tuple[float, float, list[int], int]:
+    """Return when this writer began and ended, its commits, and how many failed. None is retried here."""
+    each = job.commits(50)
+    batches = {commit: readings(commit) for commit in range(writer * each, (writer + 1) * each)}
+    # One at a time, since some catalogs fail when they are opened at the same moment.
+    for turn in range(WRITERS):
+        if turn == writer:
+            system = job.system(job.folder, shared=True)
+            system.open(readings(0).schema)
+        START.wait(120)
+    started, done, errors = time.time(), [], []
+    for commit, batch in batches.items():
+        try:
+            system.append(batch)
+            done.append(commit)
+        except Exception as error:
+            errors.append(str(error))
+        if time.time() - started > SECONDS_PER_WRITER:
+            break
+    ended = time.time()
+    START.wait()
+    system.close()
+    if errors:
+        print(f"{len(errors)} commits failed, the last with {errors[-1][-120:]!r}", file=sys.stderr)
+    return started, ended, done, len(errors)
+
+
+def concurrent(job: Job) -> dict[str, float]:
+    empty = readings(0).schema.empty_table()
+    system = job.system(job.folder, shared=True)
+    system.create(empty)
+    system.close()
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(WRITERS, context, join, (context.Barrier(WRITERS),)) as pool:
+        starts, ends, lists, failed = zip(*pool.map(write, [job] * WRITERS, range(WRITERS)), strict=True)
+    done = [commit for commits in lists for commit in commits]
+    system = job.system(job.folder, shared=True)
+    system.open(empty.schema)
+    check("the concurrent commits", system.scan(), pa.concat_tables([empty, *map(readings, done)]))
+    system.close()
+    return {
+        "concurrent": len(done) / (max(ends) - min(starts)),
+        FAILURES: sum(failed),
+    }
+
+
+def orders(job: Job) -> dict[str, float]:
+    read = pq.read_table(job.orders)
+    plain = [(f.name, pa.string() if pa.types.is_string_view(f.type) else f.type) for f in read.schema]
+    rows = read.cast(pa.schema(plain))
+    clocks = {line: Clock() for line in ("load", "scan", "point", "delete", "upsert")}
+
+    for _ in clocks["load"].repeats(3 if "load" in job.lines else 1):
+        shutil.rmtree(job.folder, ignore_errors=True)
+        system = job.system(job.folder)
+        clocks["load"].time(system.create, rows)
+        system.close()
+    size = sum(file.stat().st_size for file in job.folder.rglob("*") if file.is_file())
+
+    system = job.system(job.folder)
+    system.open(rows.schema)
+    chance = random.Random(1)
+    if "scan" in job.lines:
+        for _ in clocks["scan"].repeats(5):
+            check("the scan", clocks["scan"].time(system.scan), rows)
+    if "point" in job.lines:
+        for _ in clocks["point"].repeats(50):
+            row = rows.slice(chance.randrange(len(rows)), 1)
+            check("a point read", clocks["point"].time(system.point, KEY, row[KEY][0].as_py()), row)
+    rows = change(system, rows, job.lines, clocks)
+    check("the final scan", system.scan(), rows)
+    system.close()
+    return {"size": size / 1e6} | {line: clock.median_ms for line, clock in clocks.items() if clock.seconds}
+
+
+def change(system: System, rows: pa.Table, lines: list[str], clocks: dict[str, Clock]) -> pa.Table:
+    """Run the deletes and upserts, each on rows of its own, and return what the table must then hold."""
+    deletes, upserts, batch = 20, 5, min(1000, len(rows) // 10)
+    places = iter(random.Random(2).sample(range(len(rows)), deletes + upserts * batch))
+    doomed = [rows[KEY][next(places)].as_py() for _ in range(deletes)]
+    gone, added = [], []
+    if "delete" in lines:
+        for repeat in clocks["delete"].repeats(deletes):
+            clocks["delete"].time(system.delete, KEY, doomed[repeat])
+            gone.append(doomed[repeat])
+    if "upsert" in lines:
+        for repeat in clocks["upsert"].repeats(upserts):
+            old = rows.take([next(places) for _ in range(batch)])
+            comment = old.schema.get_field_index("o_comment")
+            new = old.set_column(comment, "o_comment", pa.array([f"changed in round {repeat}"] * batch))
+            clocks["upsert"].time(system.upsert, KEY, new)
+            gone += new[KEY].to_pylist()
+            added.append(new)
+    kept = rows.filter(pc.invert(pc.is_in(rows[KEY], pa.array(gone, pa.int64()))))
+    return pa.concat_tables([kept, *added]).sort_by(KEY)
+
+
+def main() -> None:
+    stage, system, folder, scale, source, output, *lines = sys.argv[1:]
+    job = Job(CLASSES[system], Path(folder), float(scale), Path(source), lines)
+    figures = {"small": small, "concurrent": concurrent, "orders": orders}[stage](job)
+    Path(output).write_text(
+        json.dumps({line: figures[line] for line in figures if line in [*lines, FAILURES]})
+    )
+
+
+if __name__ == "__main__":
+    main()
