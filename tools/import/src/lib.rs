@@ -1,1 +1,40 @@
-//! Reads CSV, JSON, Parquet, Arrow and xlsx files into Bergy tables
+//! Imports the files that people really have into Bergy tables, and writes rows back out.
+//!
+//! ```
+//! use bergy::Store;
+//! use bergy_import::{Options, Source, import};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let file = folder.path().join("prices.csv");
+//! std::fs::write(&file, "day;price\n31.01.2026;1.234,50\n")?;
+//!
+//! let create = || Store::open(folder.path().join("shop"));
+//! let imported = import(None, create, "prices", &[Source::Path(file)], &Options::default())?;
+//! assert_eq!(imported.commit.rows_added, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+// `read` cuts files into blocks of untyped cells. A first pass over them (`survey`, `infer`) profiles every
+// column, `plan` gives each its place and type in the table, a second pass (`batches`, `convert`) makes
+// Arrow batches, and `commit` hands those to the engine. `export` goes the other way.
+mod batches;
+mod block;
+mod commit;
+mod convert;
+mod error;
+mod export;
+mod infer;
+mod names;
+mod nested;
+mod options;
+mod parallel;
+mod plan;
+mod progress;
+mod read;
+mod survey;
+mod value;
+
+pub use commit::{Imported, Preview, dry_run, import};
+pub use error::Error;
+pub use export::{Output, Writer, cell_text};
+pub use options::{Format, Mode, Options, Source};

@@ -1,0 +1,136 @@
+//! The second pass: turns the pieces of the input into batches of the table's types.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow_schema::{DataType, Field, Schema};
+
+use crate::block::{Column, Fault, Kind, Span};
+use crate::convert::{Reader, require};
+use crate::error::{Error, Result, quoted};
+use crate::export::{self, Cells};
+use crate::parallel::Results;
+use crate::plan::{Plan, Route};
+use crate::read::Piece;
+use crate::survey::{Event, Inputs};
+use crate::value::{Mark, Spelling};
+
+/// Each batch has the columns of its own file, so that the table fills in its defaults for the rest.
+pub(crate) fn batches(
+    inputs: &Arc<Inputs>,
+    plan: &Arc<Plan>,
+    pass: u64,
+) -> Result<Results<(usize, Event<RecordBatch>)>> {
+    let (shared, plan) = (Arc::clone(inputs), Arc::clone(plan));
+    inputs.pass(pass, move |file, piece| {
+        let (routes, given) = (&plan.routes[file], &shared.settings.spelling);
+        let refuse = |route: &Route, origin: u64, fault: Fault| {
+            let column = quoted(format!("{}{}", route.source, fault.path));
+            Error::input(format!("{}, column {column}: {}", shared.files[file].place(origin), fault.problem))
+        };
+        let checked = |route: &Route, array: ArrayRef| require(&route.target, &array, None).map(|()| array);
+        let (rows, arrays): (usize, Result<Vec<ArrayRef>>) = match &piece {
+            Piece::Cells(block) => {
+                let positions: HashMap<&String, usize> = block.names.iter().zip(0..).collect();
+                let read = routes.iter().map(|route| match positions.get(&route.source) {
+                    Some(&index) => {
+                        let (column, profile) = (block.column(index), route.profile.as_ref());
+                        checked(
+                            route,
+                            Reader { column, profile, given, verbatim: route.verbatim }
+                                .read(&route.target)?,
+                        )
+                    }
+                    None => checked(route, new_null_array(route.target.data_type(), block.rows())),
+                });
+                let arrays = first_fault(read).map_err(|(index, fault)| {
+                    refuse(&routes[index], block.origins.get(fault.row).copied().unwrap_or(0), fault)
+                });
+                (block.rows(), arrays)
+            }
+            Piece::Batch { batch, first_row } => {
+                let schema = shared.files[file].schema().unwrap_or(batch.schema_ref());
+                let columns = routes.iter().zip(schema.fields()).zip(batch.columns());
+                let read = columns.map(|((route, field), array)| {
+                    checked(
+                        route,
+                        if route.direct {
+                            Arc::clone(array)
+                        } else {
+                            retype(field, array, &route.target, given)?
+                        },
+                    )
+                });
+                let arrays = first_fault(read)
+                    .map_err(|(index, fault)| refuse(&routes[index], first_row + fault.row as u64, fault));
+                (batch.num_rows(), arrays)
+            }
+        };
+        let arrays = arrays?;
+        let field = |(route, array): (&Route, &ArrayRef)| {
+            route.target.as_ref().clone().with_data_type(array.data_type().clone())
+        };
+        let schema = Arc::new(Schema::new(routes.iter().zip(&arrays).map(field).collect::<Vec<_>>()));
+        RecordBatch::try_new_with_options(
+            schema,
+            arrays,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )
+        .map_err(|error| Error::damaged(&shared.files[file].name, error))
+    })
+}
+
+/// The arrays, or else the fault on the earliest row with the index of its column.
+fn first_fault(
+    columns: impl Iterator<Item = Result<ArrayRef, Fault>>,
+) -> Result<Vec<ArrayRef>, (usize, Fault)> {
+    let (mut arrays, mut faults) = (Vec::new(), Vec::new());
+    for (index, column) in columns.enumerate() {
+        match column {
+            Ok(array) => arrays.push(array),
+            Err(fault) => faults.push((index, fault)),
+        }
+    }
+    faults.into_iter().min_by_key(|(_, fault)| fault.row).map_or(Ok(arrays), Err)
+}
+
+/// Reads a typed column as another type. It goes by way of text, since Arrow's casts round and truncate.
+fn retype(field: &Field, array: &ArrayRef, target: &Field, given: &Spelling) -> Result<ArrayRef, Fault> {
+    let is_bytes =
+        |it: &DataType| matches!(it, DataType::Binary | DataType::LargeBinary | DataType::BinaryView);
+    let (from, to) = (array.data_type(), target.data_type());
+    // Some Parquet writers do not mark their text as text.
+    if (is_bytes(from) && *to == DataType::Utf8 && !export::is_uuid(field))
+        || (from.is_string() && is_bytes(to))
+    {
+        let cast = arrow_cast::cast(array, to)?;
+        return match (0..array.len()).find(|&row| cast.is_null(row) && array.is_valid(row)) {
+            Some(row) => {
+                Err(Fault::new(row, "the bytes are not UTF-8 text. Import them into a binary column"))
+            }
+            None => Ok(cast),
+        };
+    }
+    let cells = Cells::new(field, array).map_err(|error| Fault::new(0, error.to_string()))?;
+    let kind = if cells.is_text() { Kind::String } else { Kind::Literal };
+    let (mut text, mut spans) = (Vec::new(), Vec::with_capacity(array.len()));
+    for row in 0..array.len() {
+        let start = text.len();
+        if cells.is_null(row) {
+            spans.push(Span::NULL);
+        } else {
+            cells.text(row, &mut text).map_err(|error| Fault::new(row, error.to_string()))?;
+            spans.push(Span::new(start, text.len(), kind));
+        }
+        if text.len() > i32::MAX as usize {
+            return Err(Fault::new(
+                row,
+                "the values are too long to convert. Write the file in smaller batches",
+            ));
+        }
+    }
+    let given = Spelling { mark: given.mark.or(Some(Mark::Point)), ..given.clone() };
+    Reader { column: Column { text: &text, spans: &spans }, profile: None, given: &given, verbatim: true }
+        .read(target)
+}

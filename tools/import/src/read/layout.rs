@@ -1,0 +1,281 @@
+//! Finds the table in a grid of cells: title rows, the header, and the rows below it.
+
+use std::sync::Arc;
+
+use crate::block::{Block, Kind, Span};
+use crate::error::quoted;
+use crate::names;
+use crate::options::Settings;
+use crate::value::moment::{self, Moment};
+use crate::value::number::Needs;
+use crate::value::{self, Mark};
+
+/// How many rows are looked at.
+pub(crate) const HEAD_ROWS: usize = 200;
+const MOST_TITLE_ROWS: usize = 50;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Blank,
+    Missing,
+    Text,
+    Number,
+    /// A date, a time or a boolean.
+    Other,
+}
+
+/// One of the first rows that have any content.
+pub(crate) struct Row {
+    line: u64,
+    cells: Vec<String>,
+    classes: Vec<Class>,
+}
+
+impl Row {
+    pub fn new(line: u64, text: &[u8], spans: &[Span]) -> Self {
+        let cell =
+            |span: &Span| String::from_utf8_lossy(span.of(text)).trim_start_matches('\u{feff}').trim().into();
+        let cells: Vec<String> = spans.iter().map(cell).collect();
+        Self { line, classes: cells.iter().map(|cell| classify(cell.as_bytes())).collect(), cells }
+    }
+
+    fn filled(&self) -> usize {
+        self.classes.iter().filter(|&&class| class != Class::Blank).count()
+    }
+
+    /// The number of fields up to the last one that is not blank.
+    fn extent(&self) -> usize {
+        self.classes.iter().rposition(|&class| class != Class::Blank).map_or(0, |last| last + 1)
+    }
+
+    fn typed(&self) -> usize {
+        self.classes.iter().filter(|class| matches!(class, Class::Number | Class::Other)).count()
+    }
+
+    fn fits_under(&self, header: &Self) -> bool {
+        self.extent() <= header.cells.len() && self.cells.len() >= header.extent()
+    }
+
+    /// Whether its only typed cells are a run of years, as above the columns of a statistics table.
+    fn lists_years(&self) -> bool {
+        let years: Vec<i32> = self
+            .cells
+            .iter()
+            .filter_map(|cell| cell.parse().ok())
+            .filter(|year| (1800..2200).contains(year))
+            .collect();
+        years.len() >= 2
+            && years.len() == self.typed()
+            && years.windows(2).all(|two| two[0].abs_diff(two[1]) == 1)
+    }
+
+    fn names_all(&self, known: &[String]) -> bool {
+        let cells: Vec<&String> = self.cells.iter().filter(|cell| !cell.is_empty()).collect();
+        !cells.is_empty() && !names::pair(&cells, known).contains(&None)
+    }
+
+    /// Whether some column holds values of one type in `below`, and something else in this row.
+    fn stands_out_from(&self, below: &[Self]) -> bool {
+        let is_value = |class: &Class| !matches!(class, Class::Blank | Class::Missing);
+        self.classes.iter().enumerate().filter(|(_, own)| is_value(own)).any(|(column, &own)| {
+            let mut values = below.iter().filter_map(|row| row.classes.get(column).copied()).filter(is_value);
+            values
+                .next()
+                .is_some_and(|first| first != Class::Text && first != own && values.all(|it| it == first))
+        })
+    }
+}
+
+fn classify(text: &[u8]) -> Class {
+    if text.is_empty() {
+        Class::Blank
+    } else if value::is_missing(text) {
+        Class::Missing
+    } else if let Some(needs) = Needs::of(text, Mark::Point).or_else(|| Needs::of(text, Mark::Comma)) {
+        if needs.has(Needs::FINITE) { Class::Number } else { Class::Missing }
+    } else if value::boolean(text).is_some()
+        || Moment::parse(text, None).is_some()
+        || moment::clock(text).is_some()
+    {
+        Class::Other
+    } else {
+        Class::Text
+    }
+}
+
+/// The index of the first row of the table proper. Rows above it must be plainly narrower, since a
+/// header over rows with too many fields is an error and no title.
+fn table_start(rows: &[Row], known: &[String]) -> usize {
+    let (mut start, mut widest, mut most_fields) = (0, 0, 0);
+    for (index, row) in rows.iter().enumerate().take(MOST_TITLE_ROWS) {
+        let (filled, below) = (row.filled(), &rows[index + 1..]);
+        if filled > widest && row.names_all(known) && (index == 0 || filled > 1) {
+            return index;
+        }
+        let fitting = below.iter().filter(|it| it.fits_under(row)).count();
+        if index > 0
+            && filled > widest
+            && (row.typed() == 0 || row.lists_years())
+            && fitting * 2 > below.len()
+        {
+            let gap = row.line > rows[index - 1].line + 1;
+            let (much_wider, more_fields) = (filled >= widest * 2, row.cells.len() > most_fields);
+            let signs = [gap, row.stands_out_from(below), much_wider || more_fields];
+            // One word over `a;b;c` is sooner the name of a column of lists than a title.
+            let one_word = index == 1 && most_fields == 1 && !rows[0].cells[0].contains(' ');
+            if signs.iter().filter(|&&sign| sign).count() >= 2 || (much_wider && filled >= 3 && !one_word) {
+                start = index;
+            }
+        }
+        let first = row.cells.first().map_or("", String::as_str);
+        let comment =
+            first.starts_with('#') && rows.last().is_some_and(|last| last.cells.len() != row.cells.len());
+        widest = widest.max(if comment || first.ends_with(':') { 1 } else { filled });
+        most_fields = most_fields.max(row.cells.len());
+    }
+    start
+}
+
+/// How well the rows agree with a reading of them, the weightiest measure first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Score {
+    /// The header names columns of the table, and nothing else.
+    pub named: bool,
+    /// The percentage of rows that fit under the header.
+    fitting: usize,
+    /// The percentage of cells that are not text.
+    pub typed: usize,
+    pub columns: usize,
+}
+
+pub(crate) struct Layout {
+    pub names: Arc<[String]>,
+    /// The columns with a blank name, which exist only if they hold a value.
+    pub unnamed: Vec<bool>,
+    pub header_line: Option<u64>,
+    /// Rows that start before this line are not data.
+    first_line: u64,
+    /// A row may leave out only unnamed columns.
+    least_fields: usize,
+    pub score: Score,
+    /// What was assumed, for the user to check.
+    pub warnings: Vec<String>,
+}
+
+impl Layout {
+    /// `known` holds the columns of the table, if it exists. The rows of a sheet have no length of their
+    /// own, so `sparse` pads them.
+    pub fn find(mut rows: Vec<Row>, sparse: bool, known: &[String], settings: &Settings) -> Option<Self> {
+        let options = &settings.options;
+        if sparse {
+            let width = rows.iter().map(Row::extent).max()?;
+            for row in &mut rows {
+                row.cells.resize(width, String::new());
+                row.classes.resize(width, Class::Blank);
+            }
+        }
+        let told = options.no_header || options.skip_rows.is_some();
+        let (titles, table) = rows.split_at(if told { 0 } else { table_start(&rows, known) });
+        let (first, below) = table.split_first()?;
+        let mut warnings = Vec::new();
+        if let Some(title) = titles.first() {
+            warnings.push(format!(
+                "took line {} for the header and skipped the title above it, {}. --skip-rows sets where the \
+                 header is",
+                first.line,
+                quoted(title.cells.iter().find(|cell| !cell.is_empty()).map_or("", String::as_str))
+            ));
+        }
+        let named = first.names_all(known);
+        // pandas writes a blank name over its index, and numbers the columns that have no names.
+        let numbered = first.cells.len() > 2
+            && first.cells.iter().skip(1).zip(0u32..).all(|(cell, number)| *cell == number.to_string())
+            && first.cells[0].is_empty();
+        let years = first.lists_years() && !below.iter().any(Row::lists_years);
+        let header = !options.no_header
+            && (told || named || numbered || years || first.typed() == 0 || first.stands_out_from(below));
+        let mut cells = if header { first.cells.clone() } else { vec![String::new(); first.cells.len()] };
+        let positional = !header && (first.extent()..=cells.len()).contains(&known.len());
+        if positional {
+            cells[..known.len()].clone_from_slice(known);
+        }
+        if !header && !options.no_header {
+            warnings.push(format!(
+                "line {} looks like data, so the columns are {}. If it is the header, pass --skip-rows {}",
+                first.line,
+                if positional { "taken in the table's order" } else { "named column1, column2 and so on" },
+                first.line - 1
+            ));
+        }
+        let fitting = 1 + below.iter().filter(|row| row.fits_under(first)).count();
+        let typed: usize = table.iter().map(Row::typed).sum();
+        let filled: usize = table.iter().map(Row::filled).sum();
+        Some(Self {
+            names: names::distinct(&cells).into(),
+            unnamed: cells
+                .iter()
+                .enumerate()
+                .map(|(at, cell)| cell.is_empty() && (header || sparse || at >= first.extent()))
+                .collect(),
+            header_line: header.then_some(first.line),
+            first_line: first.line + u64::from(header),
+            least_fields: if sparse { 0 } else { first.extent() },
+            score: Score {
+                named,
+                fitting: fitting * 100 / rows.len(),
+                typed: (typed * 100).div_ceil(filled.max(1)),
+                columns: first.filled(),
+            },
+            warnings,
+        })
+    }
+
+    pub fn describe(&self) -> String {
+        self.header_line.map_or("no header".into(), |line| format!("header on line {line}"))
+    }
+
+    pub fn block(&self, rows: usize) -> Block {
+        let columns = self.names.iter().map(|_| Vec::with_capacity(rows)).collect();
+        Block { text: Vec::new(), names: Arc::clone(&self.names), columns, origins: Vec::with_capacity(rows) }
+    }
+
+    /// Adds a row whose cells lie in `text`, or says why it does not fit.
+    #[inline]
+    pub fn push(&self, block: &mut Block, line: u64, text: &[u8], row: &[Span]) -> Result<(), String> {
+        if line < self.first_line {
+            return Ok(());
+        }
+        if row.len() != block.columns.len() {
+            self.check(text, row)?;
+            block.columns.iter_mut().skip(row.len()).for_each(|column| column.push(Span::NULL));
+        }
+        for (column, &span) in block.columns.iter_mut().zip(row) {
+            column.push(span);
+        }
+        block.origins.push(line);
+        Ok(())
+    }
+
+    fn check(&self, text: &[u8], row: &[Span]) -> Result<(), String> {
+        let (width, above) =
+            (self.names.len(), if self.header_line.is_some() { "header" } else { "first row" });
+        let counts = format!("the {above} has {width} fields and this row has {}", row.len());
+        if let Some(extra) =
+            row.iter().skip(width).find(|span| span.kind != Kind::Null && span.start < span.end)
+        {
+            return Err(format!(
+                "{counts}, so {} has no column. Put values that hold the delimiter in quotes, or \
+                 pass --delimiter or --skip-rows",
+                quoted(extra.of(text))
+            ));
+        }
+        match row.last().filter(|_| row.len() < self.least_fields) {
+            Some(last) => Err(format!(
+                "{counts}: it ends at {}, before column {}. Complete or remove the row",
+                quoted(last.of(text)),
+                quoted(&self.names[row.len()])
+            )),
+            None => Ok(()),
+        }
+    }
+}

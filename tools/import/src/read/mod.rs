@@ -1,0 +1,208 @@
+//! From sources to rows: detects each file's format, and cuts it into pieces that parse in parallel.
+
+mod columnar;
+mod csv;
+mod file;
+mod json;
+mod layout;
+mod sheet;
+mod split;
+mod text;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+
+use self::csv::Dialect;
+use self::file::{Gatherer, InputFile, Packing};
+pub(crate) use self::layout::Layout;
+use self::sheet::Sheet;
+use self::text::Text;
+use crate::block::Block;
+use crate::error::{Error, Result, printable};
+use crate::options::{Format, Settings, Source};
+use crate::parallel::guarded;
+use crate::progress::Meter;
+
+/// Some rows of a file.
+pub(crate) enum Piece {
+    Cells(Block),
+    Batch { batch: RecordBatch, first_row: u64 },
+}
+
+/// Takes the work of parsing the next piece, to do it on another thread.
+pub(crate) type Emit<'a> = &'a mut dyn FnMut(Box<dyn FnOnce() -> Result<Piece> + Send>) -> Result<()>;
+
+enum Content {
+    Csv(Arc<Dialect>),
+    Json,
+    Sheet(Box<Sheet>),
+    Parquet(SchemaRef),
+    Arrow(SchemaRef),
+}
+
+/// What reading a whole file showed.
+pub(crate) struct Detected {
+    pub description: String,
+    pub guessed_encoding: bool,
+}
+
+/// A file whose format is known.
+pub(crate) struct Input {
+    pub name: Arc<str>,
+    file: InputFile,
+    content: Content,
+}
+
+/// `known` holds the columns of the table, if it exists.
+pub(crate) fn open(
+    sources: &[Source],
+    known: &[String],
+    settings: &Settings,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Input>> {
+    if sources.is_empty() {
+        return Err(Error::usage("there is nothing to import. Name at least one file"));
+    }
+    let mut gatherer = Gatherer { options: &settings.options, files: Vec::new(), warnings };
+    sources.iter().try_for_each(|source| gatherer.source(source))?;
+    let mut inputs = Vec::new();
+    for file in gatherer.files {
+        let content = guarded(&file.name, || detect(&file, known, settings))?;
+        let input = Input { name: file.name.as_str().into(), file, content };
+        let assumed = input.layout().into_iter().flat_map(|layout| &layout.warnings);
+        warnings.extend(assumed.map(|warning| format!("{}: {warning}", input.name)));
+        inputs.push(input);
+    }
+    Ok(inputs)
+}
+
+fn detect(file: &InputFile, known: &[String], settings: &Settings) -> Result<Content> {
+    let (name, meter, given) = (&file.name, Meter::default(), settings.options.format);
+    let binary = |format: &Format| matches!(format, Format::Parquet | Format::Arrow | Format::Xlsx);
+    if let Some(given) = given
+        && file.binary != Some(given).filter(binary)
+    {
+        let found = file.binary.map_or("text".into(), |format| format.to_string());
+        return Err(Error::input(format!("{name} holds {found}, not {given}. Leave out --format")));
+    }
+    let empty = || {
+        let past = if settings.options.skip_rows.is_some() { " past --skip-rows" } else { "" };
+        Error::input(format!("{name} is empty{past}: it has no header and no rows"))
+    };
+    match file.binary {
+        Some(Format::Parquet) => return columnar::parquet_schema(file).map(Content::Parquet),
+        Some(Format::Xlsx) => {
+            return Ok(Content::Sheet(Sheet::detect(file, known, settings)?.ok_or_else(empty)?.into()));
+        }
+        Some(_) => return Ok(Content::Arrow(columnar::open_arrow(file, &meter)?.schema())),
+        None => {}
+    }
+    let named = file.extension().parse::<Format>().ok();
+    if let Some(format) = named.filter(|named| binary(named) && given.is_none()) {
+        let problem = "so it is damaged or misnamed. If it is text, pass --format";
+        return Err(Error::input(format!(
+            "{name} does not start as a file in {format} format does, {problem}"
+        )));
+    }
+    let mut text = Text::open(file, settings, &meter)?;
+    text.fill("quote")?;
+    let head = text.window[..text.window.len().min(1024)].trim_ascii_start();
+    if given.is_none() {
+        let first_line = head.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
+        let controls =
+            first_line.iter().filter(|&&byte| (1..9).contains(&byte) || (14..26).contains(&byte)).count();
+        let starts =
+            |tag: &&str| head.get(..tag.len()).is_some_and(|it| it.eq_ignore_ascii_case(tag.as_bytes()));
+        let markup = ["<?xml", "<!doctype", "<html", "<table"].iter().any(starts);
+        if markup
+            || head.starts_with(&[0])
+            || (controls * 20 > first_line.len() && settings.delimiter.is_none())
+        {
+            let what = if markup { "HTML or XML" } else { "binary data of an unknown format" };
+            return Err(Error::input(format!(
+                "{name} holds {what}. Import CSV, JSON, Parquet, Arrow or xlsx"
+            )));
+        }
+    }
+    if given
+        .map_or_else(|| named == Some(Format::Json) || json::resembles(head), |given| given == Format::Json)
+    {
+        return Ok(Content::Json);
+    }
+    Ok(Content::Csv(Dialect::detect(file, &mut text, known, settings)?.ok_or_else(empty)?.into()))
+}
+
+impl Input {
+    pub fn size(&self) -> u64 {
+        self.file.size
+    }
+
+    /// For the formats that have a header.
+    pub fn layout(&self) -> Option<&Layout> {
+        match &self.content {
+            Content::Csv(dialect) => Some(&dialect.layout),
+            Content::Sheet(sheet) => Some(&sheet.layout),
+            _ => None,
+        }
+    }
+
+    /// For the formats that have types.
+    pub fn schema(&self) -> Option<&SchemaRef> {
+        match &self.content {
+            Content::Parquet(schema) | Content::Arrow(schema) => Some(schema),
+            _ => None,
+        }
+    }
+
+    /// What separates values, which hints at the decimal mark.
+    pub fn delimiter(&self) -> Option<u8> {
+        match &self.content {
+            Content::Csv(dialect) => Some(dialect.delimiter),
+            Content::Json => Some(b','),
+            _ => None,
+        }
+    }
+
+    /// Names a place in the file for a message.
+    pub fn place(&self, origin: u64) -> String {
+        let unit = if self.delimiter().is_some() { "line" } else { "row" };
+        format!("{}, {unit} {origin}", self.name)
+    }
+
+    /// Emits every piece.
+    pub fn read(&self, settings: &Settings, meter: &Meter, emit: Emit<'_>) -> Result<Detected> {
+        let mut guessed_encoding = false;
+        let (file, name) = (&self.file, &self.name);
+        let found = guarded(name, || match &self.content {
+            Content::Csv(dialect) => {
+                let mut text = Text::open(file, settings, meter)?;
+                dialect.read(name, &mut text, emit)?;
+                guessed_encoding = text.is_guessed();
+                let (encoding, delimiter) = (text.encoding().name(), char::from(dialect.delimiter));
+                Ok(format!("CSV, {encoding}, delimiter {delimiter:?}, {}", dialect.layout.describe()))
+            }
+            Content::Json => {
+                let mut text = Text::open(file, settings, meter)?;
+                json::read(name, &mut text, emit)?;
+                guessed_encoding = text.is_guessed();
+                Ok(format!("JSON, {}", text.encoding().name()))
+            }
+            Content::Sheet(sheet) => {
+                sheet.read(file, settings, meter, emit)?;
+                Ok(format!("xlsx, sheet \"{}\", {}", sheet.name, sheet.layout.describe()))
+            }
+            Content::Parquet(schema) => columnar::read_parquet(file, schema, settings, meter, emit)
+                .map(|()| Format::Parquet.to_string()),
+            Content::Arrow(_) => columnar::emit_all(name, columnar::open_arrow(file, meter)?, emit)
+                .map(|()| Format::Arrow.to_string()),
+        })?;
+        let packing = match file.packing {
+            None => "",
+            Some(Packing::Gzip) => "gzip, ",
+            Some(Packing::Zstd) => "zstd, ",
+        };
+        Ok(Detected { description: printable(&format!("{name}: {packing}{found}")), guessed_encoding })
+    }
+}

@@ -1,0 +1,269 @@
+//! CSV and TSV, in the ways that people and programs save them.
+
+use bergy_import::Format;
+
+use crate::desk::{Desk, SMALL_MEMORY, mentions, options, strings};
+
+const CLEAN: &str = "id,name,price\n1,Zoë,2.5\n2,Al Bo,10\n";
+
+fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(unit).collect()
+}
+
+#[test]
+fn every_way_to_save_a_table_gives_that_table() {
+    let desk = Desk::new();
+    let mut forms: Vec<Vec<u8>> = [
+        CLEAN.to_owned(),
+        CLEAN.replace(',', ";"),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "|"),
+        CLEAN.replace(',', ", "),
+        CLEAN.replace(',', ";").replace('.', ","),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', "\r\r\n"),
+        CLEAN.replace('\n', ",,\n"),
+        CLEAN.replace('\n', "\n,,\n  \n\n"),
+        CLEAN.replacen('\n', "\r\n", 1),
+        CLEAN.trim_end().to_owned(),
+        format!("{CLEAN}\x1a"),
+        format!("\u{feff}{CLEAN}"),
+        format!("\n\n{CLEAN}"),
+        format!("sep=:\n{}", CLEAN.replace(',', ":")),
+        format!("Prices for May\n{CLEAN}"),
+        format!("Prices, May\n\n{CLEAN}"),
+        format!("Prices,,\n,,\n{CLEAN}"),
+        format!("Account:,12,\nExported:,2026-01-05,\n{CLEAN}"),
+        format!("# written by a logger, v2, at night, again\n{CLEAN}"),
+        "id,name,price\n1,Zoë,2.5,\n2,Al Bo,10,\n".to_owned(),
+        "id,name,price,,\n1,Zoë,2.5\n2,Al Bo,10\n".to_owned(),
+        " id , name ,price \n1,\"Zoë\" ,2.5\n2, \"Al Bo\",10\n".to_owned(),
+        "\"id\",\"name\",\"price\"\n\"1\",\"Zoë\",\"2.5\"\n\"2\",\"Al Bo\",\"10\"\n".to_owned(),
+    ]
+    .map(String::into_bytes)
+    .into();
+    forms.push(b"id,name,price\n1,Zo\xEB,2.5\n2,Al Bo,10\n".to_vec());
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        forms.extend([utf16(&format!("\u{feff}{CLEAN}"), unit), utf16(CLEAN, unit)]);
+    }
+    for form in forms {
+        let (loaded, shown) = (desk.load(&form), String::from_utf8_lossy(&form));
+        assert_eq!(loaded.columns, "id long, name string, price double", "{shown}");
+        assert_eq!(loaded.rows, ["1|Zoë|2.5", "2|Al Bo|10.0"], "{shown}");
+    }
+}
+
+#[test]
+fn a_clean_file_has_no_warning_and_every_assumption_has_one() {
+    let desk = Desk::new();
+    assert_eq!(desk.load(CLEAN).warnings, "");
+    mentions(&desk.load(format!("May \x1b[2J\n\n{CLEAN}")).warnings, &["line 3", "May", "--skip-rows"]);
+    mentions(&desk.load(b"name\nZo\xEB\n").warnings, &["Windows-1252", "--encoding"]);
+    mentions(&desk.load("name,n\n a,1\n").warnings, &["spaces", "\"name\"", "--type"]);
+    mentions(&desk.load("item,n\ntea,1\nTotal,1\n").warnings, &["line 3", "totals row"]);
+    mentions(&desk.load("order_date\n46037\n").warnings, &["order_date", "serial"]);
+}
+
+#[test]
+fn a_first_row_of_text_is_the_header_unless_told_otherwise() {
+    let desk = Desk::new();
+    assert_eq!(desk.load("Ann,Oslo\nBo,Rome\n").columns, "Ann string, Oslo string");
+    let told = desk.load_with("Ann,Oslo\nBo,Rome\n", &options![no_header: true]);
+    assert_eq!((&*told.columns, told.rows.len(), &*told.warnings), ("column1 string, column2 string", 2, ""));
+}
+
+#[test]
+fn a_first_row_like_the_others_is_data() {
+    let desk = Desk::new();
+    let loaded = desk.load("1,Ann\n2,Bo\n");
+    assert_eq!(loaded.rows, ["1|Ann", "2|Bo"]);
+    mentions(&loaded.warnings, &["looks like data", "--skip-rows 0"]);
+    assert_eq!(desk.load_with("1,Ann\n2,Bo\n", &options![skip_rows: Some(0)]).columns, "1 long, Ann string");
+    assert_eq!(desk.load("1,5;2,5\n3,5;4,5\n").rows, ["1.5|2.5", "3.5|4.5"]);
+    assert_eq!(desk.load("land,2019,2020\nFR,1,2\n").columns, "land string, 2019 long, 2020 long");
+    assert_eq!(desk.load("land,2026-01-31\nFR,1\n").columns, "land string, 2026-01-31 long");
+}
+
+#[test]
+fn odd_names_become_distinct_columns() {
+    let loaded = Desk::new().load(",a,a,a_2, Größe ,名前,\n0,1,2,3,4,5,\n");
+    assert_eq!(loaded.columns, "column1 long, a long, a_3 long, a_2 long, Größe long, 名前 long");
+}
+
+#[test]
+fn a_delimiter_that_the_header_lacks_is_text() {
+    let desk = Desk::new();
+    for rows in
+        [&["late;damaged"][..], &["ok", "late;damaged"], &["late;damaged", "wet;torn"], &["a|b|c", "d|e|f"]]
+    {
+        let loaded = desk.load(format!("remark\n{}\n", rows.join("\n")));
+        assert_eq!((&*loaded.columns, loaded.rows), ("remark string", strings(rows)));
+    }
+}
+
+#[test]
+fn a_ragged_row_is_refused_with_its_line() {
+    let desk = Desk::new();
+    desk.refuses("a,b\n1,\"x\ny\"\n\n2,y,extra\n", &["input, line 5", "\"extra\"", "2 fields"]);
+    desk.refuses("a,b\n1,2,3\n4,5,6\n", &["line 2", "\"3\""]);
+    desk.refuses("name,city\nAnn,Oslo,x\nBo,Rome,y\n", &["line 2", "\"x\""]);
+    desk.refuses("a,b,c\r1,2,3\r4,5\r", &["line 3", "column \"c\""]);
+    desk.refuses("n\n1\n2,5\n", &["line 3", "--delimiter"]);
+    let long = format!("a,b\r\n{}3,4,5\r\n", "1,\"x\r\ny\"\r\n".repeat(20_000));
+    desk.refuses_into(
+        "t",
+        &[desk.file("long.csv", long)],
+        &options![memory_limit: SMALL_MEMORY],
+        &["line 40002"],
+    );
+}
+
+#[test]
+fn quotes_keep_the_empty_string_and_what_they_enclose() {
+    let desk = Desk::new();
+    assert_eq!(desk.load("id,s\n1,\n2,\"\"\n3,\\N\n").rows, ["1|∅", "2|", "3|∅"]);
+    assert_eq!(desk.load("id,n\n1,\"\"\n2,5\n").rows, ["1|∅", "2|5"]);
+    let loaded = desk.load("s,n\n\"a,\r\n\"\"b\"\" \",1\n5\" disk,2\n\"Big\" Joe,3\n");
+    assert_eq!(loaded.rows, ["a,\r\n\"b\" |1", "5\" disk|2", "\"Big\" Joe|3"]);
+    let kept = options![types: vec![("s".into(), "string".into())]];
+    assert_eq!(desk.load_with("s,n\n a ,1\n", &kept).rows, [" a |1"]);
+}
+
+#[test]
+fn an_unclosed_quote_is_refused_where_it_opens() {
+    let desk = Desk::new();
+    desk.refuses("a,b\n1,x\n2,\"open\n3,y\n", &["line 3", "column \"b\"", "\"open\"", "not closed"]);
+    desk.refuses("a,b\n2,\"open\n3,\"y\"\n", &["line 2", "column \"b\"", "not closed"]);
+    desk.refuses("a,b\n1,\"say \\\"hi\\\"\"\n", &["line 2", "double any quote"]);
+    desk.refuses("\"a,b\n1,2\n", &["line 1", "not closed"]);
+    let long = desk.file("long.csv", format!("a,b\n1,x\n2,\"open\n{}", "3,y\n".repeat(600_000)));
+    desk.refuses_into("t", &[long], &options![memory_limit: SMALL_MEMORY], &["line 3", "unclosed quote"]);
+}
+
+#[test]
+fn an_encoding_is_never_guessed_wrongly() {
+    let desk = Desk::new();
+    let russian = b"name\n\xCF\xF0\xE8\xE2\xE5\xF2\n";
+    desk.refuses(russian, &["line 2", "--encoding"]);
+    assert_eq!(desk.load_with(russian, &options![encoding: Some("cp1251".into())]).rows, ["Привет"]);
+    desk.refuses(b"name\nZo\xC3\xAB\nZo\xEB\n", &["line 3", "not valid UTF-8"]);
+    assert_eq!(desk.load(b"name\ncaf\xE9").rows, ["café"]);
+
+    // The first accent comes late, and on every side of the end of a chunk.
+    let small = options![memory_limit: SMALL_MEMORY, threads: Some(2)];
+    for length in (32 << 10) - 11..(32 << 10) - 4 {
+        let start = format!("name\n{}\n", "x".repeat(length));
+        assert_eq!(desk.load_with(format!("{start}€\n"), &small).rows[1], "€");
+        assert_eq!(desk.load_with([start.as_bytes(), b"\x80\n"].concat(), &small).rows[1], "€");
+    }
+}
+
+#[test]
+fn options_override_detection() {
+    let desk = Desk::new();
+    let told = options![skip_rows: Some(2), delimiter: Some(" ".into())];
+    assert_eq!(desk.load_with("an \"open quote\r\n\r\na b\r\n1 2\r\n", &told).rows, ["1|2"]);
+    assert_eq!(desk.load_with("a,b\n1,2\n", &options![format: Some(Format::Tsv)]).columns, "a,b string");
+    assert_eq!(desk.load_with("n\n1,5\n", &options![decimal: Some(',')]).rows, ["1.5"]);
+    assert_eq!(desk.load("[id],[name]\n1,Ann\n").columns, "[id] long, [name] string");
+}
+
+#[test]
+fn a_header_alone_makes_an_empty_table_and_less_is_refused() {
+    let desk = Desk::new();
+    let loaded = desk.load("a,b,\n");
+    assert_eq!((&*loaded.columns, loaded.rows.len()), ("a string, b string", 0));
+    desk.refuses("", &["input is empty"]);
+    desk.refuses("\u{feff}\r\n \n", &["input is empty"]);
+}
+
+/// Well-formed text reads as the `csv` crate reads it, wherever the chunks end.
+#[test]
+fn agrees_with_the_csv_crate() {
+    let desk = Desk::new();
+    let pieces = ["a", "é", "語", "\"", ",", ";", "\t", "\n", "\r", "\r\n", " ", "\\N", "0123456789"];
+    for seed in 0..6 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let delimiter = b",;\t"[seed as usize % 3];
+        let end = if seed < 3 { csv::Terminator::CRLF } else { csv::Terminator::Any(b'\n') };
+        let mut writer =
+            csv::WriterBuilder::new().delimiter(delimiter).terminator(end).from_writer(Vec::new());
+        writer.write_record(["a", "b", "c"]).unwrap();
+        for _ in 0..4000 {
+            let mut cell =
+                || (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
+            writer
+                .write_record([
+                    format!("x{}", cell()),
+                    format!("{}x", cell()),
+                    format!("{}x{}", cell(), cell()),
+                ])
+                .unwrap();
+        }
+        let text = writer.into_inner().unwrap();
+        let expected = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(&text[..]).into_records();
+        let expected: Vec<_> =
+            expected.map(|row| row.unwrap().iter().collect::<Vec<_>>().join("|")).collect();
+        let types = ["a", "b", "c"].map(|name| (name.into(), "string".into())).into();
+        assert!(
+            desk.load_with(&text, &options![types: types, memory_limit: SMALL_MEMORY]).rows == expected,
+            "seed {seed}"
+        );
+    }
+}
+
+/// Whatever the bytes, the outcome is a table or a message about the input.
+#[test]
+fn no_text_stops_a_thread() {
+    let desk = Desk::new();
+    let pieces = [
+        "a",
+        "1",
+        "0",
+        "-",
+        "+",
+        ".",
+        ",",
+        ";",
+        ":",
+        "/",
+        "\"",
+        "\n",
+        "\r",
+        " ",
+        "\t",
+        "e",
+        "T",
+        "é",
+        "{",
+        "}",
+        "[",
+        "]",
+        "\\",
+        "{\"a\":",
+        "2026-01-",
+        "999999999",
+        "NaN",
+        "Jan",
+        "sep=",
+        "\0",
+        "(",
+        ")",
+    ];
+    let mut random = fastrand::Rng::with_seed(6);
+    let table = desk.table(&[("a", "string")]);
+    for _ in 0..1500 {
+        let text: String = (0..random.usize(..14)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let source = desk.file("input", [["", "a,b\n1,", "{\"b\":"][random.usize(..3)], &text].concat());
+        if let Err(error) =
+            bergy_import::dry_run(Some(&desk.store), &table, &[source], &options![merge_schema: true])
+        {
+            let message = error.to_string();
+            assert!(
+                message.contains("input") && !message.contains("cannot be decoded"),
+                "{text:?}: {message}"
+            );
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Imports files through the public API, and reads the tables back.
+#![cfg(test)]
+
+mod commits;
+mod containers;
+mod delimited;
+mod desk;
+mod existing;
+mod json;
+mod round_trip;
+mod sheets;
+mod types;
