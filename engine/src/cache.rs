@@ -1,0 +1,74 @@
+//! One least-recently-used cache for all that is worth keeping, within a share of the memory limit.
+//!
+//! Everything in it is immutable under its key, or says which version it stands for, so another process's
+//! commit never makes it wrong.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use bergy_format::record::Location;
+use bergy_format::{DefinitionId, TableId, Version};
+use lru::LruCache;
+use parking_lot::Mutex;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    Payload(Location),
+    Directory(Version),
+    Schema(TableId, DefinitionId),
+    /// The newest state of a table that this process has loaded.
+    State(TableId),
+}
+
+pub(crate) struct Cache {
+    budget: usize,
+    held: Mutex<Held>,
+}
+
+struct Held {
+    items: LruCache<Key, (Arc<dyn Any + Send + Sync>, usize)>,
+    bytes: usize,
+}
+
+impl Cache {
+    pub fn new(budget: usize) -> Self {
+        Self { budget, held: Mutex::new(Held { items: LruCache::unbounded(), bytes: 0 }) }
+    }
+
+    pub fn budget(&self) -> usize {
+        self.budget
+    }
+
+    pub fn get<T: Any + Send + Sync>(&self, key: Key) -> Option<Arc<T>> {
+        self.held.lock().items.get(&key)?.0.clone().downcast().ok()
+    }
+
+    /// The newest item stays even if it is over the budget: its user holds it anyway.
+    pub fn put<T: Any + Send + Sync>(&self, key: Key, item: Arc<T>, bytes: usize) {
+        let mut held = self.held.lock();
+        let mut evicted: Vec<_> = held.items.pop(&key).into_iter().collect();
+        held.bytes -= evicted.first().map_or(0, |(_, bytes)| *bytes);
+        while held.bytes + bytes > self.budget
+            && let Some((_, old)) = held.items.pop_lru()
+        {
+            held.bytes -= old.1;
+            evicted.push(old);
+        }
+        held.items.put(key, (item, bytes));
+        held.bytes += bytes;
+        // Closing files and freeing memory can take a while, so they wait until the lock is free.
+        drop(held);
+    }
+
+    pub fn remove(&self, key: Key) {
+        let mut held = self.held.lock();
+        let removed = held.items.pop(&key);
+        held.bytes -= removed.as_ref().map_or(0, |(_, bytes)| *bytes);
+        drop(held);
+    }
+
+    /// Lets go of every open file.
+    pub fn clear(&self) {
+        *self.held.lock() = Held { items: LruCache::unbounded(), bytes: 0 };
+    }
+}

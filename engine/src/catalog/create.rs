@@ -1,0 +1,143 @@
+//! Making a store. Its catalog is built under another name, since redb refuses a half-made one for ever.
+
+use std::sync::Arc;
+
+use bergy_format::record::{Directory, Expired, Head, Retention, Tags};
+use bergy_format::{FORMAT_VERSION, Version, keys};
+use redb::Builder;
+
+use super::backend::Backend;
+use super::open::redb_error;
+use super::{RECORDS, Writer};
+use crate::call::Wait;
+use crate::disk::{CATALOG, DATA, LOCK, LOG, Mode, NEW_CATALOG, RESERVE, StoreDir};
+use crate::{Error, ErrorKind, Result};
+
+/// What desktops and file systems put into a folder that its owner thinks empty.
+const CLUTTER: [&str; 4] = [".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"];
+
+fn exists(dir: &StoreDir) -> Result<bool> {
+    Ok(dir.len(dir.root.join(CATALOG))?.is_some())
+}
+
+/// Makes sure that the directory is a store. Given a first head, it creates one that is missing.
+pub(crate) fn ensure_store(dir: &StoreDir, head: Option<&Head>, wait: Wait<'_>) -> Result<()> {
+    if exists(dir)? {
+        return Ok(());
+    }
+    if let Err(refusal) = check_vacant(dir) {
+        // What was in the way may be a store that another process has just made.
+        return if exists(dir)? { Ok(()) } else { Err(refusal) };
+    }
+    let head =
+        head.ok_or_else(|| Error::not_found(format!("there is no store at {}", dir.root.display())))?;
+    let create = || {
+        write_new_catalog(dir, |writer| first_records(writer, head)).and_then(|()| install_new_catalog(dir))
+    };
+    under_creation_lock(dir, wait, || if exists(dir)? { Ok(()) } else { create() })
+}
+
+/// Makes a durable store in a vacant directory. `records` fills its catalog, and `files` then adds its payloads.
+pub(crate) fn fill_new_store<T>(
+    dir: &StoreDir,
+    wait: Wait<'_>,
+    records: impl FnOnce(&mut Writer<'_>) -> Result<T>,
+    files: impl FnOnce(&T) -> Result<()>,
+) -> Result<T> {
+    let vacant = || {
+        check_vacant(dir).map_err(|error| match error.kind() {
+            ErrorKind::Io => error,
+            _ => Error::invalid(format!("{} is in use. Name a new or empty folder", dir.root.display())),
+        })
+    };
+    vacant()?;
+    under_creation_lock(dir, wait, || {
+        vacant()?;
+        let filled = write_new_catalog(dir, records).and_then(|made| {
+            files(&made)?;
+            // The folders must be durable before the name that makes them a store.
+            dir.sync(&dir.root)?;
+            install_new_catalog(dir).map(|()| made)
+        });
+        if filled.is_err() {
+            // Leaves the folder vacant again, as far as the disk allows.
+            let payloads = dir.payload_files().unwrap_or_default().into_iter().map(|name| dir.path(name));
+            payloads.chain([dir.root.join(NEW_CATALOG)]).for_each(|path| drop(dir.remove(&path)));
+        }
+        let made = filled?;
+        make_durable(dir).map(|()| made)
+    })
+}
+
+fn under_creation_lock<T>(dir: &StoreDir, wait: Wait<'_>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    for folder in [dir.root.to_path_buf(), dir.root.join(DATA.name), dir.root.join(LOG.name)] {
+        dir.create_dirs(&folder)?;
+    }
+    let lock = dir.open(dir.root.join(LOCK), Mode::Create)?;
+    wait.poll("another process to create the store", || Ok(lock.try_lock_creation()?.then_some(())))?;
+    let result = work();
+    lock.unlock_all();
+    result
+}
+
+fn check_vacant(dir: &StoreDir) -> Result<()> {
+    let refuse = |what: String| {
+        Error::invalid(format!(
+            "{} is not a Bergy store: {what}. Use a new or empty folder",
+            dir.root.display()
+        ))
+    };
+    let names = dir.names(&dir.root).map_err(|error| match error.io_kind() {
+        Some(std::io::ErrorKind::NotADirectory) => refuse("it is a file, or lies under one".to_owned()),
+        _ => error,
+    })?;
+    if dir.payload_files().is_ok_and(|files| !files.is_empty()) {
+        return Err(Error::corrupt(&dir.root.join(CATALOG), "it is missing"));
+    }
+    for name in names {
+        let is_folder = [DATA.name, LOG.name].contains(&name.as_str());
+        let is_harmless =
+            [LOCK, RESERVE, NEW_CATALOG].contains(&name.as_str()) || CLUTTER.contains(&name.as_str());
+        if !(is_harmless || is_folder && dir.names(&dir.root.join(&name)).is_ok_and(|names| names.is_empty()))
+        {
+            return Err(refuse(format!("it holds other files, such as {name:?}")));
+        }
+    }
+    Ok(())
+}
+
+fn first_records(writer: &mut Writer<'_>, head: &Head) -> Result<()> {
+    writer.put(keys::FORMAT, &FORMAT_VERSION)?;
+    writer.put(keys::RETENTION, &Retention::default())?;
+    writer.put(keys::TAGS, &Tags::new())?;
+    writer.put(keys::EXPIRED, &Expired::default())?;
+    writer.put(&keys::directory(Version(0)), &Directory::new())?;
+    writer.put(keys::HEAD, head)
+}
+
+fn write_new_catalog<T>(dir: &StoreDir, fill: impl FnOnce(&mut Writer<'_>) -> Result<T>) -> Result<T> {
+    const CACHE_BYTES: usize = 4 << 20;
+    let path = dir.root.join(NEW_CATALOG);
+    dir.remove(&path)?;
+    let backend =
+        Backend { file: dir.open(path.clone(), Mode::Create)?.into_backend(), exposure: Arc::default() };
+    let database = Builder::new().set_cache_size(CACHE_BYTES).create_with_backend(backend);
+    let database = database.map_err(|error| redb_error(&path, error))?;
+    let transaction = database.begin_write().map_err(|error| redb_error(&path, error))?;
+    let table = transaction.open_table(RECORDS).map_err(|error| redb_error(&path, error))?;
+    let made = fill(&mut Writer::new(table, &path))?;
+    transaction.commit().map_err(|error| redb_error(&path, error))?;
+    database.close().map_err(|error| redb_error(&path, error))?;
+    Ok(made)
+}
+
+/// Makes the directory a store. [`make_durable`] must follow before anything relies on it.
+fn install_new_catalog(dir: &StoreDir) -> Result<()> {
+    let from = dir.root.join(NEW_CATALOG);
+    dir.disk.rename(&from, &dir.root.join(CATALOG)).map_err(|error| Error::io(&from, "rename", error))
+}
+
+pub(super) fn make_durable(dir: &StoreDir) -> Result<()> {
+    dir.sync(&dir.root)?;
+    dir.sync_parent(&dir.root)
+}

@@ -1,0 +1,293 @@
+//! The catalog: the only code that knows redb.
+//!
+//! A transaction here is brief and never spans a scan or user code, since redb cannot reuse pages while an
+//! older read transaction lives.
+
+mod backend;
+mod create;
+mod open;
+mod queries;
+mod records;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bergy_format::{FORMAT_VERSION, keys};
+use parking_lot::Mutex;
+use redb::{CompactionMode, ReadableDatabase, TableDefinition, TransactionError, WriteTransaction};
+
+use create::make_durable;
+pub(crate) use create::{ensure_store, fill_new_store};
+use open::{ANOTHER_WRITER, Attempt, Handle, Opener, redb_error};
+pub(crate) use queries::{removed_after, removed_at};
+pub(crate) use records::{Order, Reader, Writer};
+
+use crate::call::{Call, Wait};
+use crate::disk::{Byte, Locks, StoreDir};
+use crate::options::Tuning;
+use crate::process::Process;
+use crate::{Error, ErrorKind, Options, Result};
+
+/// One table holds every record, since a commit pays for each table that it touches.
+const RECORDS: TableDefinition<'_, &[u8], &[u8]> = TableDefinition::new("bergy");
+
+pub(crate) struct Catalog {
+    opener: Opener,
+    path: PathBuf,
+    locks: Arc<Locks>,
+    timeout: Duration,
+    process: Process,
+    slot: Mutex<Slot>,
+    /// Held to open the file, so that threads do not each open it.
+    opening: Mutex<()>,
+    /// Held to write.
+    writing: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Slot {
+    /// Empty after a failure, which leaves a redb handle useless.
+    handle: Option<Arc<Handle>>,
+    closed: bool,
+}
+
+impl Catalog {
+    pub fn open(dir: &StoreDir, locks: Arc<Locks>, options: &Options, tuning: &Tuning) -> Result<Self> {
+        let opener = Opener {
+            dir: dir.clone(),
+            exclusive: options.exclusive,
+            read_only: options.read_only,
+            cache_bytes: (options.memory_limit / 16).min(32 << 20),
+            checked_bytes: tuning.checked_catalog_bytes,
+        };
+        let catalog = Self {
+            path: opener.path(),
+            opener,
+            locks,
+            timeout: options.lock_timeout,
+            process: Process::current(),
+            slot: Mutex::default(),
+            opening: Mutex::default(),
+            writing: Mutex::default(),
+        };
+        match catalog.read(|reader| reader.require::<u32>(keys::FORMAT))? {
+            ..=FORMAT_VERSION => Ok(catalog),
+            newer => Err(Error::newer(&catalog.path, &format!("it has format {newer}"))),
+        }
+    }
+
+    pub fn path(&self) -> &PathBuf {
+        &self.path
+    }
+
+    fn current(&self) -> Result<Option<Arc<Handle>>> {
+        self.process.check()?;
+        let slot = self.slot.lock();
+        if slot.closed { Err(Error::invalid("the store is closed")) } else { Ok(slot.handle.clone()) }
+    }
+
+    fn install(&self, handle: Handle) -> Arc<Handle> {
+        let handle = Arc::new(handle);
+        let mut slot = self.slot.lock();
+        let old = if slot.closed { None } else { slot.handle.replace(handle.clone()) };
+        drop(slot);
+        drop(old);
+        handle
+    }
+
+    fn discard(&self, handle: &Arc<Handle>) {
+        self.slot.lock().handle.take_if(|current| Arc::ptr_eq(current, handle));
+    }
+
+    fn for_reading(&self) -> Result<Arc<Handle>> {
+        if let Some(handle) = self.current()? {
+            // A recovery in memory is right only until a process that can write has recovered the file.
+            return match *handle {
+                Handle::Recovered(_) => match self.opener.try_read_only(false)? {
+                    Attempt::Open(newer) => Ok(self.install(newer)),
+                    Attempt::NeedsRecovery => Ok(handle),
+                },
+                _ => Ok(handle),
+            };
+        }
+        let _opening = self.opening.lock();
+        match self.current()? {
+            Some(handle) => Ok(handle),
+            None => Ok(self.install(self.opener.for_reading(Call::default().wait(self.timeout))?)),
+        }
+    }
+
+    fn for_writing(&self, wait: Wait<'_>) -> Result<Arc<Handle>> {
+        let _opening = self.opening.lock();
+        match self.current()? {
+            Some(handle) if matches!(*handle, Handle::ReadWrite(..)) => return Ok(handle),
+            Some(handle) if self.opener.exclusive => self.discard(&handle),
+            _ => {}
+        }
+        Ok(self.install(self.opener.for_writing(wait)?))
+    }
+
+    /// Runs `work` on the newest commit.
+    pub fn read<T>(&self, work: impl FnOnce(Reader<'_>) -> Result<T>) -> Result<T> {
+        let begin = || {
+            let handle = self.for_reading()?;
+            let table = self.opener.guarded(|| {
+                let transaction = match &*handle {
+                    Handle::ReadOnly(database) => database.begin_read(),
+                    Handle::ReadWrite(database, _) => database.read().begin_read(),
+                    Handle::Recovered(database) => database.begin_read(),
+                };
+                let transaction = transaction.map_err(|error| redb_error(&self.path, error))?;
+                transaction.open_table(RECORDS).map_err(|error| redb_error(&self.path, error))
+            });
+            Ok((self.watch(&handle, table)?, handle))
+        };
+        // Another thread's failed commit may have just spoilt the handle.
+        let (table, handle) = begin()
+            .or_else(|error: Error| if error.kind() == ErrorKind::Io { begin() } else { Err(error) })?;
+        let path = &self.path;
+        self.watch(
+            &handle,
+            self.opener.guarded(move || work(Reader { source: &table, path, committed: true })),
+        )
+    }
+
+    /// Drops a handle on which redb has met a failure, so that the next use reopens the file.
+    fn watch<T>(&self, handle: &Arc<Handle>, result: Result<T>) -> Result<T> {
+        result.inspect_err(|error| {
+            if error.file() == Some(&self.path) {
+                self.discard(handle);
+            }
+        })
+    }
+
+    /// Runs `work` as the store's one writer, and commits what it changed.
+    pub fn write<T>(&self, wait: Wait<'_>, work: impl FnOnce(&mut Writer<'_>) -> Result<T>) -> Result<T> {
+        self.process.check()?;
+        let _writing = loop {
+            match self.writing.try_lock_for(wait.slice()) {
+                Some(guard) => break guard,
+                None => wait.go_on(ANOTHER_WRITER)?,
+            }
+        };
+        let handle = self.for_writing(wait)?;
+        let result = self.opener.guarded(|| {
+            let transaction = self.begin_write(&handle, wait)?;
+            let table = transaction.open_table(RECORDS).map_err(|error| redb_error(&self.path, error))?;
+            let mut writer = Writer::new(table, &self.path);
+            // The creator may have died before it could do this.
+            if writer.reader().head()?.version.0 == 0 {
+                make_durable(&self.opener.dir)?;
+            }
+            let outcome = work(&mut writer)?;
+            let changed = writer.changed;
+            drop(writer);
+            match changed {
+                true => self.commit(&handle, transaction)?,
+                false => transaction.abort().map_err(|error| redb_error(&self.path, error))?,
+            }
+            Ok(outcome)
+        });
+        self.watch(&handle, result)
+    }
+
+    fn begin_write(&self, handle: &Arc<Handle>, wait: Wait<'_>) -> Result<WriteTransaction> {
+        let path = self.path.clone();
+        let handle = handle.clone();
+        let begin = move |block: bool| {
+            let Handle::ReadWrite(database, _) = &*handle else { return Ok(None) };
+            match if block { database.read().begin_write() } else { database.read().try_begin_write() } {
+                Err(TransactionError::WouldBlock) => Ok(None),
+                result => result.map(Some).map_err(|error| redb_error(&path, error)),
+            }
+        };
+        // Whoever waits holds the queue byte, so that a busy process cannot keep taking the lock ahead of it.
+        let at_once = match self.locks.is_held(Byte::Queue)? {
+            true => None,
+            false => begin(self.opener.exclusive)?,
+        };
+        let transaction = match at_once {
+            Some(transaction) => Some(transaction),
+            None => {
+                let (locks, opener) = (self.locks.clone(), self.opener.clone());
+                wait.on_thread(ANOTHER_WRITER, move || {
+                    locks.holding(Byte::Queue, || opener.guarded(|| begin(true)))
+                })?
+            }
+        };
+        transaction.ok_or_else(|| Error::invalid("the catalog is not open for writing"))
+    }
+
+    fn commit(&self, handle: &Handle, transaction: WriteTransaction) -> Result<()> {
+        let Handle::ReadWrite(_, exposure) = handle else { return Ok(()) };
+        exposure.reset();
+        self.opener.guarded(|| transaction.commit().map_err(|error| redb_error(&self.path, error))).map_err(
+            |error| {
+                if error.kind() == ErrorKind::DiskFull && !exposure.may_have_committed() {
+                    return error;
+                }
+                let message = format!(
+                    "it is not known whether the commit took effect: {error}. It is whole or absent. \
+                 Look at the history, or repeat it with the same commit key"
+                );
+                Error::in_file(ErrorKind::OutcomeUnknown, &self.path, message)
+            },
+        )
+    }
+
+    /// Checks every page of the file against its checksum.
+    pub fn check_pages(&self) -> Result<()> {
+        let handle = self.for_reading()?;
+        match &*handle {
+            Handle::ReadWrite(database, _) if self.opener.exclusive => {
+                let _writing = self.writing.lock();
+                let check = || match database.write().check_integrity() {
+                    Ok(true) | Err(redb::DatabaseError::TransactionInProgress) => Ok(()),
+                    Ok(false) => Err(Error::corrupt(&self.path, "some pages failed their checksums")),
+                    Err(error) => Err(redb_error(&self.path, error)),
+                };
+                self.watch(&handle, self.opener.guarded(check))
+            }
+            _ => self.opener.try_read_only(true).map(drop),
+        }
+    }
+
+    /// Shrinks the file, unless some process is using it just now.
+    pub fn compact(&self) -> Result<()> {
+        let (Some(_writing), Some(handle)) = (self.writing.try_lock(), self.current()?) else {
+            return Ok(());
+        };
+        let Handle::ReadWrite(database, _) = &*handle else { return Ok(()) };
+        let Some(mut database) = database.try_write() else { return Ok(()) };
+        let compact = || {
+            // Compaction would wait for a writer, with no time-out.
+            match database.try_begin_write() {
+                Err(TransactionError::WouldBlock) => return Ok(()),
+                idle => drop(idle.map_err(|error| redb_error(&self.path, error))?),
+            }
+            match database.compact(CompactionMode::Maximum) {
+                Err(redb::CompactionError::Storage(error)) => Err(redb_error(&self.path, error)),
+                _ => Ok(()),
+            }
+        };
+        self.watch(&handle, self.opener.guarded(compact))
+    }
+
+    pub fn close(&self) {
+        let handle = std::mem::replace(&mut *self.slot.lock(), Slot { handle: None, closed: true }).handle;
+        if handle.as_deref().is_some_and(|handle| matches!(handle, Handle::ReadWrite(..))) {
+            // A clean close spares the next open a recovery, which is not worth a long wait.
+            let opener = self.opener.clone();
+            let close = move || {
+                opener.guarded(|| {
+                    drop(handle);
+                    Ok(())
+                })
+            };
+            let _ = Call::default()
+                .wait(self.timeout.min(Duration::from_secs(5)))
+                .on_thread(ANOTHER_WRITER, close);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The ways to open the catalog file.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use redb::{Builder, ConcurrencyMode, Database, ReadOnlyDatabase};
+
+use super::backend::{Backend, Exposure, Overlay};
+use crate::call::Wait;
+use crate::disk::{CATALOG, Mode, StoreDir, cannot_write};
+use crate::error::no_panic;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) const ANOTHER_WRITER: &str = "another writer to finish its commit";
+const ANOTHER_MODE: &str = "a process to close the store: an exclusive open shares it with nobody";
+
+pub(super) enum Handle {
+    /// Waits for nothing and writes nothing, so every process starts with it.
+    ReadOnly(ReadOnlyDatabase),
+    /// The lock is only taken for writing to compact the file.
+    ReadWrite(RwLock<Database>, Arc<Exposure>),
+    /// Recovered in memory, since the file needs it and cannot be written.
+    Recovered(Database),
+}
+
+#[derive(Clone)]
+pub(super) struct Opener {
+    pub dir: StoreDir,
+    pub exclusive: bool,
+    pub read_only: bool,
+    pub cache_bytes: usize,
+    pub checked_bytes: u64,
+}
+
+/// Sorts redb's errors into the store's kinds.
+pub(super) fn redb_error(path: &Path, error: impl Into<redb::Error>) -> Error {
+    match error.into() {
+        redb::Error::Io(cause) if cause.kind() == io::ErrorKind::InvalidData => Error::corrupt(path, cause),
+        redb::Error::Io(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Error::reading(path, cause),
+        redb::Error::Io(cause) if cause.kind() != io::ErrorKind::Unsupported => Error::io(path, "use", cause),
+        redb::Error::Io(_) | redb::Error::Unsupported => Error::io(
+            path,
+            "lock",
+            io::Error::other("this file system has no byte-range locks. Open it as exclusive"),
+        ),
+        busy @ (redb::Error::DatabaseAlreadyOpen | redb::Error::LockProtocolMismatch) => {
+            Error::in_file(ErrorKind::Busy, path, format!("{}: {busy}", path.display()))
+        }
+        other @ (redb::Error::PreviousIo | redb::Error::DatabaseClosed | redb::Error::Backend(_)) => {
+            Error::io(path, "use", io::Error::other(other.to_string()))
+        }
+        damage => Error::corrupt(path, damage),
+    }
+}
+
+/// What came of one try at a read-only open.
+pub(super) enum Attempt {
+    Open(Handle),
+    NeedsRecovery,
+}
+
+impl Opener {
+    pub fn path(&self) -> PathBuf {
+        self.dir.root.join(CATALOG)
+    }
+
+    /// redb does not check pages as it reads them, and may panic on a damaged one.
+    pub fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        no_panic(work, |why| Error::corrupt(&self.path(), why))
+    }
+
+    fn builder(&self, shared: bool) -> Builder {
+        let mut builder = Builder::new();
+        builder.set_cache_size(self.cache_bytes);
+        builder.set_concurrency_mode(if shared {
+            ConcurrencyMode::MultiWriter
+        } else {
+            ConcurrencyMode::ExclusiveWriter
+        });
+        builder
+    }
+
+    fn backend(&self, mode: Mode) -> Result<(Backend, u64)> {
+        let file = self.dir.open(self.path(), mode)?;
+        match file.len()? {
+            // redb would take this for a new database.
+            0 => Err(Error::corrupt(file.path(), "it is empty")),
+            len => Ok((Backend { file: file.into_backend(), exposure: Arc::default() }, len)),
+        }
+    }
+
+    pub fn try_read_only(&self, checked: bool) -> Result<Attempt> {
+        let (backend, len) = self.backend(Mode::Read)?;
+        let mut builder = self.builder(!self.exclusive);
+        builder.set_check_integrity_on_open(checked || len <= self.checked_bytes);
+        self.guarded(|| match builder.open_read_only_with_backend(backend) {
+            Ok(database) => Ok(Attempt::Open(Handle::ReadOnly(database))),
+            Err(redb::DatabaseError::RepairAborted) => Ok(Attempt::NeedsRecovery),
+            Err(error) => Err(redb_error(&self.path(), error)),
+        })
+    }
+
+    pub fn for_reading(&self, wait: Wait<'_>) -> Result<Handle> {
+        // A healthy writer that is just opening or closing also looks like a crash, for a moment.
+        const TRIES: u32 = 4;
+        let mut tries = 0;
+        let clean = wait.poll(ANOTHER_MODE, || match unless_busy(self.try_read_only(false))? {
+            Some(Attempt::Open(handle)) => Ok(Some(Some(handle))),
+            Some(Attempt::NeedsRecovery) => {
+                tries += 1;
+                Ok((self.exclusive || tries == TRIES || wait.slice().is_zero()).then_some(None))
+            }
+            None => Ok(None),
+        })?;
+        match clean {
+            Some(handle) if self.read_only || !self.exclusive => Ok(handle),
+            other => {
+                drop(other);
+                self.for_writing(wait)
+                    .or_else(|error| if cannot_write(&error) { self.recovered() } else { Err(error) })
+            }
+        }
+    }
+
+    pub fn for_writing(&self, wait: Wait<'_>) -> Result<Handle> {
+        wait.poll(ANOTHER_MODE, || {
+            let opener = self.clone();
+            // The open waits for any write transaction, with no time-out of its own.
+            wait.on_thread(ANOTHER_WRITER, move || unless_busy(opener.read_write()))
+        })
+    }
+
+    fn read_write(&self) -> Result<Handle> {
+        let (backend, _) = self.backend(Mode::Write)?;
+        let exposure = backend.exposure.clone();
+        let open = || {
+            self.builder(!self.exclusive)
+                .create_with_backend(backend)
+                .map_err(|e| redb_error(&self.path(), e))
+        };
+        Ok(Handle::ReadWrite(RwLock::new(self.guarded(open)?), exposure))
+    }
+
+    fn recovered(&self) -> Result<Handle> {
+        let (backend, len) = self.backend(Mode::Read)?;
+        let overlay = Overlay::new(backend.file, len);
+        let open =
+            || self.builder(false).create_with_backend(overlay).map_err(|e| redb_error(&self.path(), e));
+        self.guarded(open).map(Handle::Recovered)
+    }
+}
+
+fn unless_busy<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::Busy => Ok(None),
+        result => result.map(Some),
+    }
+}

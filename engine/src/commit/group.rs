@@ -1,0 +1,119 @@
+//! Group commit: the threads that are waiting share one log sync and one catalog transaction.
+
+use std::collections::BTreeMap;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::Proposal;
+use super::publish::{Publisher, Verdict};
+use crate::call::{Call, WAIT_SLICE};
+use crate::engine::Engine;
+use crate::error::no_panic;
+use crate::{Error, ErrorKind, Result};
+
+const MOST_IN_GROUP: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    next_ticket: u64,
+    waiting: BTreeMap<u64, Proposal>,
+    decided: BTreeMap<u64, (Proposal, Result<Verdict>)>,
+    has_leader: bool,
+}
+
+impl Queue {
+    /// Takes the proposal for as long as another thread may work on it, and then puts it back.
+    pub(super) fn submit(
+        &self,
+        engine: &Engine,
+        call: &Call,
+        proposal: &mut Option<Proposal>,
+    ) -> Result<Verdict> {
+        engine.process.check()?;
+        let wait = engine.wait(call);
+        let mut state = self.state.lock();
+        let ticket = state.next_ticket;
+        state.next_ticket += 1;
+        state.waiting.extend(proposal.take().map(|proposal| (ticket, proposal)));
+        loop {
+            if let Some((own, verdict)) = state.decided.remove(&ticket) {
+                *proposal = Some(own);
+                return verdict;
+            }
+            let outcome = if !state.has_leader {
+                state.has_leader = true;
+                let led = MutexGuard::unlocked(&mut state, || {
+                    no_panic(|| self.lead(engine, call), |why| Error::invalid(why))
+                });
+                state.has_leader = false;
+                self.changed.notify_all();
+                led
+            } else if self.changed.wait_for(&mut state, WAIT_SLICE).timed_out() {
+                MutexGuard::unlocked(&mut state, || wait.go_on("another writer to finish its commit"))
+            } else {
+                Ok(())
+            };
+            // A proposal that a leader has taken must hear its verdict.
+            if let Err(error) = outcome
+                && let Some(own) = state.waiting.remove(&ticket)
+            {
+                *proposal = Some(own);
+                return Err(error);
+            }
+        }
+    }
+
+    /// Commits whatever is waiting once it has the lock. Fails only if it took nothing.
+    fn lead(&self, engine: &Engine, call: &Call) -> Result<()> {
+        let (mut tickets, mut group) = (Vec::new(), Vec::new());
+        let verdicts = commit_group(engine, call, &mut group, |group| {
+            let mut state = self.state.lock();
+            (tickets, *group) = std::iter::from_fn(|| state.waiting.pop_first()).take(MOST_IN_GROUP).unzip();
+        })?;
+        self.state.lock().decided.extend(tickets.into_iter().zip(group.into_iter().zip(verdicts)));
+        Ok(())
+    }
+}
+
+/// Gives each proposal its own verdict. `gather` may add to the group once the lock is held.
+pub(crate) fn commit_group(
+    engine: &Engine,
+    call: &Call,
+    group: &mut Vec<Proposal>,
+    gather: impl FnOnce(&mut Vec<Proposal>),
+) -> Result<Vec<Result<Verdict>>> {
+    let outcome = engine.catalog.write(engine.wait(call), |writer| {
+        gather(group);
+        let mut publisher = Publisher::new(engine, writer)?;
+        let verdicts =
+            group.iter_mut().map(|proposal| publisher.decide(proposal)).collect::<Result<Vec<_>>>()?;
+        publisher.finish().map(|()| verdicts)
+    });
+    match outcome {
+        Ok(verdicts) => {
+            let made_version = |verdict: &Result<Verdict>| matches!(verdict, Ok(Verdict::Published(p)) if !p.commit.repeated);
+            group
+                .iter()
+                .zip(&verdicts)
+                .filter(|(_, verdict)| made_version(verdict))
+                .for_each(|(p, _)| p.keep_files());
+            Ok(verdicts)
+        }
+        Err(error) if group.is_empty() => Err(error),
+        Err(error) => {
+            if error.kind() == ErrorKind::OutcomeUnknown {
+                group.iter().for_each(Proposal::keep_files);
+            }
+            // Validation may have followed commits of this group, which never happened.
+            let several = group.len() > 1;
+            group.iter_mut().for_each(|proposal| proposal.spoilt = several.then(|| error.clone()));
+            Ok(group.iter().map(|_| Err(error.clone())).collect())
+        }
+    }
+}

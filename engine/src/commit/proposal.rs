@@ -1,0 +1,126 @@
+//! A commit as a value: assumptions plus actions.
+
+use std::sync::Arc;
+
+use bergy_format::record::{Counters, Operation};
+use bergy_format::{DefinitionId, EntryId, Field, TableId};
+
+use crate::call::Call;
+use crate::disk::Lock;
+use crate::expr::Predicate;
+use crate::payload::Place;
+use crate::schema::TableSchema;
+use crate::snapshot::{Parts, TableState, View};
+use crate::{Assumption, Error};
+
+pub(crate) struct Proposal {
+    /// Pins the version that it was prepared on, and every later one.
+    pub base: Arc<View>,
+    pub call: Call,
+    pub tables: Vec<TableProposal>,
+    /// It restores the whole store, so it assumes no write to any table.
+    pub whole_store: bool,
+    pub turn: Option<Arc<Lock>>,
+    /// Set once it can no longer be tried again.
+    pub spoilt: Option<Error>,
+    /// Versions that it restores from.
+    pub _sources: Vec<Arc<View>>,
+}
+
+pub(crate) struct TableProposal {
+    pub id: TableId,
+    pub name: String,
+    /// Its id is provisional, and it has no history to conflict with.
+    pub is_new: bool,
+    /// The table as far as it has been validated. Absent where no assumption is about rows.
+    pub seen: Option<TableState>,
+    /// Beside these, every proposal assumes that the table was not dropped or restored.
+    pub assumes: Vec<Assume>,
+    pub actions: Actions,
+}
+
+#[derive(Clone)]
+pub(crate) enum Assume {
+    /// Nobody changed the definition or the name.
+    SameSchema,
+    /// No user wrote to the table.
+    NoWrites,
+    /// No matching row was added or removed.
+    Unchanged(Assumption, Arc<Predicate>),
+    /// No row was added or removed that has the key of one of these rows.
+    KeysUnchanged(Vec<Field>, Parts),
+    /// The rows being removed were not removed by another.
+    RowsPresent,
+    /// No row was added that has the primary key of a row being added.
+    KeysFree,
+    /// Every piece being rewritten or folded still has rows.
+    InputsPresent,
+}
+
+#[derive(Default)]
+pub(crate) struct Actions {
+    /// Absent where the table was only read.
+    pub operation: Option<Operation>,
+    pub name: Name,
+    pub new_schemas: Vec<Arc<TableSchema>>,
+    pub definition: Option<(DefinitionId, Counters)>,
+    /// Retires every entry, whatever is live at publish: a drop or a restore.
+    pub clear: bool,
+    /// Validation keeps these pointing at the pieces that hold the rows now.
+    pub remove: Parts,
+    pub add: Parts,
+    /// Pieces whose bitmaps become one.
+    pub fold: Vec<EntryId>,
+    /// For a restore, the net rows added and deleted.
+    pub net_rows: Option<(u64, u64)>,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) enum Name {
+    #[default]
+    Keep,
+    Set(String),
+    Remove,
+}
+
+impl Actions {
+    pub fn changes_anything(&self) -> bool {
+        let changes_rows = !self.remove.is_empty() || !self.add.is_empty() || !self.fold.is_empty();
+        self.operation.is_some()
+            && (changes_rows || self.clear || self.definition.is_some() || self.name != Name::Keep)
+    }
+
+    pub fn is_maintenance(&self) -> bool {
+        self.operation.is_some_and(Operation::is_maintenance)
+    }
+}
+
+impl Proposal {
+    pub fn changes_anything(&self) -> bool {
+        self.tables.iter().any(|table| table.actions.changes_anything())
+    }
+
+    fn operations(&self) -> impl Iterator<Item = Operation> {
+        self.tables.iter().filter_map(|table| table.actions.operation)
+    }
+
+    pub fn only_deletes(&self) -> bool {
+        self.operations().all(|operation| operation == Operation::Delete)
+    }
+
+    pub fn frees_space(&self) -> bool {
+        self.tables.iter().all(|table| table.actions.add.is_empty())
+            && self
+                .operations()
+                .all(|op| matches!(op, Operation::Delete | Operation::Drop | Operation::Overwrite))
+    }
+
+    /// Once a commit may name the staged files, only a vacuum may remove them.
+    pub fn keep_files(&self) {
+        for part in self.tables.iter().flat_map(|table| table.actions.add.iter()) {
+            if let Place::Staged(_, file) = &part.piece.place {
+                file.keep();
+            }
+        }
+    }
+}

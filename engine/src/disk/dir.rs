@@ -1,0 +1,169 @@
+//! The names in a store's directory.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use bergy_format::FileKey;
+use bergy_format::record::Location;
+
+use super::{Disk, File, Mode};
+use crate::{Error, Result};
+
+pub(crate) const CATALOG: &str = "catalog.redb";
+pub(crate) const NEW_CATALOG: &str = "catalog.new";
+pub(crate) const LOCK: &str = "lock";
+pub(crate) const RESERVE: &str = "reserve";
+
+/// A subdirectory of payload files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Folder {
+    pub name: &'static str,
+    extension: &'static str,
+}
+
+pub(crate) const DATA: Folder = Folder { name: "data", extension: ".parquet" };
+pub(crate) const LOG: Folder = Folder { name: "log", extension: ".log" };
+
+/// A data file or a log segment.
+pub(crate) type FileName = (Folder, FileKey);
+
+pub(crate) fn file_of(location: Location) -> FileName {
+    match location {
+        Location::File(file) => (DATA, file.key),
+        Location::Log(extent) => (LOG, extent.segment),
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct StoreDir {
+    pub disk: Arc<dyn Disk>,
+    pub root: Arc<Path>,
+}
+
+impl StoreDir {
+    pub fn new(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
+        if path.as_os_str().is_empty() {
+            return Err(Error::invalid("the path of a store cannot be empty"));
+        }
+        let root = disk.absolute(path).map_err(|error| Error::io(path, "find", error))?.into();
+        Ok(Self { disk, root })
+    }
+
+    pub fn path(&self, (folder, key): FileName) -> PathBuf {
+        self.root.join(folder.name).join(format!("{key}{}", folder.extension))
+    }
+
+    /// Microseconds since 1970.
+    pub fn now(&self) -> i64 {
+        micros(self.disk.now())
+    }
+
+    pub fn open(&self, path: PathBuf, mode: Mode) -> Result<File> {
+        match self.disk.open(&path, mode) {
+            Ok(backend) => Ok(File { backend, path }),
+            Err(error) if mode == Mode::Create => Err(Error::io(&path, "create", error)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::reading(&path, error)),
+            Err(error) => Err(Error::io(&path, "open", error)),
+        }
+    }
+
+    /// The length of a file, if it exists.
+    pub fn len(&self, path: PathBuf) -> Result<Option<u64>> {
+        match self.disk.open(&path, Mode::Read) {
+            Ok(backend) => File { backend, path }.len().map(Some),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(Error::io(&path, "open", error)),
+        }
+    }
+
+    pub fn create(&self, name: FileName) -> Result<File> {
+        match self.open(self.path(name), Mode::Create) {
+            // Archives and version control leave empty folders out.
+            Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) => {
+                let folder = self.root.join(name.0.name);
+                self.disk
+                    .create_dir(&folder)
+                    .or_else(ignore_existing)
+                    .map_err(|e| Error::io(&folder, "create", e))?;
+                self.sync(&self.root)?;
+                self.open(self.path(name), Mode::Create)
+            }
+            result => result,
+        }
+    }
+
+    /// Makes a directory, and durably those above it.
+    pub fn create_dirs(&self, path: &Path) -> Result<()> {
+        match (self.disk.create_dir(path).or_else(ignore_existing), path.parent()) {
+            (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
+                self.create_dirs(parent)?;
+                self.sync_parent(parent)?;
+                self.disk.create_dir(path).or_else(ignore_existing)
+            }
+            (result, _) => result,
+        }
+        .map_err(|error| Error::io(path, "create", error))
+    }
+
+    pub fn sync(&self, dir: &Path) -> Result<()> {
+        self.disk.sync_dir(dir).map_err(|error| Error::io(dir, "sync", error))
+    }
+
+    pub fn sync_folder(&self, folder: Folder) -> Result<()> {
+        self.sync(&self.root.join(folder.name))
+    }
+
+    /// A parent that may not be read was not written by this process either.
+    pub fn sync_parent(&self, dir: &Path) -> Result<()> {
+        match dir.parent().map(|parent| self.sync(parent)) {
+            Some(Err(error)) if error.io_kind() != Some(io::ErrorKind::PermissionDenied) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// The names in a directory. A missing one has none.
+    pub fn names(&self, dir: &Path) -> Result<Vec<String>> {
+        match self.disk.list(dir) {
+            Ok(names) => Ok(names.iter().map(|name| name.to_string_lossy().into_owned()).collect()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            Err(error) => Err(Error::io(dir, "list", error)),
+        }
+    }
+
+    /// The files of the store's own making in both folders.
+    pub fn payload_files(&self) -> Result<Vec<FileName>> {
+        let mut files = Vec::new();
+        for folder in [DATA, LOG] {
+            let names = self.names(&self.root.join(folder.name))?;
+            let keys = names.iter().filter_map(|name| FileKey::parse(name.strip_suffix(folder.extension)?));
+            files.extend(keys.map(|key| (folder, key)));
+        }
+        files.sort();
+        Ok(files)
+    }
+
+    /// Says whether there was a file to remove.
+    pub fn remove(&self, path: &Path) -> Result<bool> {
+        match self.disk.remove(path) {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(Error::io(path, "remove", error)),
+        }
+    }
+}
+
+/// Microseconds since 1970.
+pub(crate) fn micros(time: SystemTime) -> i64 {
+    let micros = |span: Duration| i64::try_from(span.as_micros()).unwrap_or(i64::MAX);
+    time.duration_since(UNIX_EPOCH).map_or_else(|before| -micros(before.duration()), micros)
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+fn ignore_existing(error: io::Error) -> io::Result<()> {
+    if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }
+}

@@ -1,0 +1,50 @@
+//! An open file whose errors carry its name.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use redb::{BackendError, StorageBackend};
+
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct File {
+    pub(super) backend: Box<dyn StorageBackend>,
+    pub(super) path: PathBuf,
+}
+
+pub(crate) fn io_of(error: BackendError) -> io::Error {
+    match error {
+        BackendError::Io(error) => error,
+        BackendError::Unsupported => io::ErrorKind::Unsupported.into(),
+        other => io::Error::other(other.to_string()),
+    }
+}
+
+impl File {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn into_backend(self) -> Box<dyn StorageBackend> {
+        self.backend
+    }
+
+    pub fn len(&self) -> Result<u64> {
+        self.backend.len().map_err(|error| Error::io(&self.path, "measure", io_of(error)))
+    }
+
+    pub fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        self.backend.read(offset, &mut bytes).map_err(|error| Error::reading(&self.path, io_of(error)))?;
+        Ok(bytes)
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.backend.write(offset, bytes).map_err(|error| Error::io(&self.path, "write", io_of(error)))
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.backend.sync_data().map_err(|error| Error::io(&self.path, "sync", io_of(error)))
+    }
+}

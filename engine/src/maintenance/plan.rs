@@ -1,0 +1,217 @@
+//! Choosing what to rewrite. Only neighbours are merged, which keeps rows in the order written.
+
+use std::sync::Arc;
+
+use bergy_format::EntryId;
+use bergy_format::record::{Extent, Location, Operation};
+
+use crate::engine::Engine;
+use crate::snapshot::{Part, TableState};
+use crate::write::piece_fill;
+
+/// So many small extents become one. They stay in the log, since a retired file lingers for the whole retention.
+const EXTENTS_PER_MERGE: usize = 32;
+const FILES_PER_MERGE: usize = 8;
+const LONGEST_MERGE: usize = 1024;
+const BITMAPS_PER_FOLD: usize = 16;
+/// What is still live this many segments behind the tail is moved, so that its segment can go.
+const OLD_SEGMENTS: u64 = 4;
+const RUNS_PER_COMMIT: usize = 256;
+
+/// A kind of maintenance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    /// Moves every row of the log to Parquet.
+    Flush,
+    /// Rewrites all that is not already a full, clean file.
+    Compact,
+    /// Writes each piece's bitmaps again as one.
+    Fold,
+}
+
+/// Pieces that become one, or several full files.
+pub(crate) struct Run {
+    pub parts: Vec<Arc<Part>>,
+    pub to_log: bool,
+}
+
+/// One commit's worth of maintenance.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub runs: Vec<Run>,
+    pub folds: Vec<EntryId>,
+}
+
+impl Plan {
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty() && self.folds.is_empty()
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &Arc<Part>> {
+        self.runs.iter().flat_map(|run| &run.parts)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.parts().map(|part| part.raw_bytes()).sum()
+    }
+
+    pub fn operation(&self) -> Operation {
+        if self.runs.is_empty() {
+            Operation::Fold
+        } else if self.runs.iter().any(|run| run.to_log) || self.parts().any(|part| part.piece.is_file()) {
+            Operation::Compact
+        } else {
+            Operation::Flush
+        }
+    }
+}
+
+pub(crate) struct Planner<'a> {
+    pub engine: &'a Engine,
+    pub state: &'a TableState,
+}
+
+fn to_files(parts: &[Arc<Part>]) -> Run {
+    Run { parts: parts.to_vec(), to_log: false }
+}
+
+fn log_runs(parts: &[Arc<Part>]) -> impl Iterator<Item = &[Arc<Part>]> {
+    parts.chunk_by(|a, b| a.piece.is_file() == b.piece.is_file()).filter(|run| !run[0].piece.is_file())
+}
+
+impl Planner<'_> {
+    fn partitions(&self) -> impl Iterator<Item = Vec<Arc<Part>>> {
+        self.state.parts.partitions.values().map(|group| group.values().cloned().collect())
+    }
+
+    fn fill(&self, rows: u64, bytes: u64) -> f64 {
+        piece_fill(self.engine, &self.state.schema, rows, bytes)
+    }
+
+    fn folds(&self, is_due: impl Fn(&Part) -> bool) -> Vec<EntryId> {
+        self.state.parts.iter().filter(|part| is_due(part)).map(|part| part.piece.id).collect()
+    }
+
+    pub fn manual(&self, task: Task) -> Plan {
+        let runs =
+            |of: &dyn Fn(&[Arc<Part>]) -> Vec<Run>| self.partitions().flat_map(|parts| of(&parts)).collect();
+        match task {
+            Task::Flush => {
+                Plan { runs: runs(&|parts| log_runs(parts).map(to_files).collect()), folds: Vec::new() }
+            }
+            Task::Compact => Plan { runs: runs(&|parts| self.untidy_runs(parts)), folds: Vec::new() },
+            Task::Fold => Plan { runs: Vec::new(), folds: self.folds(|part| !part.bitmaps.is_empty()) },
+        }
+    }
+
+    fn is_clean(&self, part: &Part) -> bool {
+        let (then, now) = (&part.piece.schema.definition, &self.state.schema);
+        let in_order = now.definition.sort_order.is_empty()
+            || part.piece.info.sorted && then.sort_order == now.definition.sort_order;
+        let has_dropped_column = then.columns.iter().any(|field| now.field(field.id).is_none());
+        part.piece.is_file()
+            && part.is_whole()
+            && in_order
+            && then.spec == now.definition.spec
+            && !has_dropped_column
+    }
+
+    fn untidy_runs(&self, parts: &[Arc<Part>]) -> Vec<Run> {
+        let is_settled =
+            |part: &Arc<Part>| self.is_clean(part) && self.fill(part.rows, part.raw_bytes()) >= 0.5;
+        let is_untidy = |run: &&[Arc<Part>]| run.len() > 1 || run.iter().any(|part| !self.is_clean(part));
+        let mut runs = parts.split(is_settled).filter(is_untidy);
+        match self.state.schema.definition.sort_order.is_empty() {
+            true => runs.map(to_files).collect(),
+            // A sort is of the whole partition.
+            false => runs.next().map(|_| to_files(parts)).into_iter().collect(),
+        }
+    }
+
+    /// What is due, within `most_bytes`. `segments` is the number of the newest segment.
+    pub fn automatic(&self, segments: u64, most_bytes: u64) -> Plan {
+        let is_old = |extent: &Extent| extent.segment.origin.saturating_add(OLD_SEGMENTS) <= segments;
+        let (mut plan, mut bytes) = (Plan::default(), 0);
+        for run in self
+            .partitions()
+            .flat_map(|parts| self.due_runs(&parts, &is_old, most_bytes))
+            .take(RUNS_PER_COMMIT)
+        {
+            bytes += run.parts.iter().map(|part| part.raw_bytes()).sum::<u64>();
+            if bytes > most_bytes.min(self.engine.chunk_bytes() as u64) && !plan.is_empty() {
+                break;
+            }
+            plan.runs.push(run);
+        }
+        if plan.is_empty() {
+            plan.folds = self.folds(|part| {
+                part.bitmaps.len() >= BITMAPS_PER_FOLD
+                    || part.bitmaps.iter().any(|bitmap| is_old(&bitmap.info.extent))
+            });
+        }
+        plan
+    }
+
+    fn due_runs(&self, parts: &[Arc<Part>], is_old: &impl Fn(&Extent) -> bool, most_bytes: u64) -> Vec<Run> {
+        let small = self.engine.tuning.small_bytes as u64;
+        let extents = || log_runs(parts).flatten();
+        let has_old_extent =
+            extents().any(|part| matches!(part.piece.location(), Some(Location::Log(at)) if is_old(&at)));
+        let merge = |parts: &[Arc<Part>]| Run {
+            parts: parts.to_vec(),
+            to_log: parts.iter().all(|part| !part.piece.is_file()),
+        };
+        if let Some(window) = self.tier(parts, FILES_PER_MERGE, most_bytes, |part| part.piece.is_file()) {
+            return vec![merge(window)];
+        }
+        if has_old_extent || extents().map(|part| part.piece.info.raw_bytes).sum::<u64>() >= 16 * small.max(1)
+        {
+            return log_runs(parts).map(to_files).collect();
+        }
+        let windows =
+            log_runs(parts).filter_map(|run| self.tier(run, EXTENTS_PER_MERGE, most_bytes, |_| true));
+        let windows: Vec<_> = windows.map(merge).collect();
+        if !windows.is_empty() {
+            return windows;
+        }
+        let is_hollow = |part: &&Arc<Part>| {
+            let info = &part.piece.info;
+            3 * part.rows <= 2 * u64::from(info.rows)
+                && info.raw_bytes >= small / 4
+                && part.raw_bytes() <= most_bytes
+        };
+        parts.iter().filter(is_hollow).map(|part| merge(std::slice::from_ref(part))).collect()
+    }
+
+    /// The longest stretch with `least` pieces that count, in which none is over 2/`least` of the whole.
+    /// Each byte then moves into a piece several times as large, which bounds how often it is rewritten.
+    fn tier<'p>(
+        &self,
+        parts: &'p [Arc<Part>],
+        least: usize,
+        most_bytes: u64,
+        counts: fn(&Part) -> bool,
+    ) -> Option<&'p [Arc<Part>]> {
+        /// Below this, a piece costs the same whatever it holds.
+        const FLOOR: u64 = 256;
+        let mut best: &[Arc<Part>] = &[];
+        for start in 0..parts.len().saturating_sub(least - 1) {
+            let (mut rows, mut bytes, mut largest, mut counted) = (0, 0, 0, 0);
+            for (len, part) in (1..).zip(parts[start..].iter().take(LONGEST_MERGE)) {
+                let size = part.raw_bytes().max(FLOOR);
+                (rows, bytes, largest) = (rows + part.rows, bytes + size, size.max(largest));
+                counted += usize::from(counts(part));
+                if bytes > most_bytes || self.fill(rows, bytes) > 1.0 {
+                    break;
+                }
+                if counted >= least && largest * least as u64 <= 2 * bytes && len > best.len() {
+                    best = &parts[start..start + len];
+                }
+            }
+            if best.len() == LONGEST_MERGE {
+                break;
+            }
+        }
+        Some(best).filter(|best| !best.is_empty())
+    }
+}

@@ -1,0 +1,145 @@
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::disk::OsDisk;
+use crate::{Error, Result, Store};
+
+const MIN_MEMORY: usize = 1 << 20;
+const MAX_THREADS: usize = 1024;
+
+/// How to open a store.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// let store = bergy::Options::new().memory_limit(32 << 20).threads(1).open(dir.path())?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(crate) read_only: bool,
+    pub(crate) must_exist: bool,
+    pub(crate) exclusive: bool,
+    pub(crate) memory_limit: usize,
+    pub(crate) threads: usize,
+    pub(crate) memory_maps: bool,
+    pub(crate) lock_timeout: Duration,
+    pub(crate) auto_maintenance: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            read_only: false,
+            must_exist: false,
+            exclusive: false,
+            memory_limit: 256 << 20,
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            memory_maps: true,
+            lock_timeout: Duration::from_secs(60),
+            auto_maintenance: true,
+        }
+    }
+}
+
+impl Options {
+    /// The defaults, which suit most programs.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Refuses every write. The store must exist.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// Fails where there is no store, rather than creating one.
+    pub fn must_exist(self, must_exist: bool) -> Self {
+        Self { must_exist, ..self }
+    }
+
+    /// Keeps every other process out. Commits are faster, and no byte-range locks are needed.
+    pub fn exclusive(self, exclusive: bool) -> Self {
+        Self { exclusive, ..self }
+    }
+
+    /// The bytes that caches and one running operation size themselves to. The default is 256 MiB.
+    pub fn memory_limit(self, memory_limit: usize) -> Self {
+        Self { memory_limit, ..self }
+    }
+
+    /// The threads that one operation uses, the caller's included. The default is one per core.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Whether data files are mapped, which is the default. Turn it off for removable media, where a
+    /// failed read of a mapped file ends the process.
+    pub fn memory_maps(self, memory_maps: bool) -> Self {
+        Self { memory_maps, ..self }
+    }
+
+    /// How long to wait for another writer before failing as busy. The default is a minute.
+    pub fn lock_timeout(self, lock_timeout: Duration) -> Self {
+        Self { lock_timeout, ..self }
+    }
+
+    /// Whether flushes, compactions and vacuums start by themselves after writes, which is the default.
+    pub fn auto_maintenance(self, auto_maintenance: bool) -> Self {
+        Self { auto_maintenance, ..self }
+    }
+
+    /// Opens the store in the directory `path`, and creates it if it is missing.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
+        Store::open_on(self, path.as_ref(), Arc::new(OsDisk), Tuning::default())
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.memory_limit < MIN_MEMORY {
+            return Err(Error::invalid(format!(
+                "a memory limit of {} bytes is below 1 MiB",
+                self.memory_limit
+            )));
+        }
+        if !(1..=MAX_THREADS).contains(&self.threads) {
+            return Err(Error::invalid(format!("use 1 to {MAX_THREADS} threads, not {}", self.threads)));
+        }
+        Ok(())
+    }
+}
+
+/// Sizes that tests shrink, so that a few rows meet what otherwise takes millions.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// A piece up to this size goes to the log. A partition is flushed at 16 times this.
+    pub small_bytes: usize,
+    /// Rows in a Parquet page.
+    pub page_rows: usize,
+    /// Rows in a row group.
+    pub group_rows: usize,
+    /// Rows in a file. One with a key index takes an eighth of this, since the index is sorted in memory.
+    pub file_rows: usize,
+    /// The length at which a log segment is sealed.
+    pub segment_bytes: u64,
+    /// The step in which a segment grows. A sync that changes no length is much quicker.
+    pub log_padding: u64,
+    /// The size of the reserve file.
+    pub reserve_bytes: usize,
+    /// A catalog up to this size has every page checked when it is opened.
+    pub checked_catalog_bytes: u64,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            small_bytes: 256 << 10,
+            page_rows: 8 << 10,
+            group_rows: 128 << 10,
+            file_rows: 8 << 20,
+            segment_bytes: 8 << 20,
+            log_padding: 128 << 10,
+            reserve_bytes: 1 << 20,
+            checked_catalog_bytes: 4 << 20,
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Checksums for a data file, which Parquet's own writer leaves out: one for each block of its body, and one
+//! in the catalog for its trailer, which starts with the others.
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bergy_format::FileKey;
+use bergy_format::record::{BLOCK_BYTES, DataFile};
+use bytes::Bytes;
+use crc32fast::Hasher;
+
+use crate::disk::{DATA, File, Mode, StoreDir};
+use crate::{Error, Result};
+
+const WRITE_BYTES: usize = 256 << 10;
+const BLOCK: usize = BLOCK_BYTES as usize;
+
+pub(super) struct BlockWriter {
+    file: File,
+    buffer: Vec<u8>,
+    len: u64,
+    /// The checksum of the current block, or of the trailer so far.
+    hasher: Hasher,
+    checksums: Vec<u8>,
+    body_len: Option<u64>,
+}
+
+impl BlockWriter {
+    pub fn new(file: File) -> Self {
+        Self {
+            file,
+            buffer: Vec::new(),
+            len: 0,
+            hasher: Hasher::new(),
+            checksums: Vec::new(),
+            body_len: None,
+        }
+    }
+
+    fn end_block(&mut self) {
+        self.checksums.extend(std::mem::take(&mut self.hasher).finalize().to_le_bytes());
+    }
+
+    /// Ends the body. Returns what the trailer must start with.
+    pub fn end_body(&mut self) -> Vec<u8> {
+        if !self.len.is_multiple_of(BLOCK_BYTES) {
+            self.end_block();
+        }
+        self.body_len = Some(self.len);
+        std::mem::take(&mut self.checksums)
+    }
+
+    pub fn drain(&mut self) -> Result<()> {
+        let buffer = std::mem::take(&mut self.buffer);
+        if buffer.is_empty() { Ok(()) } else { self.file.write(self.len - buffer.len() as u64, &buffer) }
+    }
+
+    pub fn finish(&mut self, key: FileKey) -> Result<DataFile> {
+        self.drain()?;
+        self.file.sync()?;
+        let checksum = self.hasher.clone().finalize();
+        Ok(DataFile { key, len: self.len, body_len: self.body_len.unwrap_or(0), checksum })
+    }
+}
+
+impl Write for BlockWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let in_body = self.body_len.is_none();
+        let room = if in_body { BLOCK - (self.len % BLOCK_BYTES) as usize } else { WRITE_BYTES };
+        let bytes = &bytes[..bytes.len().min(room)];
+        self.hasher.update(bytes);
+        self.buffer.extend_from_slice(bytes);
+        self.len += bytes.len() as u64;
+        if in_body && bytes.len() == room {
+            self.end_block();
+        }
+        if self.buffer.len() >= WRITE_BYTES {
+            self.drain().map_err(io::Error::other)?;
+            self.buffer.reserve(WRITE_BYTES + BLOCK);
+        }
+        Ok(bytes.len())
+    }
+
+    /// Nothing reads the file before [`Self::finish`].
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Reads a data file, and gives out no byte unchecked.
+pub(super) struct BlockReader {
+    pub path: PathBuf,
+    pub file: DataFile,
+    trailer: Bytes,
+    body: Body,
+}
+
+enum Body {
+    /// With a mark for each block that has been checked.
+    Mapped(Bytes, Vec<AtomicBool>),
+    Plain(File),
+}
+
+impl BlockReader {
+    pub fn open(dir: &StoreDir, file: &DataFile, mapped: bool) -> Result<Self> {
+        let path = dir.path((DATA, file.key));
+        let blocks = file.body_len.div_ceil(BLOCK_BYTES);
+        let check_len = |len: u64| match len == file.len && file.body_len.saturating_add(4 * blocks) <= len {
+            true => Ok(()),
+            false => Err(Error::corrupt(&path, format!("it has {len} bytes, and should have {}", file.len))),
+        };
+        let (trailer, body) = if mapped {
+            let map = dir.disk.map(&path).map_err(|error| Error::reading(&path, error))?;
+            check_len(map.len() as u64)?;
+            (
+                map.slice(file.body_len as usize..),
+                Body::Mapped(map, (0..blocks).map(|_| false.into()).collect()),
+            )
+        } else {
+            let open = dir.open(path.clone(), Mode::Read)?;
+            check_len(open.len()?)?;
+            (open.read(file.body_len, (file.len - file.body_len) as usize)?.into(), Body::Plain(open))
+        };
+        if crc32fast::hash(&trailer) != file.checksum {
+            return Err(Error::corrupt(&path, "its footer fails its checksum"));
+        }
+        Ok(Self { path, file: *file, trailer, body })
+    }
+
+    fn check(&self, number: usize, block: &[u8]) -> Result<()> {
+        match self.trailer[4 * number..][..4] == crc32fast::hash(block).to_le_bytes() {
+            true => Ok(()),
+            false => Err(Error::corrupt(
+                &self.path,
+                format!("the block at byte {} fails its checksum", number * BLOCK),
+            )),
+        }
+    }
+
+    /// A range that lies in the body or in the trailer.
+    pub fn read(&self, range: Range<usize>) -> Result<Bytes> {
+        let body_len = self.file.body_len as usize;
+        if range.start >= body_len && range.end <= self.file.len as usize {
+            return Ok(self.trailer.slice(range.start - body_len..range.end - body_len));
+        }
+        if range.end > body_len {
+            return Err(Error::corrupt(&self.path, "its footer points outside its body"));
+        }
+        let blocks = range.start / BLOCK..range.end.div_ceil(BLOCK);
+        let span = blocks.start * BLOCK..body_len.min(blocks.end * BLOCK);
+        match &self.body {
+            Body::Mapped(map, checked) => {
+                for (number, block) in blocks.zip(map[span].chunks(BLOCK)) {
+                    if !checked[number].load(Relaxed) {
+                        self.check(number, block)?;
+                        checked[number].store(true, Relaxed);
+                    }
+                }
+                Ok(map.slice(range))
+            }
+            Body::Plain(file) => {
+                let bytes = Bytes::from(file.read(span.start as u64, span.len())?);
+                blocks.zip(bytes.chunks(BLOCK)).try_for_each(|(number, block)| self.check(number, block))?;
+                Ok(bytes.slice(range.start - span.start..range.end - span.start))
+            }
+        }
+    }
+
+    pub fn check_all(&self) -> Result<()> {
+        let len = self.file.body_len as usize;
+        (0..len)
+            .step_by(WRITE_BYTES)
+            .try_for_each(|start| self.read(start..len.min(start + WRITE_BYTES)).map(drop))
+    }
+}

@@ -1,0 +1,152 @@
+//! The log: segments of frames, of which only the tail grows.
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use bergy_format::FileKey;
+use bergy_format::frame::{self, Header};
+use bergy_format::record::{Extent, Head, Tail};
+use bytes::Bytes;
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use crate::disk::{File, LOG, Mode, StoreDir};
+use crate::options::Tuning;
+use crate::{Error, ErrorKind, Result};
+
+/// Few, since an open segment keeps its space after another process has removed it.
+const OPEN_SEGMENTS: NonZero<usize> = NonZero::<usize>::MIN.saturating_add(3);
+
+pub(crate) struct Log {
+    readers: Mutex<LruCache<FileKey, Arc<File>>>,
+    /// The segment that this process last wrote to.
+    writer: Mutex<Option<OpenTail>>,
+}
+
+struct OpenTail {
+    segment: FileKey,
+    file: File,
+    /// The file is at least this long.
+    allocated: u64,
+}
+
+impl Log {
+    pub fn new() -> Self {
+        Self { readers: Mutex::new(LruCache::new(OPEN_SEGMENTS)), writer: Mutex::default() }
+    }
+
+    /// The checked payload of a frame.
+    pub fn read(&self, dir: &StoreDir, extent: &Extent) -> Result<Bytes> {
+        let open = || dir.open(dir.path((LOG, extent.segment)), Mode::Read).map(Arc::new);
+        let file = self.readers.lock().try_get_or_insert(extent.segment, open)?.clone();
+        let bytes = file.read(extent.offset, extent.len as usize)?;
+        match frame::read(&bytes) {
+            Ok(frame) if frame.checksum == extent.checksum => Ok(Bytes::from(bytes).slice(frame.payload)),
+            _ => Err(Error::corrupt(
+                file.path(),
+                format!("the frame at byte {} fails its checksum", extent.offset),
+            )),
+        }
+    }
+
+    pub fn close_files(&self) {
+        self.readers.lock().clear();
+        self.writer.lock().take();
+    }
+}
+
+/// Adds frames for one catalog write transaction. They count only once that commits the new length.
+pub(crate) struct Appender<'a> {
+    log: &'a Log,
+    dir: &'a StoreDir,
+    tuning: &'a Tuning,
+    tail: Option<OpenTail>,
+    is_new: bool,
+    pending: Vec<u8>,
+}
+
+impl<'a> Appender<'a> {
+    pub fn new(log: &'a Log, dir: &'a StoreDir, tuning: &'a Tuning) -> Self {
+        Self { log, dir, tuning, tail: None, is_new: false, pending: Vec::new() }
+    }
+
+    fn open_tail(&mut self, head: &mut Head) -> Result<(OpenTail, Tail)> {
+        let known = self.log.writer.lock().take();
+        if let Some(tail) = head.tail.filter(|tail| tail.len < self.tuning.segment_bytes) {
+            let file = match known.filter(|known| known.segment == tail.segment) {
+                Some(known) => return Ok((known, tail)),
+                None => self.dir.open(self.dir.path((LOG, tail.segment)), Mode::Write),
+            };
+            match file {
+                Ok(file) => return Ok((OpenTail { segment: tail.segment, file, allocated: 0 }, tail)),
+                // A lost tail is for readers to report. It need not stop new writes.
+                Err(error) if error.kind() == ErrorKind::Corrupt => {}
+                Err(error) => return Err(error),
+            }
+        }
+        head.segments += 1;
+        let segment = FileKey { origin: head.segments, random: self.dir.disk.random() };
+        self.is_new = true;
+        Ok((
+            OpenTail { segment, file: self.dir.create((LOG, segment))?, allocated: 0 },
+            Tail { segment, len: 0 },
+        ))
+    }
+
+    /// Gives a payload its place. [`Self::write`] puts it there.
+    pub fn add(&mut self, head: &mut Head, header: Header, payload: &[u8]) -> Result<Extent> {
+        let tail = match head.tail.filter(|_| self.tail.is_some()) {
+            Some(tail) => tail,
+            None => {
+                let (open, tail) = self.open_tail(head)?;
+                self.tail = Some(open);
+                tail
+            }
+        };
+        let start = self.pending.len();
+        let checksum = frame::write(header, payload, &mut self.pending);
+        let len = (self.pending.len() - start) as u32;
+        head.tail = Some(Tail { len: tail.len + u64::from(len), ..tail });
+        Ok(Extent { segment: tail.segment, offset: tail.len, len, checksum })
+    }
+
+    /// Writes the frames added so far, so that the next commit of a group can read them.
+    pub fn write(&mut self, head: &Head) -> Result<()> {
+        let (Some(open), Some(Tail { len: end, .. }), false) =
+            (&mut self.tail, head.tail, self.pending.is_empty())
+        else {
+            return Ok(());
+        };
+        let offset = end - self.pending.len() as u64;
+        if end > open.allocated {
+            open.allocated = open.file.len()?;
+        }
+        if end > open.allocated {
+            open.allocated = end.next_multiple_of(self.tuning.log_padding.max(1));
+            self.pending.resize((open.allocated - offset) as usize, 0);
+        }
+        open.file.write(offset, &self.pending)?;
+        self.pending.clear();
+        Ok(())
+    }
+
+    /// Makes the frames durable. It must come before the catalog commits.
+    pub fn sync(mut self) -> Result<()> {
+        let Some(open) = &self.tail else { return Ok(()) };
+        open.file.sync()?;
+        if self.is_new {
+            self.dir.sync_folder(LOG)?;
+        }
+        *self.log.writer.lock() = self.tail.take();
+        Ok(())
+    }
+}
+
+impl Drop for Appender<'_> {
+    /// A segment that was begun for a commit that failed before its sync belongs to no version.
+    fn drop(&mut self) {
+        if let Some(OpenTail { segment, .. }) = self.tail.take().filter(|_| self.is_new) {
+            let _ = self.dir.remove(&self.dir.path((LOG, segment)));
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Reading a data file.
+
+use std::io::Cursor;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::ArrayRef;
+use bergy_format::record::DataFile;
+use bergy_format::{ColumnStats, FieldId, key_index};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
+};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::PageIndexPolicy;
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::blocks::BlockReader;
+use super::parquet_schema::first_leaves;
+use super::parquet_stats::{Zone, group_stats, page_zones};
+use super::parquet_write::{GROUP_BYTES, own_error};
+use super::{Piece, Selection};
+use crate::disk::StoreDir;
+use crate::error::no_panic;
+use crate::schema::TableSchema;
+use crate::{Error, Result};
+
+pub(crate) struct ParquetFile {
+    blocks: Arc<BlockReader>,
+    metadata: ArrowReaderMetadata,
+    schema: Arc<TableSchema>,
+    leaves: Vec<usize>,
+    pub(super) groups: Vec<(Range<u32>, u64)>,
+    index_start: usize,
+    /// By column, converted when a filter first needs them.
+    stats: Vec<OnceLock<ColumnZones>>,
+}
+
+struct ColumnZones {
+    groups: Vec<Option<ColumnStats>>,
+    pages: Vec<OnceLock<Option<Vec<Zone>>>>,
+}
+
+/// The file as the Parquet library reads it. The library turns errors into text, so the first is kept here.
+#[derive(Clone)]
+struct Source {
+    blocks: Arc<BlockReader>,
+    failure: Arc<Mutex<Option<Error>>>,
+}
+
+impl Length for Source {
+    fn len(&self) -> u64 {
+        self.blocks.file.len
+    }
+}
+
+impl ChunkReader for Source {
+    type T = Cursor<Bytes>;
+
+    /// Only the footer is read this way, since pages are found through the offset index.
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        self.get_bytes(start, self.len().saturating_sub(start) as usize).map(Cursor::new)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        self.blocks.read(start as usize..(start as usize).saturating_add(length)).map_err(|error| {
+            self.failure.lock().get_or_insert(error.clone());
+            ParquetError::External(Box::new(error))
+        })
+    }
+}
+
+impl Source {
+    fn run<T>(blocks: &Arc<BlockReader>, work: impl FnOnce(Self) -> parquet::errors::Result<T>) -> Result<T> {
+        let source = Self { blocks: blocks.clone(), failure: Arc::default() };
+        let explain = |error: ParquetError| {
+            let own = source.failure.lock().take().or_else(|| own_error(&error));
+            own.unwrap_or_else(|| Error::corrupt(&blocks.path, error))
+        };
+        no_panic(|| work(source.clone()).map_err(explain), |why| Error::corrupt(&blocks.path, why))
+    }
+}
+
+impl ParquetFile {
+    pub(super) fn open(dir: &StoreDir, file: &DataFile, piece: &Piece, mapped: bool) -> Result<Self> {
+        let blocks = Arc::new(BlockReader::open(dir, file, mapped)?);
+        let options = ArrowReaderOptions::new()
+            .with_schema(piece.schema.stored_arrow(piece.has_id_column()))
+            .with_page_index_policy(PageIndexPolicy::Optional);
+        let metadata = Source::run(&blocks, |source| ArrowReaderMetadata::load(&source, options))?;
+        let footer = metadata.metadata();
+        let mut pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
+        let sizes = pairs.find(|pair| pair.key == GROUP_BYTES).and_then(|pair| pair.value.as_deref());
+        let (mut groups, mut end) = (Vec::new(), 0u32);
+        for (group, size) in footer.row_groups().iter().zip(sizes.unwrap_or_default().split(',')) {
+            let start = end;
+            end = end.saturating_add(group.num_rows() as u32);
+            groups.push((start..end, size.parse().unwrap_or(0)));
+        }
+        let index_len = if piece.schema.has_key() { end as usize * key_index::ENTRY_BYTES } else { 0 };
+        let index_start = (file.body_len as usize).checked_sub(index_len).filter(|_| end == piece.info.rows);
+        Ok(Self {
+            index_start: index_start
+                .ok_or_else(|| Error::corrupt(&blocks.path, "it has the wrong count of rows"))?,
+            leaves: first_leaves(piece.schema.columns()),
+            stats: piece.schema.columns().iter().map(|_| OnceLock::new()).collect(),
+            schema: piece.schema.clone(),
+            blocks,
+            metadata,
+            groups,
+        })
+    }
+
+    /// With room for the statistics that filters will convert.
+    pub(super) fn memory(&self) -> usize {
+        2 * self.metadata.metadata().memory_size()
+            + (self.blocks.file.len - self.blocks.file.body_len) as usize
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.blocks.check_all()
+    }
+
+    pub(super) fn index(&self, bytes: Range<usize>) -> Result<Bytes> {
+        self.blocks.read(self.index_start + bytes.start..self.index_start + bytes.end)
+    }
+
+    fn zones(&self, id: FieldId) -> Option<(usize, &ColumnZones)> {
+        let at = self.schema.position(id).filter(|at| !self.schema.columns()[*at].ty.is_nested())?;
+        let convert = || ColumnZones {
+            groups: group_stats(self.metadata.metadata(), &self.schema.columns()[at], self.leaves[at]),
+            pages: self.groups.iter().map(|_| OnceLock::new()).collect(),
+        };
+        Some((at, self.stats[at].get_or_init(convert)))
+    }
+
+    pub fn group_stats(&self, id: FieldId, group: usize) -> Option<&ColumnStats> {
+        self.zones(id)?.1.groups.get(group)?.as_ref()
+    }
+
+    pub fn pages(&self, id: FieldId, group: usize) -> Option<&[Zone]> {
+        let (at, zones) = self.zones(id)?;
+        let convert =
+            || page_zones(self.metadata.metadata(), &self.schema.columns()[at], self.leaves[at], group);
+        zones.pages.get(group)?.get_or_init(convert).as_deref()
+    }
+
+    /// `columns` are positions, in order.
+    pub(super) fn read(&self, columns: &[usize], selection: &Selection) -> Result<Vec<ArrayRef>> {
+        let group = &self.groups[selection.group].0;
+        let (rows, skipped) = (selection.mask.count_set_bits(), (selection.start - group.start) as usize);
+        Source::run(&self.blocks, |source| {
+            let mut reader =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(source, self.metadata.clone())
+                    .with_projection(ProjectionMask::roots(
+                        self.metadata.parquet_schema(),
+                        columns.iter().copied(),
+                    ))
+                    .with_row_groups(vec![selection.group])
+                    .with_batch_size(rows);
+            if rows < group.len() {
+                let runs = selection.mask.set_slices().map(|(start, end)| skipped + start..skipped + end);
+                reader = reader.with_row_selection(RowSelection::from_consecutive_ranges(runs, group.len()));
+            }
+            let batches = reader.build()?.collect::<std::result::Result<Vec<_>, _>>()?;
+            let whole = batches
+                .first()
+                .map(|first| arrow_select::concat::concat_batches(first.schema_ref(), &batches));
+            match whole.transpose()? {
+                Some(batch) if batch.num_rows() == rows => Ok(batch.columns().to_vec()),
+                _ => Err(ParquetError::General("a row group has too few rows".to_owned())),
+            }
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Writing a data file. Row groups are encoded on any thread, and appended in order.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use bergy_format::ColumnStats;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
+use parquet::file::writer::SerializedFileWriter;
+
+use super::blocks::BlockWriter;
+use super::index::{index_bytes, index_entries};
+use super::parquet_schema::{first_leaves, parquet_schema, properties};
+use super::parquet_stats::group_stats;
+use super::{Piece, Place, StagedFile, Summary, batch_bytes};
+use crate::disk::{DATA, StoreDir};
+use crate::{Error, Result};
+
+/// The footer key that lists each row group's size in memory, by which readers size their tasks.
+pub(super) const GROUP_BYTES: &str = "bergy.group-bytes";
+
+pub(crate) struct ParquetWriter {
+    writer: SerializedFileWriter<BlockWriter>,
+    factory: Arc<ArrowRowGroupWriterFactory>,
+    path: PathBuf,
+    /// Counts the rows given to [`Self::encode`], appended or not.
+    pub summary: Summary,
+    group_bytes: Vec<usize>,
+    index: Vec<u64>,
+    /// Last, so that the file is closed before it is removed.
+    staged: Arc<StagedFile>,
+}
+
+pub(crate) struct EncodedGroup {
+    chunks: Vec<ArrowColumnChunk>,
+    index: Vec<u64>,
+}
+
+/// Recovers the store's own error from inside the library's.
+pub(super) fn own_error(error: &ParquetError) -> Option<Error> {
+    let ParquetError::External(cause) = error else { return None };
+    let inner = cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+    inner.unwrap_or(&**cause).downcast_ref().cloned()
+}
+
+fn failure(path: &std::path::Path, error: impl Into<ParquetError>) -> Error {
+    let error = error.into();
+    own_error(&error).unwrap_or_else(|| Error::io(path, "write", std::io::Error::other(error)))
+}
+
+impl ParquetWriter {
+    pub fn create(
+        dir: &StoreDir,
+        staged: Arc<StagedFile>,
+        summary: Summary,
+        sample: &[RecordBatch],
+        page_rows: usize,
+    ) -> Result<Self> {
+        let path = dir.path((DATA, staged.key));
+        let fields = summary.schema.stored_columns(summary.with_row_ids);
+        let sink = BlockWriter::new(dir.create((DATA, staged.key))?);
+        let start = || {
+            let properties = Arc::new(properties(&fields, sample, page_rows));
+            let writer = SerializedFileWriter::new(sink, parquet_schema(&fields)?, properties)?;
+            let factory = ArrowRowGroupWriterFactory::try_new(
+                &writer,
+                summary.schema.stored_arrow(summary.with_row_ids),
+            )?;
+            Ok((writer, Arc::new(factory)))
+        };
+        let (writer, factory) = start().map_err(|error: ParquetError| failure(&path, error))?;
+        Ok(Self { writer, factory, path, summary, group_bytes: Vec::new(), index: Vec::new(), staged })
+    }
+
+    /// The job that encodes the next row group.
+    pub fn encode(
+        &mut self,
+        batches: Vec<RecordBatch>,
+    ) -> impl FnOnce() -> Result<EncodedGroup> + Send + use<> {
+        let (factory, schema, path) = (self.factory.clone(), self.summary.schema.clone(), self.path.clone());
+        let (number, start) = (self.group_bytes.len(), self.summary.rows);
+        let bytes = batches.iter().map(batch_bytes).sum();
+        self.group_bytes.push(bytes);
+        self.summary.raw_bytes += bytes;
+        self.summary.rows += batches.iter().map(RecordBatch::num_rows).sum::<usize>();
+        move || {
+            let mut index = Vec::new();
+            for batch in &batches {
+                index_entries(&schema, batch, start + index.len(), &mut index)?;
+            }
+            Ok(EncodedGroup {
+                chunks: encode_columns(&factory, number, &batches).map_err(|e| failure(&path, e))?,
+                index,
+            })
+        }
+    }
+
+    pub fn append(&mut self, group: EncodedGroup) -> Result<()> {
+        self.index.extend(group.index);
+        let append = || {
+            let mut writer = self.writer.next_row_group()?;
+            group.chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
+            writer.close()
+        };
+        append().map_err(|error| failure(&self.path, error))?;
+        // Many files may be open at once, and their buffers would add up.
+        self.writer.inner_mut().drain()
+    }
+
+    /// Writes the key index, the checksums and the footer, and syncs the file.
+    pub fn finish(mut self) -> Result<Piece> {
+        let sizes: Vec<_> = self.group_bytes.iter().map(usize::to_string).collect();
+        self.writer.append_key_value_metadata(KeyValue::new(GROUP_BYTES.to_owned(), sizes.join(",")));
+        let mut finish = || {
+            index_bytes(&mut self.index).try_for_each(|entry| self.writer.write_all(&entry))?;
+            self.writer.flush()?;
+            let checksums = self.writer.inner_mut().end_body();
+            self.writer.write_all(&checksums)?;
+            self.writer.finish()
+        };
+        let metadata = finish().map_err(|error| failure(&self.path, error))?;
+        let file = self.writer.inner_mut().finish(self.staged.key)?;
+        let fields = self.summary.schema.stored_columns(self.summary.with_row_ids);
+        let leaves = first_leaves(&fields);
+        let stats = |at: usize| {
+            group_stats(&metadata, &fields[at], leaves[at]).into_iter().try_fold(
+                ColumnStats::default(),
+                |mut all, group| {
+                    all.merge(&group?);
+                    Some(all)
+                },
+            )
+        };
+        Ok(self.summary.piece(Place::Staged(file, self.staged), stats))
+    }
+}
+
+/// One column at a time, so that only one holds a compressor and a dictionary.
+fn encode_columns(
+    factory: &ArrowRowGroupWriterFactory,
+    group: usize,
+    batches: &[RecordBatch],
+) -> parquet::errors::Result<Vec<ArrowColumnChunk>> {
+    let mut unused = factory.create_column_writers(group)?.into_iter();
+    let mut chunks = Vec::new();
+    let fields = batches.first().map(|batch| batch.schema_ref().fields().to_vec()).unwrap_or_default();
+    for (at, field) in fields.iter().enumerate() {
+        let mut writers = Vec::new();
+        for batch in batches {
+            let leaves = compute_leaves(field, batch.column(at))?;
+            writers.extend(unused.by_ref().take(leaves.len() - writers.len()));
+            writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
+        }
+        for writer in writers {
+            chunks.push(writer.close()?);
+        }
+    }
+    Ok(chunks)
+}

@@ -1,0 +1,48 @@
+//! The size of rows in memory, counting only what a slice itself covers.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch};
+use arrow_schema::DataType;
+
+fn array_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
+    let span = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
+    let offsets = 4 * rows.len();
+    match array.data_type() {
+        DataType::Utf8 => offsets + span(array.as_string::<i32>().value_offsets()).len(),
+        DataType::Binary => offsets + span(array.as_binary::<i32>().value_offsets()).len(),
+        DataType::FixedSizeBinary(size) => *size as usize * rows.len(),
+        DataType::Struct(_) => {
+            array.as_struct().columns().iter().map(|child| array_bytes(child, rows.clone())).sum()
+        }
+        DataType::List(_) => {
+            let list = array.as_list::<i32>();
+            offsets + array_bytes(list.values(), span(list.value_offsets()))
+        }
+        DataType::Map(..) => {
+            offsets + array_bytes(array.as_map().entries(), span(array.as_map().value_offsets()))
+        }
+        other => other.primitive_width().unwrap_or(1) * rows.len(),
+    }
+}
+
+/// For a batch in the table's own spelling.
+pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|array| array_bytes(array, 0..batch.num_rows())).sum()
+}
+
+/// Cuts a batch into slices within both limits, each with its size. One row may be over the limit.
+pub(crate) fn slices(batch: RecordBatch, most_rows: usize, most_bytes: usize) -> Vec<(RecordBatch, usize)> {
+    let (mut done, mut pending) = (Vec::new(), vec![batch]);
+    while let Some(batch) = pending.pop() {
+        let (rows, bytes) = (batch.num_rows(), batch_bytes(&batch));
+        if rows > 1 && (rows > most_rows || bytes > most_bytes) {
+            let cut = if rows > most_rows { most_rows.max(1) } else { rows / 2 };
+            pending.extend([batch.slice(cut, rows - cut), batch.slice(0, cut)]);
+        } else if rows > 0 {
+            done.push((batch, bytes));
+        }
+    }
+    done
+}

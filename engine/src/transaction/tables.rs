@@ -1,0 +1,161 @@
+//! Statements about whole tables: create, drop, rename, alter and restore.
+//!
+//! Each returns the rows that it added and deleted.
+
+use std::sync::Arc;
+
+use bergy_format::TableId;
+use bergy_format::record::Operation;
+
+use super::draft::{Draft, gone};
+use super::work::Work;
+use crate::schema::{self, check_name, same_name};
+use crate::snapshot::{Hold, View, find_table, missing_table};
+use crate::{At, Error, Result, TableDef};
+
+impl Draft {
+    fn check_name_free(&self, name: &str, owner: Option<TableId>) -> Result<()> {
+        check_name("table", name)?;
+        match self.names.iter().find(|(other, id)| same_name(other, name) && Some(**id) != owner) {
+            Some((other, _)) => Err(Error::invalid(format!(
+                "there is already a table {other:?}. Use another name, or drop it"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn set_name(&mut self, table: TableId, name: Option<&str>) {
+        let names = Arc::make_mut(&mut self.names);
+        names.retain(|_, id| *id != table);
+        names.extend(name.map(|name| (name.to_owned(), table)));
+    }
+
+    pub fn create(&mut self, definition: &TableDef) -> Result<(String, TableId)> {
+        match find_table(&self.names, &definition.name) {
+            Some(existing) if definition.exist_ok => Ok(existing),
+            _ => Ok((definition.name.clone(), self.create_from(&definition.name, definition.draft()?)?)),
+        }
+    }
+
+    pub fn create_from(&mut self, name: &str, definition: schema::Draft) -> Result<TableId> {
+        self.view.engine.check_writable()?;
+        self.check_name_free(name, None)?;
+        // Lasting ids count up from 1, so provisional ones stay far away.
+        let id = TableId(u32::MAX / 2 + self.new_tables);
+        self.new_tables += 1;
+        let (schema, counters) = definition.finish();
+        let mut work = Work::new(id, name.to_owned(), None, schema.clone(), counters);
+        work.new_schemas.push(schema);
+        work.did(Operation::Create);
+        self.tables.insert_mut(id, work);
+        self.set_name(id, Some(name));
+        Ok(id)
+    }
+
+    pub fn drop_table(&mut self, table: TableId) -> Result<(u64, u64)> {
+        let work = self.work(table, "")?;
+        work.did(Operation::Drop);
+        let rows = work.row_count();
+        self.set_name(table, None);
+        Ok((0, rows))
+    }
+
+    pub fn rename(&mut self, old: &str, new: &str) -> Result<(u64, u64)> {
+        let (old, table) = self.find(old)?;
+        self.check_name_free(new, Some(table))?;
+        if old != new {
+            self.work(table, &old)?.did(Operation::Rename);
+            self.set_name(table, Some(new));
+        }
+        Ok((0, 0))
+    }
+
+    pub fn alter(
+        &mut self,
+        table: TableId,
+        name: &str,
+        change: impl FnOnce(&mut schema::Draft) -> Result<()>,
+    ) -> Result<(u64, u64)> {
+        let work = self.work(table, name)?;
+        let mut next = schema::Draft::new(work.schema.definition.clone(), work.counters);
+        change(&mut next)?;
+        if next.definition != work.schema.definition {
+            (work.schema, work.counters) = next.finish();
+            work.new_schemas.push(work.schema.clone());
+            work.did(Operation::Alter);
+        }
+        Ok((0, 0))
+    }
+
+    fn source(&mut self, to: &At) -> Result<Arc<View>> {
+        let source = View::open(&self.view.engine, Some(to), Hold::Version)?;
+        if source.version > self.view.version {
+            let (version, base) = (source.version, self.view.version);
+            return Err(Error::invalid(format!(
+                "cannot restore version {version} on top of the older version {base}"
+            )));
+        }
+        self.sources.push(source.clone());
+        Ok(source)
+    }
+
+    fn restore_from(&mut self, source: &View, table: TableId, name: &str) -> Result<(u64, u64)> {
+        let (view, is_visible) = (self.view.clone(), self.name_of(table).is_some());
+        let state = source.state(table)?;
+        let work = self.work_even_if_dropped(table, name.to_owned())?;
+        let counts = match is_visible {
+            true => {
+                let [stored, staged] = work.rows(&view)?;
+                let (added, deleted) = Work::net_rows(&view, &stored, &state.parts)?;
+                (added, deleted + staged.rows())
+            }
+            false => (state.parts.rows(), 0),
+        };
+        work.restore(state);
+        self.set_name(table, Some(name));
+        Ok(counts)
+    }
+
+    /// The table keeps the name that it has now.
+    pub fn restore_table(&mut self, table: TableId, name: &str, to: &At) -> Result<(u64, u64)> {
+        let source = self.source(to)?;
+        let name = self
+            .name_of(table)
+            .filter(|_| source.name_of(table).is_some())
+            .ok_or_else(|| gone(name))?
+            .clone();
+        self.restore_from(&source, table, &name)
+    }
+
+    /// Means the table of this name now if it existed then, and otherwise the one that had the name then.
+    pub fn restore_named(&mut self, name: &str, to: &At) -> Result<(u64, u64)> {
+        let source = self.source(to)?;
+        let current = find_table(&self.names, name);
+        if let Some((name, table)) = current.as_ref().filter(|(_, table)| source.name_of(*table).is_some()) {
+            return self.restore_from(&source, *table, name);
+        }
+        let missing =
+            || missing_table(&source.directory, name).context(format!("at version {}", source.version));
+        let (name, table) = find_table(&source.directory, name).ok_or_else(missing)?;
+        if let Some(renamed) = self.name_of(table) {
+            return Err(Error::invalid(format!(
+                "the table {name:?} is now called {renamed:?}. Restore it by that name"
+            )));
+        }
+        let (_, replaced) = current.map_or(Ok((0, 0)), |(_, newer)| self.drop_table(newer))?;
+        self.restore_from(&source, table, &name).map(|(added, _)| (added, replaced))
+    }
+
+    pub fn restore_store(&mut self, to: &At) -> Result<(u64, u64)> {
+        let source = self.source(to)?;
+        let mut counts = Vec::new();
+        for table in self.names.clone().values().filter(|table| source.name_of(**table).is_none()) {
+            counts.push(self.drop_table(*table)?);
+        }
+        for (name, table) in source.directory.iter() {
+            counts.push(self.restore_from(&source, *table, name)?);
+        }
+        self.whole_store = true;
+        Ok((counts.iter().map(|count| count.0).sum(), counts.iter().map(|count| count.1).sum()))
+    }
+}

@@ -1,0 +1,118 @@
+//! Rows as a caller gives them.
+
+use std::error::Error as StdError;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+
+use crate::call::Call;
+use crate::schema::{TableSchema, conform_batch};
+use crate::{Batches, Error, Result};
+
+/// The rows of a write: a batch, a vector of batches, an Arrow reader, a scan, or a [stream](Self::stream).
+///
+/// Columns match by name, in any order or letter case. A missing one takes its default, or null. Another Arrow
+/// type is converted if no value changes.
+pub struct Input<'a>(pub(crate) Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>);
+
+impl<'a> Input<'a> {
+    /// Batches that are read once, on the calling thread. An error ends the write, and nothing is committed.
+    pub fn stream<E: Into<Box<dyn StdError + Send + Sync>>>(
+        batches: impl IntoIterator<Item = std::result::Result<RecordBatch, E>> + 'a,
+    ) -> Self {
+        Self(Box::new(batches.into_iter().map(|batch| batch.map_err(Error::external))))
+    }
+}
+
+impl From<Vec<RecordBatch>> for Input<'_> {
+    fn from(batches: Vec<RecordBatch>) -> Self {
+        Self(Box::new(batches.into_iter().map(Ok)))
+    }
+}
+
+impl From<RecordBatch> for Input<'_> {
+    fn from(batch: RecordBatch) -> Self {
+        vec![batch].into()
+    }
+}
+
+impl From<&RecordBatch> for Input<'_> {
+    fn from(batch: &RecordBatch) -> Self {
+        batch.clone().into()
+    }
+}
+
+impl From<Batches> for Input<'_> {
+    fn from(batches: Batches) -> Self {
+        Self(Box::new(batches))
+    }
+}
+
+impl<'a> From<Box<dyn RecordBatchReader + Send + 'a>> for Input<'a> {
+    fn from(reader: Box<dyn RecordBatchReader + Send + 'a>) -> Self {
+        Self::stream(reader)
+    }
+}
+
+/// A conversion copies no more than this many rows at once.
+const SLICE_ROWS: usize = 8192;
+
+/// Converts `batch` slice by slice, and gives each result to `sink` with the number of its first row.
+///
+/// A slice that fails is halved until it passes or is one row, which `blame` then names.
+pub(crate) fn row_by_row(
+    batch: &RecordBatch,
+    convert: impl Fn(&RecordBatch) -> Result<RecordBatch>,
+    blame: impl Fn(Error, usize) -> Error,
+    mut sink: impl FnMut(RecordBatch, usize) -> Result<()>,
+) -> Result<()> {
+    let (mut start, mut step) = (0, SLICE_ROWS);
+    loop {
+        let rows = step.min(batch.num_rows() - start);
+        match convert(&if rows == batch.num_rows() { batch.clone() } else { batch.slice(start, rows) }) {
+            Ok(converted) => {
+                sink(converted, start)?;
+                start += rows;
+                if start == batch.num_rows() {
+                    return Ok(());
+                }
+            }
+            Err(error) => {
+                // What fails with no rows at all is not the fault of a row.
+                convert(&batch.slice(0, 0))?;
+                if rows <= 1 {
+                    return Err(blame(error, start));
+                }
+                step = rows / 2;
+            }
+        }
+    }
+}
+
+/// Fits an input's batches to a table, and counts their rows for messages.
+pub(crate) struct Intake<'a> {
+    schema: &'a TableSchema,
+    call: &'a Call,
+    rows: usize,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(schema: &'a TableSchema, call: &'a Call) -> Self {
+        Self { schema, call, rows: 0 }
+    }
+
+    /// `sink` also gets the number of each batch's first row, from 1.
+    pub fn take(
+        &mut self,
+        batch: &RecordBatch,
+        mut sink: impl FnMut(RecordBatch, usize) -> Result<()>,
+    ) -> Result<()> {
+        let first = self.rows + 1;
+        self.rows += batch.num_rows();
+        row_by_row(
+            batch,
+            |slice| conform_batch(slice, self.schema),
+            |error, row| error.context(format!("row {} of the input", first + row)),
+            |slice, start| self.call.go_on().and_then(|()| sink(slice, first + start)),
+        )
+    }
+}

@@ -1,0 +1,97 @@
+//! Catalog keys. Numbers are big-endian, so that keys sort by them.
+//!
+//! What every commit writes lies side by side, since redb rewrites a page for each place touched: the newest
+//! version beside the head, and a table's newly retired records beside its live ones.
+
+use std::ops::Range;
+
+use crate::{DefinitionId, EntryId, TableId, Version};
+
+/// The format version.
+pub const FORMAT: &[u8] = &[0x00];
+/// The retention rule.
+pub const RETENTION: &[u8] = &[0x01];
+/// Every tag.
+pub const TAGS: &[u8] = &[0x02];
+/// The versions that are marked as expired.
+pub const EXPIRED: &[u8] = &[0x03];
+/// The last failure of automatic maintenance.
+pub const FAILURE: &[u8] = &[0x04];
+/// The first byte of a commit key's key.
+pub const COMMIT_KEY: u8 = 0x10;
+/// The first byte of a directory's key.
+pub const DIRECTORY: u8 = 0x11;
+/// The first byte of a definition's key.
+pub const DEFINITION: u8 = 0x12;
+/// The first byte of a version's key.
+pub const VERSION: u8 = 0x20;
+/// The head.
+pub const HEAD: &[u8] = &[0x21];
+/// The first byte of the key of a table's state or entry.
+pub const TABLE: u8 = 0x30;
+
+/// Every key with this first byte.
+pub fn all(first: u8) -> Range<Vec<u8>> {
+    vec![first]..vec![first + 1]
+}
+
+/// The key of a commit key's record.
+pub fn commit_key(text: &str) -> Vec<u8> {
+    [&[COMMIT_KEY], text.as_bytes()].concat()
+}
+
+/// The key of the directory that `version` wrote.
+pub fn directory(version: Version) -> Vec<u8> {
+    [&[DIRECTORY][..], &version.0.to_be_bytes()].concat()
+}
+
+/// The key of a version's record.
+pub fn version(version: Version) -> Vec<u8> {
+    [&[VERSION][..], &version.0.to_be_bytes()].concat()
+}
+
+/// The version in the key of a directory or a version.
+pub fn version_in(key: &[u8]) -> Option<Version> {
+    Some(Version(u64::from_be_bytes(key.get(1..)?.try_into().ok()?)))
+}
+
+/// The key of a definition.
+pub fn definition(table: TableId, id: DefinitionId) -> Vec<u8> {
+    [&[DEFINITION][..], &table.0.to_be_bytes(), &id.0.to_be_bytes()].concat()
+}
+
+/// The table in the key of a definition, state or entry.
+pub fn table_in(key: &[u8]) -> Option<TableId> {
+    Some(TableId(u32::from_be_bytes(*key.get(1..)?.first_chunk()?)))
+}
+
+/// The key of a table's state or of one of its entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TableKey {
+    /// The table.
+    pub table: TableId,
+    /// The version that removed the record, or [`Version::LIVE`].
+    pub until: Version,
+    /// The entry, or [`TableKey::STATE`].
+    pub entry: EntryId,
+}
+
+impl TableKey {
+    /// Takes the place of the entry id in the key of a state.
+    pub const STATE: EntryId = EntryId(0);
+
+    /// The key with these parts.
+    pub fn bytes(table: TableId, until: Version, entry: EntryId) -> Vec<u8> {
+        [&[TABLE][..], &table.0.to_be_bytes(), &until.0.to_be_bytes(), &entry.0.to_be_bytes()].concat()
+    }
+
+    /// The parts of a key.
+    pub fn parse(key: &[u8]) -> Option<Self> {
+        let (until, entry) = key.get(5..)?.split_first_chunk()?;
+        Some(Self {
+            table: table_in(key).filter(|_| key[0] == TABLE)?,
+            until: Version(u64::from_be_bytes(*until)),
+            entry: EntryId(u64::from_be_bytes(entry.try_into().ok()?)),
+        })
+    }
+}
