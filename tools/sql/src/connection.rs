@@ -1,0 +1,209 @@
+//! Runs statements one after another, and holds the transaction that is open between them.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use bergy::{Commit, Isolation, Snapshot, Store, Transaction, TransactionOptions, Value};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use crate::fault::{Fault, Result, invalid};
+use crate::plan::{self, Planner, View};
+use crate::run::{Rows, Runner, Workers};
+use crate::syntax::{Command, Read, Statement, Write};
+use crate::{describe, write};
+
+/// A SQL session on a store. Dropping it rolls back an open transaction.
+///
+/// Commits take the message, commit key and monitor of the store handle that it was made from.
+pub struct Connection {
+    store: Store,
+    session: SessionState,
+    runner: Runner,
+    open: Option<Open>,
+    warnings: Vec<String>,
+    _workers: Workers,
+}
+
+/// What `BEGIN` began.
+enum Open {
+    ReadOnly(Snapshot),
+    Writing(Transaction),
+}
+
+/// What a statement did.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Outcome<'connection> {
+    /// It has rows to read.
+    Rows(Rows<'connection>),
+    /// It committed: a write by itself, or `COMMIT`.
+    Committed(Commit),
+    /// It wrote inside a transaction, which has yet to commit.
+    #[non_exhaustive]
+    Staged {
+        /// Rows inserted or updated.
+        rows_added: u64,
+        /// Rows deleted or updated.
+        rows_deleted: u64,
+    },
+    /// It began a transaction, or ended one without a commit.
+    Done,
+}
+
+impl Connection {
+    /// Queries use as many threads as the store, and spill to the temporary directory at its memory limit.
+    pub fn new(store: Store) -> bergy::Result<Self> {
+        let (runner, workers) = Runner::new(&store)?;
+        Ok(Self {
+            session: plan::session(&store),
+            store,
+            runner,
+            open: None,
+            warnings: Vec::new(),
+            _workers: workers,
+        })
+    }
+
+    /// Has `go_on` asked, many times a second, while a statement runs or waits. If it says no, the
+    /// statement fails as interrupted. It replaces the store handle's monitor.
+    #[must_use]
+    pub fn with_monitor(mut self, go_on: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        let go_on = Arc::new(go_on);
+        self.runner.go_on = go_on.clone();
+        self.store = self.store.with_monitor(move |_| go_on());
+        self
+    }
+
+    /// Runs one statement, with a value for each `?`, or for each of `$1`, `$2`, ….
+    pub fn execute(&mut self, sql: &str, parameters: &[Value]) -> bergy::Result<Outcome<'_>> {
+        match Statement::parse_all(sql)?.as_slice() {
+            [statement] => self.run(statement, parameters),
+            all => {
+                Err(invalid(format!("one statement is needed, not {}. Use Statement::parse_all", all.len())))
+            }
+        }
+    }
+
+    /// Runs a parsed statement. One that fails changes nothing, and an open transaction goes on; but
+    /// a `COMMIT` that fails ends it.
+    pub fn run(&mut self, statement: &Statement, parameters: &[Value]) -> bergy::Result<Outcome<'_>> {
+        self.warnings.clone_from(&statement.warnings);
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.dispatch(statement, parameters)));
+        outcome
+            .unwrap_or_else(|_| Err(misuse("DataFusion failed on this statement")))
+            .map_err(|f| statement.explain(f))
+    }
+
+    /// Whether a `BEGIN` is waiting for its `COMMIT` or `ROLLBACK`.
+    pub fn in_transaction(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// What the last statement asked for and did not get, such as the length of a `VARCHAR(20)`.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    fn dispatch(&mut self, statement: &Statement, parameters: &[Value]) -> Result<Outcome<'static>> {
+        if parameters.len() != statement.parameters {
+            let (needed, given) = (statement.parameters, parameters.len());
+            return Err(misuse(format!(
+                "the number of parameters is {needed}, but that of their values is {given}"
+            )));
+        }
+        match (&statement.command, &self.open) {
+            (Command::Read(read), None) => {
+                self.read(read, View::Snapshot(&self.store.snapshot()?), parameters)
+            }
+            (Command::Read(read), Some(Open::ReadOnly(snapshot))) => {
+                self.read(read, View::Snapshot(snapshot), parameters)
+            }
+            (Command::Read(read), Some(Open::Writing(open))) => {
+                self.read(read, View::Transaction(open), parameters)
+            }
+            (Command::Write(write), None) => self.write_alone(write, parameters).map(Outcome::Committed),
+            (Command::Write(_), Some(Open::ReadOnly(_))) => Err(misuse("the transaction is READ ONLY")),
+            (Command::Write(write), Some(Open::Writing(open))) => {
+                let counts = self.stage(write, open, parameters)?;
+                Ok(Outcome::Staged { rows_added: counts.added, rows_deleted: counts.deleted })
+            }
+            (Command::Begin { .. }, Some(_)) => {
+                Err(misuse("a transaction is open. COMMIT or ROLLBACK it first"))
+            }
+            (&Command::Begin { isolation, read_only }, None) => self.begin(isolation, read_only),
+            (Command::Commit | Command::Rollback, None) => {
+                Err(misuse("no transaction is open. Start one with BEGIN"))
+            }
+            (ending, Some(_)) => match (ending, self.open.take()) {
+                (Command::Commit, Some(Open::Writing(open))) => Ok(Outcome::Committed(open.commit()?)),
+                _ => Ok(Outcome::Done),
+            },
+        }
+    }
+
+    fn begin(&mut self, isolation: Isolation, read_only: bool) -> Result<Outcome<'static>> {
+        self.open = Some(match read_only {
+            true => Open::ReadOnly(self.store.snapshot()?),
+            false => Open::Writing(self.store.begin_with(TransactionOptions::new().isolation(isolation))?),
+        });
+        Ok(Outcome::Done)
+    }
+
+    fn planner<'a>(&'a self, view: View<'a>, parameters: &'a [Value]) -> Planner<'a> {
+        Planner::new(&self.store, &self.runner, &self.session, view, parameters)
+    }
+
+    fn read(&self, read: &Read, view: View, parameters: &[Value]) -> Result<Outcome<'static>> {
+        let planner = self.planner(view, parameters);
+        Ok(Outcome::Rows(match read {
+            Read::Query(query) => planner.run(planner.query(query)?)?,
+            Read::Explain { query, analyze } => planner
+                .run(LogicalPlanBuilder::from(planner.query(query)?).explain(false, *analyze)?.build()?)?,
+            Read::Describe(name) => Rows::of(describe::columns(&view.table(name)?)?),
+            Read::History(name) => Rows::of(describe::history(&view.table(name)?)?),
+            Read::Tables => Rows::of(describe::tables(view.table_names()?)?),
+        }))
+    }
+
+    fn stage(&self, write: &Write, transaction: &Transaction, parameters: &[Value]) -> Result<write::Counts> {
+        write::stage(&self.planner(View::Transaction(transaction), parameters), transaction, write)
+    }
+
+    /// A write as a transaction of its own.
+    fn write_alone(&self, write: &Write, parameters: &[Value]) -> Result<Commit> {
+        let options = TransactionOptions::new();
+        let options = match write {
+            Write::Delete(change) | Write::Update(change, _) => options.turn(&change.target.table.value),
+            Write::Merge(merge) => options.turn(&merge.target.table.value),
+            Write::Insert(insert) if !insert.overwrite => options.turn(&insert.table.value),
+            Write::Create(_) => options,
+            // These destroy what they did not read, so a conflict is the caller's to judge.
+            Write::Insert(_) | Write::Alter(..) | Write::Drop { .. } => options.retries(0),
+        };
+        // The engine passes on only the error, so the place waits here.
+        let mut place = None;
+        let result = self.store.transact_with(options, |transaction| {
+            self.stage(write, transaction, parameters).map_err(|fault| {
+                place = Some(fault.place);
+                fault.error
+            })
+        });
+        match (result, place) {
+            (Ok((_, commit)), _) => Ok(commit),
+            (Err(error), Some(place)) => Err(Fault { error, place }),
+            (Err(error), None) => Err(error.into()),
+        }
+    }
+}
+
+fn misuse(problem: impl std::fmt::Display) -> Fault {
+    Fault::invalid(Span::empty(), problem)
+}
+
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Connection to {:?}", self.store.path())
+    }
+}

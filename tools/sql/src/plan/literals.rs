@@ -1,0 +1,60 @@
+//! Constants in the syntax tree: parameters, and numbers that a double would spoil.
+
+use std::fmt::Write;
+
+use datafusion::arrow::datatypes::DataType as ArrowType;
+use datafusion::common::ScalarValue;
+use datafusion::sql::sqlparser::ast::{
+    CastKind, DataType, ExactNumberInfo, Expr, TimezoneInfo, Value, ValueWithSpan,
+};
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use crate::fault::{Fault, Result};
+use crate::values;
+
+/// What to plan in place of `literal`, if not itself. A parameter becomes a node of the tree, never text.
+pub fn replace(literal: &ValueWithSpan, parameters: &[bergy::Value]) -> Result<Option<Expr>> {
+    let span = literal.span;
+    match &literal.value {
+        Value::Placeholder(name) => {
+            let index = name.get(1..).and_then(|digits| digits.parse::<usize>().ok()?.checked_sub(1));
+            let value = index.and_then(|index| values::from_engine(parameters.get(index)?));
+            let constant = value.and_then(|value| constant(value, span));
+            constant
+                .map(Some)
+                .ok_or_else(|| Fault::invalid(span, "this parameter is missing or out of range"))
+        }
+        Value::Number(digits, _) if digits.len() > 15 && digits.parse::<u64>().is_err() => {
+            let Some(exact) = values::parse_decimal(digits) else { return Ok(None) };
+            let survives = digits.parse::<f64>().is_ok_and(|double| double.to_string() == *digits);
+            Ok(constant(exact, span).filter(|_| !survives))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn constant(value: ScalarValue, span: Span) -> Option<Expr> {
+    let plain = |value: Value| Some(Expr::Value(value.with_span(span)));
+    let data_type = match &value {
+        ScalarValue::Null => return plain(Value::Null),
+        ScalarValue::Boolean(Some(flag)) => return plain(Value::Boolean(*flag)),
+        ScalarValue::Int64(Some(number)) => return plain(Value::Number(number.to_string(), false)),
+        ScalarValue::Float64(Some(number)) => return plain(Value::Number(format!("{number:e}"), false)),
+        ScalarValue::Utf8(Some(text)) => return plain(Value::SingleQuotedString(text.clone())),
+        ScalarValue::Binary(Some(bytes)) => {
+            let mut hex = String::new();
+            bytes.iter().try_for_each(|byte| write!(hex, "{byte:02x}")).ok()?;
+            return plain(Value::HexStringLiteral(hex));
+        }
+        ScalarValue::Decimal128(_, precision, scale) => {
+            DataType::Decimal(ExactNumberInfo::PrecisionAndScale((*precision).into(), (*scale).into()))
+        }
+        ScalarValue::Date32(_) => DataType::Date,
+        ScalarValue::Time64Microsecond(_) => DataType::Time(None, TimezoneInfo::None),
+        ScalarValue::TimestampMicrosecond(..) => DataType::Timestamp(None, TimezoneInfo::None),
+        ScalarValue::TimestampNanosecond(..) => DataType::Timestamp(Some(9), TimezoneInfo::None),
+        _ => return None,
+    };
+    let text = constant(value.cast_to(&ArrowType::Utf8).ok()?, span)?;
+    Some(Expr::Cast { kind: CastKind::Cast, expr: Box::new(text), data_type, format: None })
+}

@@ -1,0 +1,58 @@
+//! How DataFusion is set up.
+
+use std::sync::Arc;
+
+use bergy::{Store, Type};
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::common::Result;
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::optimizer::Analyzer;
+use datafusion::prelude::SessionConfig;
+use datafusion::sql::sqlparser::ast::DataType;
+
+use super::operands::Operands;
+use super::overflow::CheckOverflow;
+
+pub fn session(store: &Store) -> SessionState {
+    let threads = store.threads().max(1);
+    let mut config =
+        SessionConfig::new().with_target_partitions(threads).set_str("datafusion.execution.time_zone", "UTC");
+    let options = config.options_mut();
+    // The binder has resolved the names.
+    options.sql_parser.enable_ident_normalization = false;
+    options.sql_parser.collect_spans = true;
+    options.sql_parser.map_string_types_to_utf8view = false;
+    options.sql_parser.enable_subquery_sort_elimination = false;
+    // Small tables then stay on one thread, and in their order.
+    options.execution.use_row_number_estimates_to_optimize_partitioning = true;
+    let reserve = &mut options.execution.sort_spill_reservation_bytes;
+    *reserve = (*reserve).min(store.memory_limit() / 16 / threads);
+
+    let mut rules = Analyzer::new().rules;
+    rules.insert(0, Arc::new(Operands));
+    rules.push(Arc::new(CheckOverflow));
+    let mut planners = SessionStateDefaults::default_expr_planners();
+    planners.insert(0, Arc::new(Operands));
+    SessionStateBuilder::new_with_default_features()
+        .with_config(config)
+        .with_analyzer_rules(rules)
+        .with_expr_planners(planners)
+        .build()
+}
+
+/// Makes a type's name mean in a cast what it means in CREATE TABLE. DataFusion's own TIMESTAMP counts
+/// nanoseconds, and ends in 2262.
+#[derive(Debug)]
+pub struct TableTypes;
+
+impl TypePlanner for TableTypes {
+    fn plan_type_field(&self, sql_type: &DataType) -> Result<Option<FieldRef>> {
+        // A table has no 8-bit or 16-bit integers, but a cast to them checks their range.
+        if matches!(sql_type, DataType::TinyInt(_) | DataType::SmallInt(_)) {
+            return Ok(None);
+        }
+        let ty = sql_type.to_string().parse::<Type>().ok().filter(|ty| !ty.is_nested());
+        Ok(ty.map(|ty| Arc::new(ty.to_arrow(""))))
+    }
+}

@@ -1,0 +1,162 @@
+//! Runs a plan on DataFusion's threads, within the memory limit, while the caller blocks.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use bergy::{Error, ErrorKind, Store};
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::common::DataFusionError;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use futures::TryStreamExt;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::fault::{Fault, Result, invalid};
+
+/// How often a waiting caller asks whether to go on.
+const POLL: Duration = Duration::from_millis(50);
+/// Optimising a plan recurses over its expressions.
+const STACK_BYTES: usize = 32 << 20;
+
+pub type GoOn = Arc<dyn Fn() -> bool + Send + Sync>;
+
+/// DataFusion's threads.
+pub struct Workers(Option<Runtime>);
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        // A plain drop waits for the threads, and panics if the caller is itself async.
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Runner {
+    handle: Handle,
+    pub memory_limit: usize,
+    pub go_on: GoOn,
+}
+
+impl Runner {
+    /// The runner works for as long as the workers are kept.
+    pub fn new(store: &Store) -> bergy::Result<(Self, Workers)> {
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(store.threads().max(1))
+            .thread_name("bergy-sql")
+            .thread_stack_size(STACK_BYTES)
+            .build()
+            .map_err(|error| {
+                Error::new(ErrorKind::Io, format!("cannot start the threads for SQL: {error}"))
+            })?;
+        let runner = Self {
+            handle: runtime.handle().clone(),
+            memory_limit: store.memory_limit(),
+            go_on: Arc::new(|| true),
+        };
+        Ok((runner, Workers(Some(runtime))))
+    }
+
+    /// Runs the plan up to its first rows, which is where most failures show.
+    pub fn start(&self, state: &SessionState, plan: LogicalPlan) -> Result<Rows<'static>> {
+        let mut started = self.wait(first_rows(state.clone(), plan.clone(), self.memory_limit))?;
+        if matches!(&started, Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)))
+        {
+            // A hash join cannot spill. A sort-merge join can, and one partition has all the memory.
+            let mut state = state.clone();
+            let options = state.config_mut().options_mut();
+            options.optimizer.prefer_hash_join = false;
+            options.execution.target_partitions = 1;
+            started = self.wait(first_rows(state, plan, self.memory_limit))?;
+        }
+        let (first, stream) = started?;
+        // A batch may differ from its plan in which columns it calls nullable.
+        let nullable = |field: &Arc<Field>| Field::clone(field).with_nullable(true);
+        let schema = Arc::new(Schema::new(stream.schema().fields().iter().map(nullable).collect::<Vec<_>>()));
+        let rest = first.is_some().then(|| (self.clone(), stream));
+        Ok(Rows { schema, first, rest, connection: PhantomData })
+    }
+
+    fn wait<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> bergy::Result<T> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let task = self.handle.spawn(async move { drop(sender.send(work.await)) });
+        while (self.go_on)() {
+            match receiver.recv_timeout(POLL) {
+                Ok(result) => return Ok(result),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(invalid("DataFusion failed on this statement"));
+                }
+            }
+        }
+        task.abort();
+        Err(Error::new(ErrorKind::Interrupted, "the statement was interrupted, and changed nothing"))
+    }
+}
+
+async fn first_rows(
+    state: SessionState,
+    plan: LogicalPlan,
+    memory_limit: usize,
+) -> datafusion::common::Result<(Option<RecordBatch>, SendableRecordBatchStream)> {
+    let physical = state.create_physical_plan(&plan).await?;
+    let memory =
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory_limit))).build_arc()?;
+    let mut stream = execute_stream(physical, Arc::new(TaskContext::from(&state).with_runtime(memory)))?;
+    Ok((stream.try_next().await?, stream))
+}
+
+/// The result of a query, computed as it is read. Dropping it stops the query.
+pub struct Rows<'connection> {
+    schema: SchemaRef,
+    first: Option<RecordBatch>,
+    rest: Option<(Runner, SendableRecordBatchStream)>,
+    /// The next statement of a transaction must not change rows that are still to be read.
+    connection: PhantomData<&'connection mut ()>,
+}
+
+impl Rows<'_> {
+    pub(crate) fn of(batch: RecordBatch) -> Self {
+        Self { schema: batch.schema(), first: Some(batch), rest: None, connection: PhantomData }
+    }
+
+    /// The columns of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn advance(&mut self) -> bergy::Result<Option<RecordBatch>> {
+        if let Some(first) = self.first.take() {
+            return Ok(Some(first));
+        }
+        let Some((runner, mut stream)) = self.rest.take() else { return Ok(None) };
+        let (batch, stream) = runner.wait(async move { (stream.try_next().await, stream) })?;
+        let batch = batch.map_err(|error| Fault::from(error).error)?;
+        self.rest = batch.is_some().then_some((runner, stream));
+        Ok(batch)
+    }
+}
+
+impl Iterator for Rows<'_> {
+    type Item = bergy::Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.advance().transpose()?.and_then(|batch| {
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(self.schema(), batch.columns().to_vec(), &options)?)
+        }))
+    }
+}
+
+impl std::fmt::Debug for Rows<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Rows").field("schema", &self.schema).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,10 @@
+//! Tables as DataFusion reads them.
+
+mod catalog;
+mod exec;
+mod provider;
+pub mod pushdown;
+mod statistics;
+
+pub use catalog::Catalog;
+pub use provider::{Provider, ROW_ID};

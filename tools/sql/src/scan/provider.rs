@@ -1,0 +1,112 @@
+//! One table at one version, with its columns, filters and limit pushed into the engine's scan.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bergy::{Scan, Table};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Result, project_schema};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::exec::ScanExec;
+use super::{pushdown, statistics};
+use crate::fault::external;
+
+/// The column by which a change names its rows.
+pub const ROW_ID: &str = "_row_id";
+
+/// A smaller scan is not worth sharing out, and keeps its order.
+const PARALLEL_ROWS: u64 = 32 * 1024;
+
+#[derive(Clone)]
+pub struct Provider {
+    table: Table,
+    scan: Scan,
+    schema: SchemaRef,
+}
+
+impl Provider {
+    /// The table is a snapshot's or a transaction's, so that all parts of a scan see one version.
+    pub fn new(table: Table) -> bergy::Result<Self> {
+        // DataFusion compares metadata, and would pass the field ids on to results.
+        let plain = |field: &Arc<Field>| {
+            let mut field = Field::clone(field);
+            field.metadata_mut().remove("PARQUET:field_id");
+            field
+        };
+        let schema = Arc::new(Schema::new(table.schema()?.fields().iter().map(plain).collect::<Vec<_>>()));
+        Ok(Self { scan: table.scan(), table, schema })
+    }
+
+    /// Adds [`ROW_ID`] as the last column.
+    pub fn with_row_ids(self) -> Self {
+        let id = Arc::new(Field::new(ROW_ID, DataType::Int64, false));
+        let fields: Vec<_> = self.schema.fields().iter().cloned().chain([id]).collect();
+        Self { schema: Arc::new(Schema::new(fields)), ..self }
+    }
+
+    /// Hides the rows that do not match.
+    pub fn within(self, filter: bergy::Expr) -> Self {
+        Self { scan: self.scan.filter(filter), ..self }
+    }
+}
+
+impl fmt::Debug for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "table {:?}", self.table.name())
+    }
+}
+
+#[async_trait]
+impl TableProvider for Provider {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match pushdown::translate(filter, &self.schema) {
+            Some(pushed) if pushed.exact => TableProviderFilterPushDown::Exact,
+            Some(_) => TableProviderFilterPushDown::Inexact,
+            None => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut scan = self.scan.clone();
+        if let Some(filter) = pushdown::all(filters, &self.schema) {
+            scan = scan.filter(filter);
+        }
+        let rows = scan.estimate().map_err(external)?.rows;
+        let parts = if rows < PARALLEL_ROWS { 1 } else { session.config().target_partitions() };
+
+        let schema = project_schema(&self.schema, projection.as_ref())?;
+        let names = schema.fields().iter().map(|field| field.name().as_str());
+        scan = scan.select(names.filter(|name| *name != ROW_ID));
+        if schema.column_with_name(ROW_ID).is_some() {
+            scan = scan.with_row_ids();
+        }
+        if let Some(limit) = limit {
+            scan = scan.limit(limit as u64);
+        }
+
+        let whole = statistics::of_table(&self.table, &self.schema).map_err(external)?;
+        let filtered = statistics::filtered(session, whole, &self.schema, filters, rows);
+        let statistics = statistics::projected(filtered, projection);
+        let label = format!("table={}, filters={}", self.table.name(), filters.len());
+        Ok(Arc::new(ScanExec::new(label, Some(scan), schema, parts, statistics)))
+    }
+}

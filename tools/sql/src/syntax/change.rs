@@ -1,0 +1,212 @@
+//! The grammar of INSERT, UPDATE, DELETE and MERGE.
+
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, TableFactor, TableWithJoins};
+use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Span, Token};
+
+use super::Write;
+use super::grammar::Grammar;
+use crate::fault::{Fault, Result};
+
+#[derive(Debug)]
+pub struct Insert {
+    pub table: Ident,
+    pub overwrite: bool,
+    /// Empty for all of them.
+    pub columns: Vec<Ident>,
+    /// `None` for `DEFAULT VALUES`.
+    pub rows: Option<Box<Query>>,
+}
+
+#[derive(Debug)]
+pub struct Target {
+    pub table: Ident,
+    pub alias: Option<Ident>,
+}
+
+/// The rows that an UPDATE or a DELETE names.
+#[derive(Debug)]
+pub struct Change {
+    pub target: Target,
+    pub others: Vec<TableWithJoins>,
+    pub filter: Option<Expr>,
+}
+
+#[derive(Debug)]
+pub struct Assignment {
+    pub qualifier: Option<Ident>,
+    pub column: Ident,
+    pub value: Expr,
+}
+
+#[derive(Debug)]
+pub struct Merge {
+    pub target: Target,
+    pub source: TableFactor,
+    pub on: Expr,
+    pub clauses: Vec<Clause>,
+}
+
+#[derive(Debug)]
+pub struct Clause {
+    pub span: Span,
+    pub side: Side,
+    pub condition: Option<Expr>,
+    pub action: Action,
+}
+
+/// Where the rows of a MERGE clause are found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Both,
+    SourceOnly,
+    TargetOnly,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Nothing,
+    Delete,
+    Update(Vec<Assignment>),
+    Insert {
+        columns: Vec<Ident>,
+        values: Vec<Expr>,
+    },
+    /// `UPDATE SET *` and `INSERT *`: the source's columns, by name.
+    CopyAll,
+}
+
+impl Grammar {
+    pub fn insert(&mut self) -> Result<Write> {
+        let overwrite = self.parser.expect_one_of_keywords(&[INTO, OVERWRITE])? == OVERWRITE;
+        if overwrite {
+            self.skip(&[INTO]);
+        }
+        self.skip(&[TABLE]);
+        let table = self.name()?;
+        let listed = self.at_bracket() && !self.starts_query();
+        let columns = if listed { self.bracketed(Self::name)? } else { Vec::new() };
+        let rows = if self.starts_query() {
+            Some(self.query()?)
+        } else if !listed && self.accept(&[DEFAULT, VALUES]) {
+            None
+        } else {
+            return self.expected("VALUES or a query");
+        };
+        if self.parser.peek_keyword(ON) {
+            return Err(Fault::unsupported(self.here(), "ON CONFLICT (write MERGE INTO)"));
+        }
+        Ok(Write::Insert(Insert { table, overwrite, columns, rows }))
+    }
+
+    pub fn update(&mut self) -> Result<Write> {
+        let target = self.target()?;
+        self.expect(&[SET])?;
+        let assignments = self.list(Self::assignment)?;
+        Ok(Write::Update(self.change(target, FROM)?, assignments))
+    }
+
+    pub fn delete(&mut self) -> Result<Write> {
+        self.expect(&[FROM])?;
+        let target = self.target()?;
+        Ok(Write::Delete(self.change(target, USING)?))
+    }
+
+    pub fn truncate(&mut self) -> Result<Write> {
+        self.skip(&[TABLE]);
+        let target = Target { table: self.name()?, alias: None };
+        Ok(Write::Delete(Change { target, others: Vec::new(), filter: None }))
+    }
+
+    pub fn merge(&mut self) -> Result<Write> {
+        self.skip(&[INTO]);
+        let target = self.target()?;
+        self.expect(&[USING])?;
+        let source = self.checked(Parser::parse_table_factor)?;
+        self.expect(&[ON])?;
+        let on = self.expr()?;
+        let mut clauses: Vec<Clause> = Vec::new();
+        while clauses.is_empty() || self.parser.peek_keyword(WHEN) {
+            let clause = self.clause()?;
+            if clauses.iter().any(|before| before.side == clause.side && before.condition.is_none()) {
+                let problem = "this clause can never apply: an earlier one of its kind has no condition";
+                return Err(Fault::invalid(clause.span, problem));
+            }
+            clauses.push(clause);
+        }
+        Ok(Write::Merge(Box::new(Merge { target, source, on, clauses })))
+    }
+
+    fn clause(&mut self) -> Result<Clause> {
+        let span = self.here();
+        self.expect(&[WHEN])?;
+        let matched = !self.accept(&[NOT]);
+        self.expect(&[MATCHED])?;
+        let side = if matched {
+            Side::Both
+        } else if self.accept(&[BY]) && self.parser.expect_one_of_keywords(&[SOURCE, TARGET])? == SOURCE {
+            Side::TargetOnly
+        } else {
+            Side::SourceOnly
+        };
+        let condition = self.expr_after(AND)?;
+        self.expect(&[THEN])?;
+        Ok(Clause { span, side, condition, action: self.action(side)? })
+    }
+
+    fn action(&mut self, side: Side) -> Result<Action> {
+        if self.accept(&[DO, NOTHING]) {
+            return Ok(Action::Nothing);
+        }
+        if side == Side::SourceOnly {
+            self.expect(&[INSERT])?;
+            if self.parser.consume_token(&Token::Mul) {
+                return Ok(Action::CopyAll);
+            }
+            let columns = if self.at_bracket() { self.bracketed(Self::name)? } else { Vec::new() };
+            self.expect(&[VALUES])?;
+            return Ok(Action::Insert { columns, values: self.bracketed(Self::expr)? });
+        }
+        if self.parser.expect_one_of_keywords(&[UPDATE, DELETE])? == DELETE {
+            return Ok(Action::Delete);
+        }
+        self.expect(&[SET])?;
+        if side == Side::Both && self.parser.consume_token(&Token::Mul) {
+            return Ok(Action::CopyAll);
+        }
+        Ok(Action::Update(self.list(Self::assignment)?))
+    }
+
+    fn target(&mut self) -> Result<Target> {
+        let table = self.name()?;
+        // Without AS a keyword is no alias, or `DELETE FROM t CASCADE` would pass.
+        let bare = matches!(&self.parser.peek_token_ref().token, Token::Word(word)
+            if matches!(word.keyword, NoKeyword | TARGET | OLD | NEW));
+        let alias = if self.accept(&[AS]) || bare { Some(self.name()?) } else { None };
+        Ok(Target { table, alias })
+    }
+
+    fn change(&mut self, target: Target, before_others: Keyword) -> Result<Change> {
+        let mut others = Vec::new();
+        if self.accept(&[before_others]) {
+            others = self.list(|grammar| grammar.checked(Parser::parse_table_and_joins))?;
+        }
+        Ok(Change { target, others, filter: self.expr_after(WHERE)? })
+    }
+
+    fn assignment(&mut self) -> Result<Assignment> {
+        let mut qualifier = None;
+        if self.parser.peek_nth_token_ref(1).token == Token::Period {
+            qualifier = Some(self.parser.parse_identifier()?);
+            self.parser.next_token();
+        }
+        let column = self.name()?;
+        self.parser.expect_token(&Token::Eq)?;
+        Ok(Assignment { qualifier, column, value: self.expr()? })
+    }
+
+    pub fn expr_after(&mut self, keyword: Keyword) -> Result<Option<Expr>> {
+        self.accept(&[keyword]).then(|| self.expr()).transpose()
+    }
+}

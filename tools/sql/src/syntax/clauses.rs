@@ -1,0 +1,127 @@
+//! The clauses that sqlparser accepts and DataFusion would ignore.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArguments, GroupByExpr, Query, Select, SelectItem, SetExpr, Spanned, Statement, TableAlias,
+    TableFactor, VisitorMut,
+};
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use super::tokens::Travel;
+use crate::fault::Fault;
+
+/// Refuses those clauses, and puts each time travel clause back on its table.
+pub struct Clauses<'a> {
+    pub travels: &'a mut Vec<Travel>,
+}
+
+fn refuse(clauses: &[(bool, &str)], span: impl FnOnce() -> Span) -> ControlFlow<Fault> {
+    match clauses.iter().find(|(present, _)| *present) {
+        Some((_, clause)) => ControlFlow::Break(Fault::unsupported(span(), clause)),
+        None => ControlFlow::Continue(()),
+    }
+}
+
+fn check_alias(alias: Option<&TableAlias>) -> ControlFlow<Fault> {
+    let Some(alias) = alias else { return ControlFlow::Continue(()) };
+    let typed = alias.columns.iter().any(|column| column.data_type.is_some());
+    refuse(&[(typed, "a type in an alias"), (alias.at.is_some(), "AT in an alias")], || alias.name.span)
+}
+
+impl VisitorMut for Clauses<'_> {
+    type Break = Fault;
+
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Fault> {
+        let problem = "a change cannot stand inside a query or after WITH. Move the WITH into its subquery";
+        ControlFlow::Break(Fault::invalid(statement.span(), problem))
+    }
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Fault> {
+        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
+            check_alias(Some(&cte.alias))?;
+            refuse(&[(cte.from.is_some(), "FROM after a WITH query")], || cte.alias.name.span)?;
+        }
+        let clauses = [
+            (!query.locks.is_empty(), "a query with FOR UPDATE or FOR SHARE"),
+            (query.for_clause.is_some(), "a query with FOR XML, JSON or BROWSE"),
+            (query.settings.is_some(), "a query with SETTINGS"),
+            (query.format_clause.is_some(), "a query with FORMAT"),
+            (matches!(*query.body, SetExpr::Table(_)), "TABLE as a query"),
+        ];
+        refuse(&clauses, || query.span())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Fault> {
+        let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
+        let ilike = select.projection.iter().any(|item| match item {
+            SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
+                options.opt_ilike.is_some()
+            }
+            _ => false,
+        });
+        let global = select.from.iter().flat_map(|from| &from.joins).any(|join| join.global);
+        let clauses = [
+            (select.into.is_some(), "SELECT INTO (write CREATE TABLE … AS SELECT)"),
+            (select.prewhere.is_some(), "PREWHERE"),
+            (!select.connect_by.is_empty(), "CONNECT BY or START WITH"),
+            (select.exclude.is_some(), "EXCLUDE after a list of columns"),
+            (select.value_table_mode.is_some(), "SELECT AS STRUCT or VALUE"),
+            (select.select_modifiers.is_some(), "a modifier of SELECT"),
+            (!modifiers.is_empty(), "a modifier after GROUP BY (write GROUP BY ROLLUP (…) or CUBE (…))"),
+            (ilike, "* ILIKE"),
+            (global, "GLOBAL JOIN"),
+        ];
+        refuse(&clauses, || select.select_token.0.span)
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Fault> {
+        match factor {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                with_hints,
+                version,
+                with_ordinality,
+                partitions,
+                json_path,
+                sample,
+                index_hints,
+            } => {
+                let span = name.span();
+                let own =
+                    self.travels.iter().position(|travel| travel.after.end == span.end && args.is_none());
+                *version = own.map(|index| self.travels.remove(index).version);
+                check_alias(alias.as_ref())?;
+                let clauses = [
+                    (!with_hints.is_empty() || !index_hints.is_empty(), "a table hint"),
+                    (*with_ordinality, "WITH ORDINALITY"),
+                    (!partitions.is_empty(), "PARTITION after a table (filter with WHERE)"),
+                    (json_path.is_some(), "a path after a table"),
+                    (sample.is_some(), "TABLESAMPLE"),
+                    (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS"),
+                ];
+                refuse(&clauses, || span)
+            }
+            TableFactor::Derived { alias, sample, subquery, .. } => {
+                check_alias(alias.as_ref())?;
+                refuse(&[(sample.is_some(), "TABLESAMPLE")], || subquery.span())
+            }
+            TableFactor::Function { name, alias, with_ordinality, .. } => {
+                check_alias(alias.as_ref())?;
+                refuse(&[(*with_ordinality, "WITH ORDINALITY")], || name.span())
+            }
+            TableFactor::NestedJoin { alias, .. } | TableFactor::UNNEST { alias, .. } => {
+                check_alias(alias.as_ref())
+            }
+            other => refuse(&[(true, "this kind of relation")], || other.span()),
+        }
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Fault> {
+        let Expr::Function(function) = expr else { return ControlFlow::Continue(()) };
+        let clauses = [(function.parameters != FunctionArguments::None, "a second list of arguments")];
+        refuse(&clauses, || function.name.span())
+    }
+}

@@ -1,0 +1,111 @@
+//! From text to statements.
+//!
+//! sqlparser reads queries and expressions. The statements around them have a grammar of their own
+//! here, which holds only what is carried out, so any other clause is a syntax error at its place.
+
+mod change;
+mod clauses;
+mod definition;
+mod grammar;
+mod script;
+mod tokens;
+
+use std::sync::Arc;
+
+use bergy::{Error, Isolation};
+use datafusion::sql::sqlparser::ast::{Ident, Query};
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+pub use self::change::{Action, Assignment, Change, Clause, Insert, Merge, Side};
+pub use self::definition::{Alteration, ColumnDefinition, Create};
+pub use self::script::Script;
+use self::script::Source;
+use crate::fault::Fault;
+
+/// One parsed statement, which a [`Connection`](crate::Connection) can run many times.
+#[derive(Debug)]
+pub struct Statement {
+    pub(crate) command: Command,
+    pub(crate) parameters: usize,
+    pub(crate) warnings: Vec<String>,
+    span: Span,
+    source: Arc<Source>,
+}
+
+/// What a [`Statement`] does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StatementKind {
+    /// `SELECT`, `EXPLAIN`, `DESCRIBE` or `SHOW TABLES`.
+    Read,
+    /// `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
+    Change,
+    /// `CREATE TABLE`.
+    Create,
+    /// `ALTER TABLE`.
+    Alter,
+    /// `DROP TABLE`.
+    Drop,
+    /// `BEGIN`.
+    Begin,
+    /// `COMMIT`.
+    Commit,
+    /// `ROLLBACK`.
+    Rollback,
+}
+
+#[derive(Debug)]
+pub enum Command {
+    Read(Read),
+    Write(Box<Write>),
+    Begin { isolation: Isolation, read_only: bool },
+    Commit,
+    Rollback,
+}
+
+#[derive(Debug)]
+pub enum Read {
+    Query(Box<Query>),
+    Explain { query: Box<Query>, analyze: bool },
+    Describe(Ident),
+    History(Ident),
+    Tables,
+}
+
+#[derive(Debug)]
+pub enum Write {
+    Insert(Insert),
+    Delete(Change),
+    Update(Change, Vec<Assignment>),
+    Merge(Box<Merge>),
+    Create(Create),
+    Alter(Ident, Alteration),
+    Drop { table: Ident, if_exists: bool },
+}
+
+impl Statement {
+    /// Parses statements that are separated by semicolons. One error fails them all.
+    pub fn parse_all(text: &str) -> bergy::Result<Vec<Self>> {
+        Source::new(text.to_owned(), 0).parse()
+    }
+
+    /// What it does.
+    pub fn kind(&self) -> StatementKind {
+        match &self.command {
+            Command::Read(_) => StatementKind::Read,
+            Command::Write(write) => match **write {
+                Write::Create(_) => StatementKind::Create,
+                Write::Alter(..) => StatementKind::Alter,
+                Write::Drop { .. } => StatementKind::Drop,
+                _ => StatementKind::Change,
+            },
+            Command::Begin { .. } => StatementKind::Begin,
+            Command::Commit => StatementKind::Commit,
+            Command::Rollback => StatementKind::Rollback,
+        }
+    }
+
+    pub(crate) fn explain(&self, fault: Fault) -> Error {
+        self.source.explain(fault, self.span)
+    }
+}

@@ -1,0 +1,10 @@
+//! SQL through the public API.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod bad_input;
+mod changes;
+mod conflicts;
+mod db;
+mod definitions;
+mod merge;
+mod queries;

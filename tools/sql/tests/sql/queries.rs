@@ -1,0 +1,184 @@
+//! SELECT: filters, names, versions, parameters, memory, and a DataFusion session of the caller's.
+
+use std::sync::Arc;
+
+use bergy::unstable::Tuning;
+use bergy::{ErrorKind, Options, Value};
+use bergy_sql::{Catalog, Connection, Outcome};
+use datafusion::arrow::array::{Float64Array, Int32Array, RecordBatch};
+use datafusion::prelude::SessionContext;
+
+use crate::db::Db;
+
+#[test]
+fn a_filter_means_the_same_in_the_engine_and_in_datafusion() {
+    let setup = "CREATE TABLE t (id INT, x DOUBLE, f FLOAT, d DECIMAL(6,2), s TEXT, ts TIMESTAMP, z TIMESTAMPTZ, u UUID, b BOOLEAN);
+        INSERT INTO t VALUES
+          (1, 7.5, 0.1, 0.07, 'a_b', '2026-01-05 08:00:00.250700', '2026-01-05 08:00:00+01:00', '0191f0aa-7b1c-7def-8000-0123456789ab', true),
+          (2, 'NaN', 'NaN', 19.99, 'a\\b', '9999-12-31', NULL, NULL, false);
+        INSERT INTO t (id, x, s, ts) VALUES (3, -0.0, 'axb', '1969-12-31 23:40:00'), (4, 'inf', NULL, NULL)";
+    Db::everywhere(setup, |db| {
+        // The sign bit makes this NaN the least of all numbers to DataFusion.
+        let (id, x) = (Arc::new(Int32Array::from(vec![5])), Arc::new(Float64Array::from(vec![-f64::NAN])));
+        db.store
+            .table("t")
+            .unwrap()
+            .append(RecordBatch::try_from_iter([("id", id as _), ("x", x as _)]).unwrap())
+            .unwrap();
+        for (filter, ids) in [
+            ("x <> 7.5", "2 3 4 5"),
+            ("x > 1e300", "2 4 5"),
+            ("x = 0", "3"),
+            ("x < 0.0", ""),
+            ("x = 'NaN'::DOUBLE", "2 5"),
+            ("x IN (0.0, 7.5, 8, 9)", "1 3"),
+            ("x > d", "1 2"),
+            ("f = 0.1", "1"),
+            ("d BETWEEN 0.06 - 0.01 AND 0.06 + 0.01", "1"),
+            ("d IN (19.99, 0.071)", "2"),
+            ("d < 1e300", "1 2"),
+            ("id = 2.5 OR id > 4294967296", ""),
+            ("id NOT IN (1, 2, 3, NULL)", ""),
+            ("s LIKE 'a_b'", "1 2 3"),
+            ("s LIKE 'a\\_b'", "1"),
+            ("s NOT LIKE '%x%'", "1 2"),
+            ("ts > '2026-01-05 08:00:00.250100'", "1 2"),
+            ("ts = '9999-12-31'", "2"),
+            ("ts < DATE '1970-01-01'", "3"),
+            ("ts > '2026-01-05 08:00:00.250699999' AND id = 1", "1"),
+            ("z = '2026-01-05 07:00:00'", "1"),
+            ("u = '0191F0AA-7b1c-7def-8000-0123456789ab'", "1"),
+            ("NOT b", "2"),
+            ("(id = 1 AND length(s) = 9) OR id = 3", "3"),
+            ("NOT (id < 3 AND length(s) = 9)", "1 2 3 4 5"),
+        ] {
+            db.gives(&format!("SELECT id FROM t WHERE {filter} ORDER BY id"), ids);
+            // A limit keeps the filter from being pushed down.
+            db.gives(&format!("SELECT id FROM (SELECT * FROM t LIMIT 9) WHERE {filter} ORDER BY id"), ids);
+        }
+    });
+}
+
+#[test]
+fn columns_filters_and_limits_reach_the_scan() {
+    let mut db =
+        Db::new("CREATE TABLE t AS SELECT value AS a, value % 7 AS b, 'x' AS c FROM range(0, 40000)");
+    let plan = db.run("EXPLAIN SELECT a FROM t WHERE b = 3 AND c LIKE 'x%'");
+    assert!(plan.contains("columns=[a], parts=2") && !plan.contains("FilterExec"), "{plan}");
+    assert!(db.run("EXPLAIN SELECT a FROM t LIMIT 3").contains("fetch=3"));
+    db.gives("SELECT count(*), sum(a), count(DISTINCT a) FROM t", "40000,799980000,40000");
+    db.gives("SELECT count(*) FROM (SELECT a FROM t WHERE b = 3 LIMIT 5000 OFFSET 10)", "5000");
+}
+
+#[test]
+fn names_match_exactly_or_else_ignoring_case() {
+    let mut db = Db::new(
+        "CREATE TABLE Orders (orderId INT, Amount INT, Ship STRUCT(City TEXT), Tags INT[]);
+         INSERT INTO orders VALUES (1, 5, {city: 'Oslo'}, [7]), (2, 3, NULL, NULL);
+         CREATE TABLE other (ORDERID INT); INSERT INTO other VALUES (2)",
+    );
+    for (query, rows) in [
+        ("SELECT ORDERID, O.amount, o.ship.CITY, O.tags[1] FROM ORDERS o WHERE orderid = 1", "1,5,Oslo,7"),
+        ("SELECT orderId FROM orders WHERE orderId IN (SELECT orderId FROM other)", "2"),
+        ("SELECT sum(AMOUNT) AS AMOUNT FROM orders HAVING sum(AMOUNT) > 0 ORDER BY amount", "8"),
+        ("SELECT -amount AS AMOUNT FROM orders ORDER BY Amount", "-5 -3"),
+        ("SELECT orders.ORDERID FROM orders JOIN other ON ORDERS.orderid = OTHER.orderid", "2"),
+        ("WITH Big (N) AS (SELECT amount FROM orders) SELECT BIG.* FROM big WHERE n > 4", "5"),
+        (
+            "WITH RECURSIVE R AS (SELECT 1 AS N UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT n FROM r",
+            "1 2 3",
+        ),
+        ("SELECT X FROM (SELECT amount AS x FROM orders UNION SELECT 9 ORDER BY X LIMIT 1)", "3"),
+        ("SELECT * EXCLUDE (SHIP, tags) REPLACE (0 AS amount) FROM orders", "1,0 2,0"),
+        ("SELECT amount + 1, count(*) FROM orders GROUP BY ROLLUP (AMOUNT + 1) ORDER BY 1", "4,1 6,1 NULL,2"),
+        ("FROM orders |> WHERE AMOUNT > 4 |> SELECT ORDERID", "1"),
+    ] {
+        db.gives(query, rows);
+    }
+    db.refuses("SELECT \"amount\" FROM orders", "column 8");
+    db.refuses("SELECT * FROM \"orders\"", "column 15");
+    db.refuses("SELECT orderid FROM orders, other", "Spell it exactly");
+    let Outcome::Rows(rows) = db.sql.execute("SELECT ORDERID FROM orders", &[]).unwrap() else { panic!() };
+    assert_eq!(rows.schema().field(0).name(), "orderId");
+}
+
+#[test]
+fn each_table_can_be_read_at_its_own_version() {
+    let mut db = Db::new("CREATE TABLE t (id INT, temp INT); INSERT INTO t VALUES (1, 10)");
+    db.store.tag("raw", None).unwrap();
+    db.run("UPDATE t SET temp = 11; ALTER TABLE t RENAME temp TO celsius");
+    db.gives("SELECT old.temp, t.celsius FROM t VERSION AS OF 2 old JOIN t USING (id)", "10,11");
+    db.gives("SELECT t.temp, b.temp FROM t VERSION AS OF 'raw', t FOR VERSION AS OF 3 AS b", "10,11");
+    db.gives("SELECT celsius FROM t TIMESTAMP AS OF now() + INTERVAL '1 hour'", "11");
+    db.gives("UPDATE t SET celsius = temp FROM t VERSION AS OF 'raw' o WHERE o.id = t.id; FROM t", "1,10");
+    assert_eq!(db.attempt("SELECT temp FROM t VERSION AS OF ?", &[3.into()]).unwrap(), "11");
+    db.refuses("SELECT * FROM t TIMESTAMP AS OF '2001-01-01'", "");
+    db.refuses("SELECT * FROM t TIMESTAMP AS OF 'raw'", "not a time");
+    db.refuses("SELECT * FROM t VERSION AS OF 'none'", "none");
+    db.refuses("SELECT * FROM t x VERSION AS OF 2", "must follow the name");
+    db.refuses("DELETE FROM t VERSION AS OF 2", "only read");
+}
+
+#[test]
+fn parameters_are_values_and_never_text() {
+    let mut db = Db::new(
+        "CREATE TABLE t (s TEXT, n BIGINT, x DOUBLE, d DECIMAL(9,3), b BLOB, day DATE, at TIME, ts TIMESTAMPTZ)",
+    );
+    let values = [
+        "'); DROP TABLE t; -- ?".into(),
+        i64::MIN.into(),
+        f64::NAN.into(),
+        Value::Decimal(-1500, 3),
+        Value::Bytes(vec![0, 255]),
+        Value::Date(-1),
+        Value::Time(1),
+        Value::Timestamp(1_000),
+    ];
+    db.attempt("INSERT INTO t VALUES (?, ?, ?, ?, ?, ?, ?, ?)", &values).unwrap();
+    let found = "SELECT * FROM t WHERE s = $1 AND n = $2 AND x = $3 AND d = $4 AND b = $5 AND day = $6 AND at = $7 AND ts = $8";
+    let row = "'); DROP TABLE t; -- ?,-9223372036854775808,NaN,-1.500,00ff,1969-12-31,00:00:00.000001,1970-01-01T00:00:00.000001Z";
+    assert_eq!(db.attempt(found, &values).unwrap(), row);
+    assert_eq!(
+        db.attempt("SELECT ? IS NULL, '?' FROM t LIMIT ?", &[Value::Null, 1.into()]).unwrap(),
+        "true,?"
+    );
+    assert!(db.attempt("SELECT ?", &[1.into(), 2.into()]).is_err());
+    db.refuses("DELETE FROM t WHERE n = ?", "parameters");
+    db.refuses("SELECT ?, $1", "column 11");
+}
+
+#[test]
+fn sorts_aggregates_and_joins_spill() {
+    let setup = "CREATE TABLE t AS SELECT value AS id, lpad(CAST(value * 7 % 60000 AS TEXT), 400, '0') AS s FROM range(0, 60000)";
+    let mut db = Db::with(Options::new().memory_limit(20 << 20), Tuning::default(), setup);
+    db.gives("SELECT max(n) FROM (SELECT row_number() OVER (ORDER BY s) AS n FROM t)", "60000");
+    db.gives("SELECT count(*) FROM (SELECT s FROM t GROUP BY s)", "60000");
+    db.gives("SELECT sum(a.id - b.id), count(*) FROM t a JOIN t b USING (s)", "0,60000");
+    db.refuses("SELECT cardinality(array_agg(s)) FROM t", "memory limit");
+}
+
+#[test]
+fn a_monitor_stops_a_query() {
+    let mut db = Db::new("CREATE TABLE t (n BIGINT)");
+    let calls = std::sync::atomic::AtomicUsize::new(0);
+    let go_on = move || calls.fetch_add(1, std::sync::atomic::Ordering::SeqCst) != 3;
+    db.sql = Connection::new(db.store.clone()).unwrap().with_monitor(go_on);
+    assert_eq!(
+        db.refuses("INSERT INTO t SELECT max(value) FROM range(0, 1000000000000)", ""),
+        ErrorKind::Interrupted
+    );
+    db.gives("SELECT count(*) FROM t", "0");
+}
+
+#[tokio::test]
+async fn a_catalog_lends_one_snapshot_to_another_session() {
+    // A connection also works, and can be dropped, inside a runtime.
+    let mut db = Db::new("CREATE TABLE T (a INT); INSERT INTO t VALUES (1), (2), (3)");
+    let (session, catalog) = (SessionContext::new(), Catalog::new(db.store.snapshot().unwrap()).unwrap());
+    session.register_table("alone", catalog.provider("t").unwrap()).unwrap();
+    session.register_catalog("db", Arc::new(catalog));
+    db.run("DELETE FROM t");
+    let joined = session.sql("SELECT * FROM db.public.t JOIN alone USING (a) WHERE a > 1").await.unwrap();
+    assert_eq!(joined.count().await.unwrap(), 2);
+    assert!(session.sql("SELECT * FROM db.public.missing").await.is_err());
+}
