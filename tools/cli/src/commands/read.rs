@@ -1,0 +1,141 @@
+//! `scan`, `count` and `changes`.
+
+use bergy::{At, ErrorKind, Store, Table};
+use clap::Args;
+
+use crate::arguments::{StorePath, names};
+use crate::failure::Result;
+use crate::open::OpenFlags;
+use crate::output::{OutputFlags, print};
+
+/// A table as it is, or as it was.
+#[derive(Args)]
+pub struct TableAt {
+    #[command(flatten)]
+    store: StorePath,
+    /// The table
+    table: String,
+    /// Read the table as it was then
+    #[arg(long, value_name = "VERSION|TAG|TIME")]
+    at: Option<String>,
+}
+
+impl TableAt {
+    pub fn open(&self, open: &OpenFlags) -> Result<Table> {
+        let store = open.open(&self.store)?;
+        Ok(match &self.at {
+            Some(at) => store.snapshot_at(at.as_str())?.table(&self.table)?,
+            None => store.snapshot()?.table(&self.table)?,
+        })
+    }
+
+    fn scan(&self, open: &OpenFlags) -> Result<bergy::Scan> {
+        let Some(at) = &self.at else { return Ok(self.open(open)?.scan()) };
+        Ok(then_or_now(&open.open(&self.store)?, &self.table, at)?.scan().at(at.as_str()))
+    }
+}
+
+/// The table that had this name then, or else the one that has been given it since.
+fn then_or_now(store: &Store, name: &str, at: &str) -> bergy::Result<Table> {
+    match store.snapshot_at(at)?.table(name) {
+        Err(missing) if missing.kind() == ErrorKind::NotFound => store.table(name).or(Err(missing)),
+        found => found,
+    }
+}
+
+#[derive(Args)]
+struct Rows {
+    #[command(flatten)]
+    table: TableAt,
+    /// Only the rows that match this SQL condition
+    #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
+    filter: Option<String>,
+}
+
+impl Rows {
+    fn scan(self, open: &OpenFlags) -> Result<bergy::Scan> {
+        let scan = self.table.scan(open)?;
+        Ok(match self.filter {
+            Some(filter) => scan.filter(filter),
+            None => scan,
+        })
+    }
+}
+
+/// Print a table's rows, or save them as CSV, JSON Lines or Parquet
+#[derive(Args)]
+#[command(after_help = "Example:
+  bergy scan plant readings --where \"sensor = 's1'\" --columns ts,value --limit 10
+  bergy scan plant readings --at 1 -o first.parquet")]
+pub struct Scan {
+    #[command(flatten)]
+    rows: Rows,
+    /// Only these columns, in this order
+    #[arg(long, value_name = "COLS")]
+    columns: Vec<String>,
+    /// At most N rows
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+impl Scan {
+    pub fn run(self, open: &OpenFlags) -> Result {
+        let output = self.output.resolve()?;
+        let mut scan = self.rows.scan(open)?;
+        if !self.columns.is_empty() {
+            scan = scan.select(names(&self.columns));
+        }
+        if let Some(limit) = self.limit {
+            scan = scan.limit(limit);
+        }
+        let batches = scan.run()?;
+        output.rows(batches.schema(), batches).map(drop)
+    }
+}
+
+/// Print the number of rows
+#[derive(Args)]
+#[command(after_help = "Example:\n  bergy count plant readings --where \"value IS NULL\"")]
+pub struct Count {
+    #[command(flatten)]
+    rows: Rows,
+}
+
+impl Count {
+    pub fn run(self, open: &OpenFlags) -> Result {
+        print(self.rows.scan(open)?.count()?)
+    }
+}
+
+/// Print the rows inserted and deleted between two versions, in commit order
+#[derive(Args)]
+#[command(after_help = "Example:\n  bergy changes plant readings --from 1 --format jsonl")]
+pub struct Changes {
+    #[command(flatten)]
+    store: StorePath,
+    /// The table
+    table: String,
+    /// Start after this version
+    #[arg(long, value_name = "VERSION|TAG|TIME", default_value = "0")]
+    from: String,
+    /// End with this version [default: the newest]
+    #[arg(long, value_name = "VERSION|TAG|TIME")]
+    to: Option<String>,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+impl Changes {
+    pub fn run(self, open: &OpenFlags) -> Result {
+        let output = self.output.resolve()?;
+        let store = open.open(&self.store)?;
+        let table = match &self.to {
+            Some(to) => then_or_now(&store, &self.table, to)?,
+            None => store.table(&self.table)?,
+        };
+        let batches = table.changes(self.from, self.to.map(At::from))?;
+        output.rows(batches.schema(), batches).map(drop)
+    }
+}

@@ -1,0 +1,31 @@
+//! The `bergy` command. Rows go to standard output; summaries, progress and errors to standard error.
+
+mod arguments;
+mod commands;
+mod failure;
+mod interrupt;
+mod open;
+mod output;
+mod progress;
+mod terminal;
+mod wording;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    match commands::Cli::try_parse() {
+        Ok(cli) => cli.run().map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS),
+        // The message quotes the user's arguments, so clap may not print it raw.
+        Err(wrong) if wrong.use_stderr() => {
+            wrong.to_string().lines().for_each(terminal::say);
+            ExitCode::from(failure::USAGE)
+        }
+        Err(help) => {
+            // A reader that has gone wants no more help.
+            let _ = help.print();
+            ExitCode::SUCCESS
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The global flags, which say how a store is opened.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use bergy::{ErrorKind, Options, Store};
+use clap::Args;
+
+use crate::arguments::{self, StorePath};
+
+#[derive(Args)]
+#[command(next_help_heading = "Store options")]
+pub struct OpenFlags {
+    /// Write nothing to the store's directory
+    #[arg(long, global = true)]
+    read_only: bool,
+    /// Never create the store
+    #[arg(long, global = true)]
+    must_exist: bool,
+    /// Keep other processes out, for faster commits
+    #[arg(long, global = true)]
+    exclusive: bool,
+    /// Memory for buffers and caches [default: 256MiB]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = arguments::size)]
+    pub memory_limit: Option<usize>,
+    /// Worker threads [default: one per core]
+    #[arg(long, global = true, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// Use plain reads, which are safer on removable media
+    #[arg(long, global = true)]
+    no_memory_maps: bool,
+    /// How long to wait for another process, such as 30s
+    #[arg(long, global = true, value_name = "DURATION", value_parser = arguments::duration)]
+    lock_timeout: Option<Duration>,
+    /// Do not flush, compact or vacuum after a write
+    #[arg(long, global = true)]
+    no_auto_maintenance: bool,
+}
+
+impl OpenFlags {
+    pub fn options(&self) -> Options {
+        let mut options = Options::new()
+            .read_only(self.read_only)
+            .must_exist(self.must_exist)
+            .exclusive(self.exclusive)
+            .memory_maps(!self.no_memory_maps)
+            .auto_maintenance(!self.no_auto_maintenance);
+        if let Some(bytes) = self.memory_limit {
+            options = options.memory_limit(bytes);
+        }
+        if let Some(threads) = self.threads {
+            options = options.threads(threads.get());
+        }
+        if let Some(timeout) = self.lock_timeout {
+            options = options.lock_timeout(timeout);
+        }
+        options
+    }
+
+    /// A store that must be there already.
+    pub fn open(&self, store: &StorePath) -> bergy::Result<Store> {
+        self.options().must_exist(true).open(&store.path)
+    }
+
+    /// For the commands that can create a store: `None` if they may, and would have to.
+    pub fn find(&self, store: &StorePath) -> bergy::Result<Option<Store>> {
+        let may_create = !self.must_exist && !self.read_only;
+        match self.open(store) {
+            Err(error) if error.kind() == ErrorKind::NotFound && may_create => Ok(None),
+            opened => opened.map(Some),
+        }
+    }
+
+    pub fn create(&self, store: &StorePath) -> bergy::Result<Store> {
+        self.options().open(&store.path)
+    }
+}

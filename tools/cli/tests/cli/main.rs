@@ -1,0 +1,17 @@
+//! The `bergy` binary, run as a user runs it.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod bad_input;
+mod changes;
+mod desk;
+mod export;
+mod history;
+mod output;
+mod processes;
+mod upkeep;
+
+// These need a POSIX shell, signals and pseudo-terminals.
+#[cfg(unix)]
+mod examples;
+#[cfg(unix)]
+mod terminal;
