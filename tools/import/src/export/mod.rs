@@ -5,10 +5,10 @@ mod cells;
 use std::io::{self, Write};
 
 use arrow_array::{Array, RecordBatch};
-use arrow_schema::{Field, SchemaRef};
+use arrow_schema::{Field, Fields, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
-use parquet::errors::ParquetError;
+
 use parquet::file::properties::WriterProperties;
 
 pub(crate) use self::cells::{Cells, is_uuid};
@@ -16,7 +16,7 @@ pub(crate) use self::cells::{Cells, is_uuid};
 /// Text is handed to the destination in pieces of about this size.
 const BUFFER_BYTES: usize = 64 << 10;
 /// A row group is held in memory until it is whole.
-const GROUP_BYTES: usize = 16 << 20;
+const GROUP_BYTES: usize = 8 << 20;
 
 /// A format of output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,60 +46,62 @@ pub enum Output {
 /// assert_eq!(writer.finish()?, b"note\n\"a, b\"\n\"\"\n");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Writer<W: Write + Send>(Sink<W>);
+pub struct Writer<W: Write + Send> {
+    out: W,
+    schema: SchemaRef,
+    encoder: Encoder,
+}
 
-enum Sink<W: Write + Send> {
-    Text(TextSink<W>),
-    Parquet(Box<ArrowWriter<W>>, SchemaRef),
+/// Both encode into memory, since the Parquet writer would turn a closed pipe's error into mere text.
+enum Encoder {
+    Text(TextEncoder),
+    Parquet(Box<ArrowWriter<Vec<u8>>>),
 }
 
 impl<W: Write + Send> Writer<W> {
     /// Starts the output. CSV gets its header even if no rows follow.
     pub fn new(out: W, schema: SchemaRef, output: Output) -> io::Result<Self> {
-        if output == Output::Parquet {
+        let encoder = if output == Output::Parquet {
             let properties = WriterProperties::builder()
                 .set_compression(Compression::ZSTD(Default::default()))
                 .set_max_row_group_bytes(Some(GROUP_BYTES));
-            let writer =
-                ArrowWriter::try_new(out, schema.clone(), Some(properties.build())).map_err(io_error)?;
-            return Ok(Self(Sink::Parquet(writer.into(), schema)));
-        }
-        let mut sink = TextSink { out, schema, output, buffer: Vec::new() };
-        if output != Output::JsonLines {
-            sink.header();
-        }
-        Ok(Self(Sink::Text(sink)))
+            Encoder::Parquet(
+                ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?.into(),
+            )
+        } else {
+            let mut text = TextEncoder { output, buffer: Vec::new() };
+            if output != Output::JsonLines {
+                text.header(schema.fields());
+            }
+            Encoder::Text(text)
+        };
+        Ok(Self { out, schema, encoder })
     }
 
     /// Writes a batch. An error of the destination keeps its kind.
     pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
-        let (Sink::Text(TextSink { schema, .. }) | Sink::Parquet(_, schema)) = &self.0;
-        if schema.fields().len() != batch.num_columns() {
+        if self.schema.fields().len() != batch.num_columns() {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "the batch has other columns than the output",
             ));
         }
-        match &mut self.0 {
-            Sink::Text(sink) => sink.write(batch),
-            Sink::Parquet(writer, _) => writer.write(batch).map_err(io_error),
+        match &mut self.encoder {
+            Encoder::Text(text) => text.write(self.schema.fields(), batch, &mut self.out),
+            Encoder::Parquet(parquet) => {
+                parquet.write(batch)?;
+                self.out.write_all(&std::mem::take(parquet.inner_mut()))
+            }
         }
     }
 
     /// Ends the output, flushes the destination and returns it.
-    pub fn finish(self) -> io::Result<W> {
-        let mut out = match self.0 {
-            Sink::Text(mut sink) => sink.drain().map(|()| sink.out)?,
-            Sink::Parquet(writer, _) => writer.into_inner().map_err(io_error)?,
-        };
-        out.flush().map(|()| out)
-    }
-}
-
-fn io_error(error: ParquetError) -> io::Error {
-    match error {
-        ParquetError::External(inner) => inner.downcast().map_or_else(io::Error::other, |inner| *inner),
-        other => io::Error::other(other),
+    pub fn finish(mut self) -> io::Result<W> {
+        self.out.write_all(&match self.encoder {
+            Encoder::Text(text) => text.buffer,
+            Encoder::Parquet(parquet) => parquet.into_inner()?,
+        })?;
+        self.out.flush().map(|()| self.out)
     }
 }
 
@@ -117,16 +119,14 @@ pub fn cell_text(field: &Field, array: &dyn Array, row: usize) -> io::Result<Opt
     String::from_utf8(text).map(Some).map_err(io::Error::other)
 }
 
-struct TextSink<W> {
-    out: W,
-    schema: SchemaRef,
+struct TextEncoder {
     output: Output,
     buffer: Vec<u8>,
 }
 
-impl<W: Write> TextSink<W> {
-    fn header(&mut self) {
-        for (index, field) in self.schema.clone().fields().iter().enumerate() {
+impl TextEncoder {
+    fn header(&mut self, fields: &Fields) {
+        for (index, field) in fields.iter().enumerate() {
             self.buffer.extend((index > 0).then_some(b','));
             // The header is what an import tells the format and the delimiter from.
             let name = field.name();
@@ -136,11 +136,10 @@ impl<W: Write> TextSink<W> {
         self.buffer.push(b'\n');
     }
 
-    fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
-        let fields = self.schema.fields().clone();
+    fn write(&mut self, fields: &Fields, batch: &RecordBatch, out: &mut impl Write) -> io::Result<()> {
         let columns = fields.iter().zip(batch.columns()).map(|(field, array)| Cells::new(field, array));
         let columns = columns.collect::<io::Result<Vec<_>>>()?;
-        let (keys, mut scratch) = (cells::keys(&fields)?, Vec::new());
+        let (keys, mut scratch) = (cells::keys(fields)?, Vec::new());
         for row in 0..batch.num_rows() {
             if self.output == Output::JsonLines {
                 cells::object(&keys, &columns, row, &mut self.buffer)?;
@@ -149,10 +148,10 @@ impl<W: Write> TextSink<W> {
             }
             self.buffer.push(b'\n');
             if self.buffer.len() >= BUFFER_BYTES {
-                self.drain()?;
+                self.drain(out)?;
             }
         }
-        self.drain()
+        self.drain(out)
     }
 
     fn record(&mut self, columns: &[Cells], row: usize, scratch: &mut Vec<u8>) -> io::Result<()> {
@@ -200,8 +199,8 @@ impl<W: Write> TextSink<W> {
         }
     }
 
-    fn drain(&mut self) -> io::Result<()> {
-        self.out.write_all(&self.buffer)?;
+    fn drain(&mut self, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(&self.buffer)?;
         self.buffer.clear();
         Ok(())
     }

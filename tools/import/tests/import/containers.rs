@@ -102,11 +102,11 @@ fn what_cannot_be_imported_is_named() {
 #[test]
 fn parquet_in_every_codec_and_arrow_in_both_forms() {
     let desk = Desk::new();
-    let batch = RecordBatch::try_from_iter([
-        ("n", Arc::new(Int16Array::from(vec![Some(1), None])) as ArrayRef),
-        ("s", Arc::new(DictionaryArray::<Int8Type>::from_iter(["a", "007"]))),
-        ("at", Arc::new(TimestampMillisecondArray::from(vec![0, 1500]).with_timezone("+02:00"))),
-        ("none", Arc::new(NullArray::new(2))),
+    let batch = RecordBatch::try_from_iter_with_nullable([
+        ("n", Arc::new(Int16Array::from(vec![Some(1), None])) as ArrayRef, true),
+        ("s", Arc::new(DictionaryArray::<Int8Type>::from_iter(["a", "007"])), false),
+        ("at", Arc::new(TimestampMillisecondArray::from(vec![0, 1500]).with_timezone("+02:00")), false),
+        ("none", Arc::new(NullArray::new(2)), true),
     ])
     .unwrap();
     let codecs = [

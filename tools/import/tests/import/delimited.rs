@@ -164,7 +164,7 @@ fn options_override_detection() {
     let desk = Desk::new();
     let told = options![skip_rows: Some(2), delimiter: Some(" ".into())];
     assert_eq!(desk.load_with("an \"open quote\r\n\r\na b\r\n1 2\r\n", &told).rows, ["1|2"]);
-    assert_eq!(desk.load_with("a,b\n1,2\n", &options![format: Some(Format::Tsv)]).columns, "a,b string");
+    assert_eq!(desk.load_with("a,b\nx,y\n", &options![format: Some(Format::Tsv)]).columns, "a,b string");
     assert_eq!(desk.load_with("n\n1,5\n", &options![decimal: Some(',')]).rows, ["1.5"]);
     assert_eq!(desk.load("[id],[name]\n1,Ann\n").columns, "[id] long, [name] string");
 }

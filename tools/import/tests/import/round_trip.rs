@@ -9,6 +9,7 @@ use arrow_schema::{DataType, Field};
 use arrow_select::concat::concat_batches;
 use bergy_import::{Options, Output, Writer};
 use fastrand::Rng;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use crate::desk::Desk;
 
@@ -219,6 +220,24 @@ fn the_types_of_query_results_are_written_too() {
     let expected =
         r#"{"u":18446744073709551615,"view":"a","at":"1970-01-01T00:01:00Z","span":"PT5S","none":null}"#;
     assert_eq!(String::from_utf8(writer.finish().unwrap()).unwrap().trim_end(), expected);
+}
+
+#[test]
+fn parquet_of_several_row_groups_reads_back() {
+    let schema = Arc::new(arrow_schema::Schema::new(vec![Field::new("v", DataType::Binary, true)]));
+    let mut writer = Writer::new(Vec::new(), schema.clone(), Output::Parquet).unwrap();
+    let mut rng = Rng::with_seed(1);
+    let values: Vec<Vec<u8>> =
+        (0..12).map(|_| (0..1 << 16).flat_map(|_| rng.u128(..).to_le_bytes()).collect()).collect();
+    for value in &values {
+        let column = Arc::new(BinaryArray::from_vec(vec![value]));
+        writer.write(&RecordBatch::try_new(schema.clone(), vec![column]).unwrap()).unwrap();
+    }
+    let file =
+        ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(writer.finish().unwrap())).unwrap();
+    assert!(file.metadata().num_row_groups() > 1);
+    let batch = file.build().unwrap().next().unwrap().unwrap();
+    assert!(cast::as_generic_binary_array::<i32>(batch.column(0)).iter().flatten().eq(&values));
 }
 
 #[test]
