@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Runs every quick test: Rust, then the Python package in a virtual environment of its own.
+# With --lint, it first checks formats, lints and types.
+set -euo pipefail
+cd "$(dirname "$0")"
+target=${CARGO_TARGET_DIR:-$PWD/target}
+
+[ -x "$target/venv/bin/python" ] || python3 -m venv "$target/venv"
+source "$target/venv/bin/activate"
+python - > "$target/venv/requirements.txt" <<'END'
+import tomllib
+with open("pyproject.toml", "rb") as file:
+    project = tomllib.load(file)
+print(*project["build-system"]["requires"], *project["project"]["optional-dependencies"]["test"], sep="\n")
+END
+pip install --quiet --requirement "$target/venv/requirements.txt"
+
+if [ "${1:-}" = --lint ]; then
+    cargo fmt --all --check
+    ruff format --check .
+    ruff check .
+    mypy
+    cargo clippy --locked --workspace --all-targets --features bergy-cli/sql -- -D warnings
+fi
+
+cargo test --locked --workspace --features bergy-cli/sql
+maturin develop --locked --quiet
+BERGY_BIN="$target/debug/bergy" DO_NOT_TRACK=1 pytest --quiet
