@@ -1,1 +1,31 @@
-//! The Python package of Bergy
+//! `bergy._native`: the engine behind the Python package.
+//!
+//! The Python modules own the public names, the docstrings and the friendly arguments. This one
+//! takes plain positional values, and returns tuples in the order of the result classes' fields.
+
+mod call;
+mod columns;
+mod data;
+mod error;
+mod import;
+mod objects;
+mod scalar;
+mod scan;
+mod store;
+mod table;
+mod transaction;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        data::Data,
+        scan::{Cursor, Scan},
+        store::{Snapshot, Store},
+        table::Table,
+        transaction::Transaction,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

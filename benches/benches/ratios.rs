@@ -1,0 +1,256 @@
+//! Timed work, each against a baseline from the same run. It ends with the ratios and their goals.
+//!
+//! `cargo bench -p bergy-benches` runs all; add `-- load`, `commit`, `threads`, `delete` or `upsert`
+//! for one. Under `cargo test` each runs once, on few rows.
+
+use std::cell::{Cell, LazyCell};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Seek, SeekFrom, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use bergy::arrow_array::RecordBatch;
+use bergy::arrow_array::cast::AsArray;
+use bergy::arrow_array::types::Int64Type;
+use bergy::{Options, Store, TableDef, col};
+use bergy_benches::report::{Goal, Report};
+use bergy_benches::rows::{keyed, orders, readings_table, stream, ten_readings};
+use bergy_benches::{Result, check, disk_use, quantile, scratch, timed};
+use criterion::{Criterion, SamplingMode};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+/// Criterion, keeping each benchmark's median for the ratios.
+struct Bench {
+    criterion: Criterion,
+    scale: f64,
+    medians: HashMap<String, f64>,
+    report: Report,
+}
+
+impl Bench {
+    /// Benchmarks `step`, which returns the seconds that count. Nothing runs unless the filter
+    /// selects the name, so set-up belongs in a `LazyCell`.
+    fn time(&mut self, group: &str, name: &str, mut step: impl FnMut() -> Result<f64>) {
+        let mut samples = Vec::new();
+        let mut benches = self.criterion.benchmark_group(group);
+        benches.sampling_mode(SamplingMode::Flat).bench_function(name, |bencher| {
+            // Criterion plans by the wall clock, so the set-up must be over before it starts counting.
+            if samples.is_empty() {
+                samples.push(or_exit(step()));
+            }
+            bencher.iter_custom(|steps| {
+                let before = samples.len();
+                samples.extend((0..steps).map(|_| or_exit(step())));
+                Duration::from_secs_f64(samples[before..].iter().sum())
+            });
+        });
+        benches.finish();
+        if !samples.is_empty() {
+            let median = quantile(&mut samples, 0.5);
+            self.report.figure(format!("{group}/{name}, ms"), median * 1000.0);
+            self.medians.insert(format!("{group}/{name}"), median);
+        }
+    }
+
+    fn ratio(&mut self, over: &str, under: &str, goal: Goal) {
+        if let (Some(top), Some(bottom)) = (self.medians.get(over), self.medians.get(under)) {
+            self.report.goal(format!("  {over} over {under}"), top / bottom, goal);
+        }
+    }
+}
+
+fn or_exit<T>(result: Result<T>) -> T {
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        std::process::exit(1)
+    })
+}
+
+fn lazy<T>(make: impl FnOnce() -> Result<T>) -> LazyCell<T, impl FnOnce() -> T> {
+    LazyCell::new(|| or_exit(make()))
+}
+
+/// A bulk append against the parquet crate's own writer, both on two threads.
+fn load(bench: &mut Bench) {
+    let scale = bench.scale;
+    let batches = lazy(|| orders(scale));
+    let (our_bytes, their_bytes) = (Cell::new(0), Cell::new(0));
+    bench.time("load", "bergy", || {
+        let dir = scratch()?;
+        let store = Options::new().threads(2).open(dir.path())?;
+        let table = store.create_table(TableDef::new("orders", batches[0].schema()))?;
+        let (seconds, commit) = timed(|| table.append(batches.to_vec()))?;
+        check("rows loaded", commit.rows_added, batches.iter().map(|batch| batch.num_rows() as u64).sum())?;
+        store.close()?;
+        our_bytes.set(disk_use(dir.path())?.1);
+        Ok(seconds)
+    });
+    bench.time("load", "parquet", || {
+        let dir = scratch()?;
+        let (first, second) = batches.split_at(batches.len() / 2);
+        let (seconds, ()) = timed(|| {
+            std::thread::scope(|scope| {
+                let other = scope.spawn(|| write_parquet(&dir.path().join("first"), first));
+                write_parquet(&dir.path().join("second"), second)?;
+                other.join().map_err(|_| "a writer panicked")?
+            })
+        })?;
+        their_bytes.set(disk_use(dir.path())?.1);
+        Ok(seconds)
+    });
+    bench.ratio("load/parquet", "load/bergy", Goal::AtLeast(1.5));
+    if our_bytes.get() > 0 && their_bytes.get() > 0 {
+        let ratio = our_bytes.get() as f64 / their_bytes.get() as f64;
+        bench.report.goal("  bytes of the store over those of the Parquet files", ratio, Goal::AtMost(1.0));
+    }
+}
+
+fn write_parquet(path: &Path, batches: &[RecordBatch]) -> Result<()> {
+    let Some(first) = batches.first() else { return Ok(()) };
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    let mut writer = ArrowWriter::try_new(File::create(path)?, first.schema(), Some(properties))?;
+    batches.iter().try_for_each(|batch| writer.write(batch))?;
+    Ok(writer.into_inner()?.sync_data()?)
+}
+
+/// Times ten-row appends to a new store: the unit that small writes are measured in.
+fn small_append(bench: &mut Bench, group: &str) {
+    let fixture = lazy(|| {
+        let dir = scratch()?;
+        Ok((readings_table(&Store::open(dir.path())?)?, dir))
+    });
+    let mut commits = 0;
+    bench.time(group, "small-append", || {
+        let (table, batch) = (&fixture.0, ten_readings(commits)?);
+        commits += 1;
+        Ok(timed(|| table.append(batch))?.0)
+    });
+}
+
+/// A small commit against its floor: a synced write to a file that has its size, and a redb commit.
+fn commit(bench: &mut Bench) {
+    const LOG_BYTES: u64 = 4 << 20;
+    const ENTRIES: redb::TableDefinition<'_, u64, &[u8]> = redb::TableDefinition::new("entries");
+
+    small_append(bench, "commit");
+    let fixture = lazy(|| {
+        let dir = scratch()?;
+        let mut log = File::create(dir.path().join("log"))?;
+        // Page by page, since the kernel caches one large write in large units, which are slower to sync.
+        (0..LOG_BYTES / 4096).try_for_each(|_| log.write_all(&[0; 4096]))?;
+        log.sync_all()?;
+        let mut builder = redb::Builder::new();
+        let catalog =
+            builder.set_concurrency_mode(redb::ConcurrencyMode::MultiWriter).create(dir.path().join("db"))?;
+        Ok((log, catalog, dir))
+    });
+    let mut commits = 0;
+    bench.time("commit", "bare", || {
+        let (log, catalog, _) = &*fixture;
+        let mut log = log;
+        commits += 1;
+        let (seconds, ()) = timed(|| -> Result<()> {
+            log.seek(SeekFrom::Start(commits * 512 % LOG_BYTES))?;
+            log.write_all(&[1; 512])?;
+            log.sync_data()?;
+            let tx = catalog.begin_write()?;
+            tx.open_table(ENTRIES)?.insert(commits, [1; 128].as_slice())?;
+            Ok(tx.commit()?)
+        })?;
+        Ok(seconds)
+    });
+    bench.ratio("commit/small-append", "commit/bare", Goal::AtMost(1.5));
+}
+
+/// The same number of small commits, from one thread and shared among sixteen.
+fn threads(bench: &mut Bench) {
+    let commits = 16 * (20.0 * bench.scale).ceil() as u64;
+    for (name, threads) in [("one", 1), ("sixteen", 16)] {
+        bench.time("threads", name, || {
+            let dir = scratch()?;
+            let table = readings_table(&Store::open(dir.path())?)?;
+            let batches: Vec<_> = (0..commits).map(ten_readings).collect::<std::result::Result<_, _>>()?;
+            let (seconds, ()) = timed(|| {
+                std::thread::scope(|scope| -> Result<()> {
+                    let write = |share: &[RecordBatch]| {
+                        share.iter().try_for_each(|rows| table.append(rows).map(drop))
+                    };
+                    let shares = batches.chunks(batches.len() / threads);
+                    let writers: Vec<_> = shares.map(|share| scope.spawn(move || write(share))).collect();
+                    writers
+                        .into_iter()
+                        .try_for_each(|writer| Ok(writer.join().map_err(|_| "a writer panicked")??))
+                })
+            })?;
+            check("rows committed", table.count()?, commits * 10)?;
+            Ok(seconds)
+        });
+    }
+    bench.ratio("threads/one", "threads/sixteen", Goal::AtLeast(5.0));
+}
+
+/// Deleting one row of TPC-H `orders`.
+fn delete(bench: &mut Bench) {
+    let scale = bench.scale;
+    let mut fixture = lazy(|| {
+        let (dir, batches) = (scratch()?, orders(scale)?);
+        let columns = batches.iter().map(|batch| batch.column(0).as_primitive::<Int64Type>());
+        let mut keys: Vec<i64> = columns.flat_map(|keys| keys.values().iter().copied()).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut keys);
+        let table = Store::open(dir.path())?.create_table(TableDef::new("orders", batches[0].schema()))?;
+        table.append(batches)?;
+        Ok((table, keys, dir))
+    });
+    bench.time("delete", "one-row", || {
+        let (table, keys, _) = &mut *fixture;
+        let key = keys.pop().ok_or("no row is left to delete")?;
+        let (seconds, commit) = timed(|| table.delete(col("o_orderkey").eq(key)))?;
+        check("rows deleted", commit.rows_deleted, 1)?;
+        Ok(seconds)
+    });
+    drop(fixture);
+    small_append(bench, "delete");
+    bench.ratio("delete/one-row", "delete/small-append", Goal::AtMost(3.0));
+}
+
+/// Replacing one row of ten million that have a random text primary key.
+fn upsert(bench: &mut Bench) {
+    let rows = (10_000_000.0 * bench.scale) as u64;
+    let fixture = lazy(|| {
+        let dir = scratch()?;
+        let definition = TableDef::new("keyed", keyed(0..0, 0)?.schema()).primary_key(["key"]);
+        let table = Store::open(dir.path())?.create_table(definition)?;
+        table.append(stream(rows, |numbers| keyed(numbers, 0)))?;
+        Ok((table, dir))
+    });
+    let (mut chance, mut value) = (fastrand::Rng::with_seed(1), 0);
+    bench.time("upsert", "one-row", || {
+        let number = chance.u64(..rows);
+        value += 1;
+        let (table, row) = (&fixture.0, keyed(number..number + 1, value)?);
+        let (seconds, commit) = timed(|| table.upsert(row))?;
+        check("rows replaced", commit.rows_deleted, 1)?;
+        Ok(seconds)
+    });
+    drop(fixture);
+    small_append(bench, "upsert");
+    bench.ratio("upsert/one-row", "upsert/small-append", Goal::AtMost(3.0));
+}
+
+fn main() {
+    let criterion = Criterion::default()
+        .sample_size(10)
+        .warm_up_time(Duration::from_millis(300))
+        .measurement_time(Duration::from_secs(3))
+        .nresamples(2000)
+        .configure_from_args();
+    let scale = if std::env::args().any(|argument| argument == "--bench") { 1.0 } else { 0.002 };
+    let mut bench = Bench { criterion, scale, medians: HashMap::new(), report: Report::default() };
+    for run in [load, commit, threads, delete, upsert] {
+        run(&mut bench);
+    }
+    println!("\n{}", bench.report);
+}

@@ -1,0 +1,86 @@
+"""Bergy: transactional tables in one directory, with history and no server.
+
+Start with `bergy.open`. pyarrow, pandas and Polars are optional, and imported only when asked for.
+"""
+
+from ._errors import (
+    BusyError,
+    ConflictError,
+    ConstraintError,
+    CorruptError,
+    DiskFullError,
+    Error,
+    ExpiredError,
+    ImportGuessWarning,
+    InvalidInputError,
+    IoError,
+    NewerFormatError,
+    NotFoundError,
+    OutcomeUnknownError,
+)
+from ._native import VERSION as _VERSION
+from ._results import (
+    Column,
+    Commit,
+    Compacted,
+    Damage,
+    DamagedTable,
+    Description,
+    History,
+    HistoryEntry,
+    Preview,
+    Rescued,
+    RescuedTable,
+    TableChange,
+    Vacuumed,
+    Verified,
+)
+from ._scan import Scan
+from ._store import Store, open, rescue
+from ._table import Table
+from ._transaction import Snapshot, Transaction
+
+__version__: str = _VERSION
+
+__all__ = [
+    "BusyError",
+    "Column",
+    "Commit",
+    "Compacted",
+    "ConflictError",
+    "ConstraintError",
+    "CorruptError",
+    "Damage",
+    "DamagedTable",
+    "Description",
+    "DiskFullError",
+    "Error",
+    "ExpiredError",
+    "History",
+    "HistoryEntry",
+    "ImportGuessWarning",
+    "InvalidInputError",
+    "IoError",
+    "NewerFormatError",
+    "NotFoundError",
+    "OutcomeUnknownError",
+    "Preview",
+    "Rescued",
+    "RescuedTable",
+    "Scan",
+    "Snapshot",
+    "Store",
+    "Table",
+    "TableChange",
+    "Transaction",
+    "Vacuumed",
+    "Verified",
+    "open",
+    "rescue",
+]
+
+# Tracebacks then show the name to catch, not that of a private module.
+for _name in __all__:
+    if _name.endswith("Error"):
+        globals()[_name].__module__ = __name__
+del _name

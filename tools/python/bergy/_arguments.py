@@ -1,0 +1,79 @@
+"""Friendly arguments, checked and turned into the plain values that the native module takes."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta, timezone
+from typing import Any, TypeAlias
+
+from ._errors import InvalidInputError
+
+At: TypeAlias = int | str | datetime
+"""A version, a tag, or a time (a datetime, or ISO text)."""
+
+Names: TypeAlias = str | Iterable[str]
+Params: TypeAlias = Sequence[Any] | None
+StrPath: TypeAlias = str | os.PathLike[str]
+Sql: TypeAlias = tuple[str, list[Any]]
+
+
+def count(name: str, value: int) -> int:
+    """A whole number that is not negative."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}")
+    number = operator.index(value)
+    if not 0 <= number < 2**64:
+        raise InvalidInputError(f"{name} is {number}, but must be from 0 to 2**64 - 1")
+    return number
+
+
+def optional_count(name: str, value: int | None) -> int | None:
+    return None if value is None else count(name, value)
+
+
+def moment(at: At) -> At:
+    if isinstance(at, str):
+        return at
+    if isinstance(at, datetime):
+        # Without a zone it is local time, as everywhere in Python, so that datetime.now() means now.
+        return max(at.astimezone(timezone.utc), datetime.fromtimestamp(0, timezone.utc))
+    if not hasattr(at, "__index__"):
+        raise TypeError(f"expected a version (int), a tag (str) or a datetime, not {type(at).__name__}")
+    return count("the version", at)
+
+
+def optional_moment(at: At | None) -> At | None:
+    return None if at is None else moment(at)
+
+
+def span(name: str, value: float | timedelta | None) -> timedelta | None:
+    """A timedelta, or a number of seconds."""
+    if value is None:
+        return None
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if not seconds >= 0:
+        raise InvalidInputError(f"{name} is {value}, but must be zero or more")
+    return timedelta(seconds=min(seconds, timedelta(days=365_000).total_seconds()))
+
+
+def names(value: Names | None) -> list[str]:
+    """One name, or several."""
+    if value is None:
+        return []
+    return [value] if isinstance(value, str) else list(value)
+
+
+def sql(text: str, params: Params) -> Sql:
+    if not isinstance(text, str):
+        raise TypeError(f'expected SQL text such as "id = ?", not {type(text).__name__}')
+    if isinstance(params, str | bytes | Mapping | set) or not isinstance(params, Iterable | None):
+        raise TypeError(f"params must be a list with a value for each ?, not {type(params).__name__}")
+    return text, [] if params is None else list(params)
+
+
+def optional_sql(text: str | None, params: Params) -> Sql | None:
+    if text is None and params is not None and len(params):
+        raise InvalidInputError("params were given with no filter to use them. Add where=")
+    return None if text is None else sql(text, params)

@@ -1,0 +1,180 @@
+"""Whatever holds rows or describes columns, as Arrow streams for the native module."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, datetime, time
+from importlib import import_module
+from itertools import chain, groupby, islice
+from typing import Any, TypeAlias
+
+from . import _native
+from ._errors import InvalidInputError
+
+Source: TypeAlias = tuple[Any, Iterator[Any] | None]
+"""An object with `__arrow_c_stream__`, and perhaps an iterator of more."""
+
+_ROWS_PER_BATCH = 65_536
+_NOTHING: Any = object()
+_PYTHON_TYPES: dict[type, str] = {
+    bool: "boolean",
+    int: "long",
+    float: "double",
+    str: "string",
+    bytes: "binary",
+    date: "date",
+    time: "time",
+    datetime: "timestamp",
+}
+
+
+def library(name: str) -> Any:
+    """Import an optional library, or say how to get it."""
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        raise ModuleNotFoundError(f"this needs {name}. Install it: pip install {name}", name=name) from None
+
+
+def source(data: Any, table: _native.Table | None = None) -> Source:
+    """The rows of `data`. `table` is where they go, and tells what plain Python values mean."""
+    if _is(data, "pyarrow", "RecordBatchReader"):
+        # Pulled from Python, so that an exception in its generator arrives as itself.
+        return _native.Data.from_schema(data.schema), iter(data)
+    if _is(data, "pandas", "DataFrame"):
+        return _from_pandas(data), None
+    if _is(data, "polars", "LazyFrame"):
+        return data.clear().collect(), _from_items(data.collect_batches(), table)
+    if table and _is(data, "polars", "DataFrame"):
+        from ._polars import with_typed_nulls
+
+        return with_typed_nulls(data, table), None
+    if hasattr(data, "__arrow_c_stream__"):
+        return data, None
+    if isinstance(data, Mapping):
+        return _from_columns(data, table), None
+    if isinstance(data, str | bytes) or not isinstance(data, Iterable):
+        raise TypeError(
+            f"a {type(data).__name__} is not rows. Give a pyarrow, Polars, pandas or DuckDB table, "
+            "or a list of dicts. For a file, use import_file"
+        )
+    streams = _from_items(data, table)
+    return next(streams, None) or _native.Data.from_types([]), streams
+
+
+def schema_or_source(given: Any) -> Source:
+    """A schema, as a source with no rows, or else the rows themselves."""
+    if hasattr(given, "__arrow_c_schema__") and not _has_rows(given):
+        return _native.Data.from_schema(given), None
+    if isinstance(given, Mapping) and not any(map(_is_column, given.values())):
+        return _native.Data.from_types([_column(name, kind) for name, kind in given.items()]), None
+    return source(given)
+
+
+def column_type(kind: Any) -> Any:
+    """A type's name, or an Arrow type."""
+    if isinstance(kind, str) or hasattr(kind, "__arrow_c_schema__"):
+        return kind
+    if isinstance(kind, type) and kind in _PYTHON_TYPES:
+        return _PYTHON_TYPES[kind]
+    if kind is getattr(sys.modules.get("uuid"), "UUID", _NOTHING):
+        return "uuid"
+    if _is(kind, "polars", "DataType") or _is(kind, "polars.datatypes", "DataTypeClass"):
+        return _native.Data.from_schema(library("polars").Schema({"column": kind}))
+    raise InvalidInputError(
+        f'{kind!r} is not a column type. Give a name such as "long" or "decimal(12, 2)", or a pyarrow type'
+    )
+
+
+def _is(value: Any, module: str, name: str) -> bool:
+    """`isinstance` with no import: if the library is not loaded, this is not one of its objects."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _has_rows(value: Any) -> bool:
+    return hasattr(value, "__arrow_c_stream__")
+
+
+def _is_column(value: Any) -> bool:
+    is_type = isinstance(value, type) or _is(value, "pyarrow", "DataType") or _is(value, "polars", "DataType")
+    return isinstance(value, Iterable) and not is_type and not isinstance(value, str | bytes | Mapping)
+
+
+def _column(name: str, kind: Any) -> tuple[str, Any, bool]:
+    suffix = " not null"
+    if isinstance(kind, str) and kind.lower().endswith(suffix):
+        return name, kind[: -len(suffix)], True
+    return name, column_type(kind), False
+
+
+def _from_pandas(frame: Any) -> Any:
+    """A named index is data. One with no name only numbers the rows, and is left out."""
+    arrow = library("pyarrow")
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    try:
+        return arrow.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
+    except (arrow.ArrowException, ValueError, OverflowError) as error:
+        cause = "; ".join(map(str, error.args))
+        raise InvalidInputError(f"the DataFrame cannot be read: {cause}") from error
+
+
+def _from_columns(columns: Mapping[str, Any], table: _native.Table | None) -> _native.Data:
+    if not all(map(_is_column, columns.values())):
+        raise InvalidInputError("a dict must hold a list for each column. For one row, give [row]")
+    lists = [(name, list(values)) for name, values in columns.items()]
+    rows = len(lists[0][1]) if lists else 0
+    for name, values in lists:
+        if len(values) != rows:
+            raise InvalidInputError(
+                f"column {name!r} has {len(values)} values, but {lists[0][0]!r} has {rows}"
+            )
+    return _native.Data.from_columns(lists, rows, 0, table and table.schema())
+
+
+def _from_items(data: Iterable[Any], table: _native.Table | None) -> Iterator[Any]:
+    """Streams from an iterable of dicts, or of anything that `source` takes."""
+    rest = iter(data)
+    first = next(rest, _NOTHING)
+    if first is _NOTHING:
+        return
+    items = chain([first], rest)
+    if isinstance(first, Mapping):
+        # A new table takes its types from all the rows, where they are all at hand.
+        whole = table is None and isinstance(data, list | tuple)
+        yield from _from_rows(items, None if whole else _ROWS_PER_BATCH, table)
+        return
+    for item in items:
+        if not (_has_rows(item) or _is(item, "polars", "LazyFrame")):
+            raise TypeError(f"expected dicts or tables, but one item is a {type(item).__name__}")
+        stream, more = source(item, table)
+        yield stream
+        yield from more or ()
+
+
+def _from_rows(rows: Iterator[Any], size: int | None, table: _native.Table | None) -> Iterator[_native.Data]:
+    schema = table and table.schema()
+    done = 0
+    while batch := list(islice(rows, size)):
+        for number, row in enumerate(batch, done + 1):
+            if not isinstance(row, dict | Mapping):
+                raise InvalidInputError(f"row {number} is a {type(row).__name__}, not a dict")
+        for run in _runs(batch, table):
+            keys = dict.fromkeys(chain.from_iterable(run))
+            for key in keys:
+                if not isinstance(key, str):
+                    raise InvalidInputError(f"a column's name must be text, not {key!r}")
+            columns = [(key, [row.get(key) for row in run]) for key in keys]
+            yield _native.Data.from_columns(columns, len(run), done, schema)
+            done += len(run)
+
+
+def _runs(rows: list[Any], table: _native.Table | None) -> Iterable[list[Any]]:
+    """Split rows so that one which omits a column gets its default, even if its neighbour has a value."""
+    keys = rows[0].keys()
+    if table is None or all(row.keys() == keys for row in rows):
+        return [rows]
+    defaulted = [name for name, _, _, default in table.describe()["columns"] if default is not None]
+    return (list(run) for _, run in groupby(rows, lambda row: [name in row for name in defaulted]))

@@ -1,0 +1,71 @@
+"""The keywords of `Store.import_file`, which are the options of `bergy import`."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TypedDict
+
+from . import _arguments as args
+from . import _native
+from ._arguments import Names, StrPath
+from ._errors import ImportGuessWarning, InvalidInputError
+from ._results import Commit, Preview
+
+
+class ImportOptions(TypedDict, total=False):
+    mode: str
+    where: str | None
+    on: Names | None
+    primary_key: Names | None
+    partition_by: Names | None
+    sort_by: Names | None
+    merge_schema: bool
+    format: str | None
+    delimiter: str | None
+    decimal: str | None
+    encoding: str | None
+    skip_rows: int | None
+    no_header: bool
+    null: Names | None
+    date_format: str | None
+    type: Mapping[str, str] | None
+    sheet: str | int | None
+    commit_key: str | None
+    message: str | None
+
+
+def import_file(
+    store: _native.Store, table: str, file: StrPath | Iterable[StrPath], dry_run: bool, options: ImportOptions
+) -> Commit | Preview:
+    known = ImportOptions.__annotations__
+    for name in options:
+        if name not in known:
+            raise TypeError(f"import_file() has no option {name!r}. It has: {', '.join(known)}")
+    files = [file] if isinstance(file, str | os.PathLike) else list(file)
+    if not files:
+        raise InvalidInputError("there is no file to import")
+    sheet = options.get("sheet")
+    plain = {
+        **dict.fromkeys(known),
+        "mode": "append",
+        "merge_schema": False,
+        "no_header": False,
+        **options,
+        "on": args.names(options.get("on")),
+        "primary_key": args.names(options.get("primary_key")),
+        "partition_by": args.names(options.get("partition_by")),
+        "sort_by": args.names(options.get("sort_by")),
+        "null": args.names(options.get("null")),
+        "skip_rows": args.optional_count("skip_rows", options.get("skip_rows")),
+        "type": list(dict(options.get("type") or {}).items()),
+        "sheet": None if sheet is None else str(sheet),
+    }
+    if dry_run:
+        detected, columns, first_rows, rows, notes = store.preview_files(table, files, plain)
+        return Preview(detected, dict(columns), first_rows.to_pylist(), rows, notes)
+    commit, notes = store.import_files(table, files, plain)
+    for note in notes:
+        warnings.warn(note, ImportGuessWarning, stacklevel=3)
+    return Commit(*commit)

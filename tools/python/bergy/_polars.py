@@ -1,0 +1,149 @@
+"""Polars frames in and out, and the part of a lazy query that the engine can do."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from . import _native
+from ._arguments import Sql
+from ._errors import InvalidInputError
+
+_COMPARISONS = {"Eq": "=", "NotEq": "<>", "Lt": "<", "LtEq": "<=", "Gt": ">", "GtEq": ">="}
+_NULL_TESTS = {"IsNull": "IS NULL", "IsNotNull": "IS NOT NULL"}
+_BOUNDS = {"Both": (">=", "<="), "Left": (">=", "<"), "Right": (">", "<="), "None": (">", "<")}
+_MAX_LIST = 1000
+
+
+def frame(data: _native.Data) -> pl.DataFrame:
+    return pl.DataFrame(data)
+
+
+def with_typed_nulls(given: pl.DataFrame, table: _native.Table) -> pl.DataFrame:
+    """Give the table's types to what is all null: Arrow refuses Polars' export of its Null type."""
+    if not any(dtype == pl.Null or dtype.is_nested() for dtype in given.dtypes):
+        return given
+    wanted = frame(table.schema()).schema
+    return given.cast({name: _fill(dtype, wanted.get(name)) for name, dtype in given.schema.items()})
+
+
+def _fill(dtype: Any, wanted: Any) -> Any:
+    if dtype == pl.Null:
+        return pl.String if wanted is None else wanted
+    if isinstance(dtype, pl.List):
+        return pl.List(_fill(dtype.inner, wanted.inner if isinstance(wanted, pl.List) else None))
+    if isinstance(dtype, pl.Struct):
+        fields = wanted.to_schema() if isinstance(wanted, pl.Struct) else {}
+        return pl.Struct({field.name: _fill(field.dtype, fields.get(field.name)) for field in dtype.fields})
+    return dtype
+
+
+def lazy_frame(scan: _native.Scan, limited: bool) -> pl.LazyFrame:
+    schema = frame(scan.schema()).schema
+
+    def read(
+        columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _batch_size: int | None
+    ) -> Iterator[pl.DataFrame]:
+        wanted = schema.names() if columns is None else columns
+        needed = list(dict.fromkeys(wanted + ([] if predicate is None else predicate.meta.root_names())))
+        # A limit counts rows before the filter, so the two cannot both go down to the engine.
+        pushed = None if predicate is None or limited or rows is not None else to_sql(predicate, schema)
+        cursor = _cursor(scan, needed or schema.names()[:1], pushed, None if limited else rows)
+        while rows != 0 and (data := cursor.next()):
+            batch = frame(data)
+            if rows is not None:
+                batch = batch.head(rows)
+                rows -= batch.height
+            # The engine's filter may be wider than the predicate, and Polars has the last word.
+            yield (batch if predicate is None else batch.filter(predicate)).select(wanted)
+
+    return register_io_source(read, schema=schema)
+
+
+def to_sql(predicate: pl.Expr, schema: pl.Schema) -> Sql | None:
+    """A filter that keeps at least the rows that the predicate keeps, or None."""
+    try:
+        node = json.loads(predicate.meta.serialize(format="json"))
+    except pl.exceptions.PolarsError:
+        return None
+    return _translate(node, predicate, schema)
+
+
+def _cursor(scan: _native.Scan, columns: list[str], pushed: Sql | None, rows: int | None) -> _native.Cursor:
+    try:
+        return (scan.narrow(columns, pushed, rows) or scan).cursor()
+    except InvalidInputError:
+        if pushed is None:
+            raise
+        # Beyond the engine's limits on a filter: Polars can still do it alone.
+        return _cursor(scan, columns, None, rows)
+
+
+def _translate(node: Any, expr: pl.Expr, schema: pl.Schema) -> Sql | None:
+    """`node` is the serialized `expr`: it names the operations, and `expr` gives the values."""
+    operands = expr.meta.pop()[::-1]
+    match node:
+        case {"BinaryExpr": {"left": left, "op": "And" | "Or" as op, "right": right}}:
+            first, second = _translate(left, operands[0], schema), _translate(right, operands[1], schema)
+            if first and second:
+                return f"({first[0]} {op.upper()} {second[0]})", first[1] + second[1]
+            return (first or second) if op == "And" else None
+        case {"BinaryExpr": {"left": {"Column": name}, "op": op, "right": {"Literal": _}}} if (
+            op in _COMPARISONS
+        ):
+            return _with_values(f"{_quote(name)} {_COMPARISONS[op]} ?", operands[1:], schema[name])
+        case {"BinaryExpr": {"left": {"Literal": _}, "op": op, "right": {"Column": name}}} if (
+            op in _COMPARISONS
+        ):
+            return _with_values(f"? {_COMPARISONS[op]} {_quote(name)}", operands[:1], schema[name])
+        case {"Column": name}:
+            return f"{_quote(name)} = ?", [True]
+        case {"Function": {"input": [{"Column": name}, *rest], "function": {"Boolean": test}}}:
+            if all("Literal" in operand for operand in rest):
+                return _test(_quote(name), test, operands[1:], schema[name])
+    return None
+
+
+def _test(column: str, test: Any, operands: list[pl.Expr], dtype: pl.DataType) -> Sql | None:
+    match test:
+        case "IsNull" | "IsNotNull":
+            return f"{column} {_NULL_TESTS[test]}", []
+        case "Not" if dtype == pl.Boolean:
+            return f"{column} = ?", [False]
+        case {"IsBetween": {"closed": closed}} if closed in _BOUNDS:
+            lower, upper = _BOUNDS[closed]
+            return _with_values(f"({column} {lower} ? AND {column} {upper} ?)", operands, dtype)
+        case {"IsIn": _}:
+            listed = pl.select(operands[0]).to_series()
+            values = _values(listed[0], dtype) if listed.dtype == pl.List and len(listed) == 1 else None
+            if values and len(values) <= _MAX_LIST:
+                return f"{column} IN ({', '.join('?' * len(values))})", values
+    return None
+
+
+def _with_values(text: str, literals: list[pl.Expr], dtype: pl.DataType) -> Sql | None:
+    values = [value for literal in literals for value in _values(pl.select(literal).to_series(), dtype) or []]
+    return (text, values) if len(values) == len(literals) else None
+
+
+def _values(series: pl.Series | None, dtype: pl.DataType) -> list[Any] | None:
+    """The values, if they are of the column's own type: then Polars and the engine compare alike."""
+    if series is None or series.has_nulls():
+        return None
+    same = series.dtype == dtype or (series.dtype.is_signed_integer() and dtype.is_signed_integer())
+    # Python's datetime would drop nanoseconds.
+    exact = (
+        not dtype.is_nested()
+        and dtype != pl.Time
+        and dtype != pl.Datetime("ns", "*")
+        and dtype != pl.Datetime("ns")
+    )
+    return series.to_list() if same and exact else None
+
+
+def _quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -1,0 +1,117 @@
+"""Transactions, which change many tables at once, and snapshots, which read many at one version."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from . import _arguments as args
+from . import _native
+from ._arguments import At, Names
+from ._data import schema_or_source
+from ._results import Commit
+from ._table import Table
+
+
+class Transaction:
+    """Writes to any tables that commit together or not at all, from `Store.transaction`.
+
+    Its reads see its own writes and nobody else's. A `with` block commits at its end, and aborts
+    if an exception leaves it. A statement that fails leaves the transaction as it was.
+    """
+
+    def __init__(self, native: _native.Transaction) -> None:
+        self._native = native
+        self._open = True
+
+    @property
+    def base(self) -> int:
+        """The version that the transaction started from."""
+        return self._native.base()
+
+    def table(self, name: str) -> Table:
+        """A table whose writes are staged in this transaction."""
+        return Table(self._native.table(name), None)
+
+    def table_names(self) -> list[str]:
+        """The names of the tables, as this transaction sees them."""
+        return self._native.table_names()
+
+    def create_table(
+        self,
+        name: str,
+        schema_or_data: Any,
+        partition_by: Names | None = None,
+        primary_key: Names | None = None,
+        exist_ok: bool = False,
+        *,
+        sort_by: Names | None = None,
+        defaults: Mapping[str, Any] | None = None,
+    ) -> Table:
+        """As `Store.create_table`."""
+        layout = args.names(partition_by), args.names(primary_key), args.names(sort_by)
+        definition = (name, *layout, list(dict(defaults or {}).items()))
+        return Table(self._native.create_table(definition, schema_or_source(schema_or_data), exist_ok), None)
+
+    def drop_table(self, name: str) -> Commit:
+        """As `Store.drop_table`."""
+        return Commit(*self._native.drop_table(name))
+
+    def rename_table(self, old: str, new: str) -> Commit:
+        """As `Store.rename_table`."""
+        return Commit(*self._native.rename_table(old, new))
+
+    def restore(self, to: At, table: str | None = None) -> Commit:
+        """As `Store.restore`."""
+        return Commit(*self._native.restore(args.moment(to), table))
+
+    def commit(self) -> Commit:
+        """Publish all the writes as one version, or raise `ConflictError` and publish none."""
+        self._open = False
+        return Commit(*self._native.commit())
+
+    def abort(self) -> None:
+        """Discard the writes. After a commit or an abort this does nothing."""
+        self._open = False
+        self._native.abort()
+
+    def __enter__(self) -> Transaction:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None and self._open:
+            self.commit()
+        else:
+            self.abort()
+
+    def __repr__(self) -> str:
+        return (
+            f"<bergy.Transaction on version {self.base}>" if self._open else "<bergy.Transaction, finished>"
+        )
+
+
+class Snapshot:
+    """The whole store at one version, from `Store.snapshot`.
+
+    Vacuum keeps that version for as long as the snapshot, or a table or scan of it, exists.
+    """
+
+    def __init__(self, native: _native.Snapshot, store: _native.Store) -> None:
+        self._native = native
+        self._store = store
+
+    @property
+    def version(self) -> int:
+        """The version that the snapshot reads."""
+        return self._native.version()
+
+    def table(self, name: str) -> Table:
+        """A table as it was at this version. It cannot be written."""
+        return Table(self._native.table(name), self._store, self.version)
+
+    def table_names(self) -> list[str]:
+        """The names of the tables at this version."""
+        return self._native.table_names()
+
+    def __repr__(self) -> str:
+        return f"<bergy.Snapshot of version {self.version}>"

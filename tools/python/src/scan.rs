@@ -1,0 +1,101 @@
+//! Reads that can be run again: scans and change feeds.
+
+use bergy::arrow_array::RecordBatch;
+use bergy::arrow_schema::SchemaRef;
+use bergy::{At, Batches};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::call::{call, checkpoint};
+use crate::data::{Data, export};
+use crate::scalar::{Sql, expr};
+
+/// What a read is of.
+pub enum Read {
+    Rows(bergy::Scan),
+    Changes(bergy::Table, At, Option<At>),
+}
+
+impl Read {
+    fn run(&self) -> bergy::Result<Batches> {
+        match self {
+            Self::Rows(scan) => scan.run(),
+            Self::Changes(table, from, to) => table.changes(from.clone(), to.clone()),
+        }
+    }
+
+    fn schema(&self) -> bergy::Result<SchemaRef> {
+        match self {
+            Self::Rows(scan) => scan.schema(),
+            Self::Changes(..) => Ok(self.run()?.schema()),
+        }
+    }
+
+    pub fn collect(&self) -> bergy::Result<Data> {
+        let batches = self.run()?;
+        let schema = batches.schema();
+        let batches = batches.map(|batch| checkpoint().and(batch)).collect::<bergy::Result<_>>()?;
+        Ok(Data { schema, batches })
+    }
+}
+
+/// A description of a read.
+#[pyclass(frozen, module = "bergy._native")]
+pub struct Scan(pub Read);
+
+#[pymethods]
+impl Scan {
+    fn schema(&self, py: Python<'_>) -> PyResult<Data> {
+        call(py, || self.0.schema().map(Data::empty))
+    }
+
+    fn collect(&self, py: Python<'_>) -> PyResult<Data> {
+        call(py, || self.0.collect())
+    }
+
+    fn cursor(&self, py: Python<'_>) -> PyResult<Cursor> {
+        call(py, || Ok(Cursor(Mutex::new(self.0.run()?))))
+    }
+
+    fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        let reader = call(py, || self.0.run())?.into_reader();
+        export(py, &reader.schema(), reader)
+    }
+
+    /// The same read with fewer columns or rows, or None if it is a change feed.
+    fn narrow(&self, columns: Option<Vec<String>>, filter: Option<Sql>, limit: Option<u64>) -> Option<Self> {
+        let Read::Rows(scan) = &self.0 else { return None };
+        Some(Self(Read::Rows(narrow(scan.clone(), columns, filter, limit))))
+    }
+}
+
+pub fn narrow(
+    mut scan: bergy::Scan,
+    columns: Option<Vec<String>>,
+    filter: Option<Sql>,
+    limit: Option<u64>,
+) -> bergy::Scan {
+    if let Some(columns) = columns {
+        scan = scan.select(columns);
+    }
+    if let Some(filter) = filter {
+        scan = scan.filter(expr(filter));
+    }
+    if let Some(limit) = limit {
+        scan = scan.limit(limit);
+    }
+    scan
+}
+
+/// One run of a read, a batch at a time.
+#[pyclass(frozen, module = "bergy._native")]
+pub struct Cursor(Mutex<Batches>);
+
+#[pymethods]
+impl Cursor {
+    fn next(&self, py: Python<'_>) -> PyResult<Option<Data>> {
+        let batch = call(py, || self.0.lock().next().transpose())?;
+        Ok(batch.map(|batch: RecordBatch| Data { schema: batch.schema(), batches: vec![batch] }))
+    }
+}

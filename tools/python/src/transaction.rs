@@ -1,0 +1,111 @@
+//! A transaction that Python can share between threads and finish once.
+
+use bergy::{Error, ErrorKind, TableDef};
+use parking_lot::RwLock;
+use pyo3::prelude::*;
+
+use crate::call::call;
+use crate::data::Source;
+use crate::scalar::Literal;
+use crate::table::{CommitFields, Moment, Table, commit_fields, write};
+
+/// A new table: its name, partitioning, primary key, sort order and defaults.
+#[derive(FromPyObject)]
+pub struct Definition(String, Vec<String>, Vec<String>, Vec<String>, Vec<(String, Literal)>);
+
+/// Empty once committed or aborted. The lock is only taken without the GIL, so the two never deadlock.
+#[pyclass(frozen, module = "bergy._native")]
+pub struct Transaction(RwLock<Option<bergy::Transaction>>);
+
+impl Transaction {
+    pub fn new(transaction: bergy::Transaction) -> Self {
+        Self(RwLock::new(Some(transaction)))
+    }
+
+    fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&bergy::Transaction) -> bergy::Result<T> + Send,
+    ) -> PyResult<T> {
+        // No writer ever queues for this lock, so a generator that fills a new table may take it again.
+        call(py, || work(self.0.read().as_ref().ok_or_else(finished)?))
+    }
+
+    fn take(&self) -> bergy::Result<Option<bergy::Transaction>> {
+        let busy =
+            || Error::new(ErrorKind::Busy, "the transaction is still running a statement. Wait for it");
+        Ok(self.0.try_write().ok_or_else(busy)?.take())
+    }
+}
+
+#[pymethods]
+impl Transaction {
+    fn base(&self, py: Python<'_>) -> PyResult<u64> {
+        self.with(py, |tx| Ok(tx.base().0))
+    }
+
+    fn table(&self, py: Python<'_>, name: &str) -> PyResult<Table> {
+        self.with(py, |tx| tx.table(name)).map(Table)
+    }
+
+    fn table_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.with(py, bergy::Transaction::table_names)
+    }
+
+    /// Creates the table with the source's schema and rows. One that exists gets no rows.
+    fn create_table(
+        &self,
+        py: Python<'_>,
+        table: Definition,
+        source: Source,
+        exist_ok: bool,
+    ) -> PyResult<Table> {
+        let Definition(name, partition_by, primary_key, sort_by, defaults) = table;
+        let mut def = TableDef::new(&name, source.schema()).primary_key(primary_key).sort_by(sort_by);
+        for partition in partition_by {
+            def = def.partition_by(partition);
+        }
+        for (column, value) in defaults {
+            def = def.default_value(column, value.0);
+        }
+        self.with(py, |tx| {
+            if exist_ok && tx.table(&name).is_ok() {
+                return tx.create_table(def.exist_ok());
+            }
+            let table = tx.create_table(def)?;
+            match table.append(source.input()) {
+                Ok(_) => Ok(table),
+                Err(error) => tx.drop_table(&name).and(Err(error)),
+            }
+        })
+        .map(Table)
+    }
+
+    fn drop_table(&self, py: Python<'_>, name: &str) -> PyResult<CommitFields> {
+        self.with(py, |tx| tx.drop_table(name)).map(commit_fields)
+    }
+
+    fn rename_table(&self, py: Python<'_>, old: &str, new: &str) -> PyResult<CommitFields> {
+        self.with(py, |tx| tx.rename_table(old, new)).map(commit_fields)
+    }
+
+    fn restore(&self, py: Python<'_>, to: Moment, table: Option<&str>) -> PyResult<CommitFields> {
+        let restore = |tx: &bergy::Transaction| match table {
+            Some(name) => tx.restore_table(name, to),
+            None => tx.restore(to),
+        };
+        self.with(py, restore).map(commit_fields)
+    }
+
+    fn commit(&self, py: Python<'_>) -> PyResult<CommitFields> {
+        write(py, || self.take()?.ok_or_else(finished)?.commit())
+    }
+
+    fn abort(&self, py: Python<'_>) -> PyResult<()> {
+        call(py, || self.take().map(drop))
+    }
+}
+
+fn finished() -> Error {
+    Error::new(ErrorKind::InvalidInput, "the transaction has been committed or aborted. Begin a new one")
+}

@@ -1,0 +1,41 @@
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import bergy
+
+
+@pytest.fixture
+def db(tmp_path):
+    with bergy.open(tmp_path / "store") as store:
+        yield store
+
+
+@pytest.fixture
+def jobs(db):
+    """Three rows with a primary key."""
+    table = db.create_table("jobs", {"id": "long", "state": "string", "tries": "int"}, primary_key="id")
+    table.append([{"id": id, "state": "new", "tries": 0} for id in (1, 2, 3)])
+    return table
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Runs a script in a new interpreter, in the test's folder, and returns what it printed."""
+
+    def run(script):
+        # The time-out turns a hang into a failure. It is no measure of speed.
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(script)],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=180,
+        )
+        assert done.returncode == 0, done.stderr
+        assert "panicked" not in done.stderr
+        return done.stdout.strip()
+
+    return run
