@@ -33,7 +33,7 @@ pub fn rescue(
 /// Maintenance that is written and not yet committed, if there is any to do.
 pub fn prepare(table: &Table, task: Task) -> Result<Option<Transaction>> {
     let engine = table.store.engine()?;
-    let base = View::open(engine, None, Hold::AndLater)?;
+    let base = View::open(engine, None, Hold::Base)?;
     base.name_of(table.id).ok_or_else(|| gone(table.name()))?;
     let state = base.state(table.id)?;
     let plan = Planner { engine, state: &state }.manual(task);

@@ -45,6 +45,10 @@ pub(crate) fn vacuum_allowance(tuning: &Tuning, versions: u64) -> u64 {
     commit_cost(tuning).saturating_mul(256.max(versions / 4))
 }
 
+fn is_vacuum_due(head: &Head, now: i64) -> bool {
+    head.allowance == 0 || now.abs_diff(head.vacuumed_at) > DAY_MICROS
+}
+
 fn commit_cost(tuning: &Tuning) -> u64 {
     (tuning.segment_bytes / 128).max(1)
 }
@@ -75,7 +79,7 @@ impl Due {
     pub fn note_store(&mut self, head: &mut Head, segments_before: u64, now: i64, tuning: &Tuning) {
         self.all_tables = head.segments > segments_before.max(1);
         head.allowance = head.allowance.saturating_sub(commit_cost(tuning) + self.churn);
-        self.vacuum = head.allowance == 0 || now.abs_diff(head.vacuumed_at) > DAY_MICROS;
+        self.vacuum = is_vacuum_due(head, now);
     }
 
     fn is_empty(&self) -> bool {
@@ -153,16 +157,16 @@ fn work(engine: &Arc<Engine>) {
         }
         drop(state);
         // The failure has been recorded, and the next commit that makes work due tries again.
-        let _ = pass(engine, &due);
+        let _ = pass(engine, &due, false);
     }
 }
 
 /// Does everything that could be due, on the calling thread.
 pub(crate) fn maintain_all(engine: &Arc<Engine>) -> Result<()> {
-    pass(engine, &Due { all_tables: true, vacuum: true, ..Due::default() })
+    pass(engine, &Due { all_tables: true, ..Due::default() }, true)
 }
 
-fn pass(engine: &Arc<Engine>, due: &Due) -> Result<()> {
+fn pass(engine: &Arc<Engine>, due: &Due, always_vacuum: bool) -> Result<()> {
     let run = || {
         // Whoever holds it is doing the same work.
         let Some(_alone) = engine.locks.try_take(Byte::Maintenance)? else { return Ok(false) };
@@ -171,7 +175,8 @@ fn pass(engine: &Arc<Engine>, due: &Due) -> Result<()> {
             all.map_or_else(|| due.tables.clone(), |view| view.directory.values().copied().collect());
         // One table's failure stops neither the others nor the vacuum.
         let mut results: Vec<_> = tables.into_iter().map(|table| maintain(engine, table)).collect();
-        if due.vacuum && engine.catalog.read(|reader| reader.head())?.version.0 > 0 {
+        // Commits go on asking for a vacuum until one has begun, and one is enough.
+        if always_vacuum || is_vacuum_due(&engine.catalog.read(|reader| reader.head())?, engine.dir().now()) {
             results.push(vacuum(engine, &Call::default(), &VacuumOptions::automatic()).map(drop));
         }
         results.into_iter().collect::<Result<()>>().map(|()| true)
@@ -201,7 +206,7 @@ fn record(engine: &Engine, failure: Option<String>) -> Result<()> {
 fn maintain(engine: &Arc<Engine>, table: TableId) -> Result<()> {
     let budget = &engine.background.budget;
     for _ in 0..MOST_STEPS {
-        let base = View::open(engine, None, Hold::AndLater)?;
+        let base = View::open(engine, None, Hold::Base)?;
         let Some(state) = base.name_of(table).map(|_| base.state(table)).transpose()? else { break };
         let (segments, most_bytes) =
             (engine.catalog.read(|reader| reader.head())?.segments, budget.load(SeqCst));

@@ -79,7 +79,7 @@ fn run(
     progress: &mut dyn FnMut(u64) -> Result<()>,
 ) -> Result<()> {
     for _ in 0..ROUNDS {
-        let base = View::open(engine, None, Hold::AndLater)?;
+        let base = View::open(engine, None, Hold::Base)?;
         let Some(state) = base.name_of(table).map(|_| base.state(table)).transpose()? else { break };
         let plan = Planner { engine, state: &state }.manual(task);
         if plan.is_empty() {

@@ -30,6 +30,9 @@ pub(super) enum Content<'a> {
 /// The newest name of every table that a needed version has.
 pub(super) type Names = BTreeMap<TableId, String>;
 
+/// Says whether the record with this key and these bytes is needed.
+type Judge<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<bool>;
+
 /// What one table's records add up to.
 #[derive(Default)]
 struct Ledger {
@@ -47,7 +50,7 @@ pub(super) fn walk(
     visit: &mut dyn FnMut(Item<'_>) -> Result<()>,
 ) -> Result<Names> {
     let (head, expired) = (reader.head()?, reader.expired()?);
-    let mut each = |range, judge: &mut dyn FnMut(&[u8], &[u8]) -> Result<bool>| {
+    let mut each = |range, judge: Judge<'_>| {
         reader.scan(range, Order::Ascending, |key, stored| {
             let is_needed = judge(key, stored)?;
             let content = match key.first() {

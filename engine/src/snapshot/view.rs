@@ -18,8 +18,10 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hold {
     Version,
-    /// For whoever will look at the commits since.
+    /// Also the later ones that are still retained.
     AndLater,
+    /// The base of a commit, which is checked against every later version, so none of those may have expired.
+    Base,
 }
 
 pub(crate) struct View {
@@ -104,6 +106,14 @@ impl View {
             })?;
             let directory = engine.catalog.read(|reader| {
                 let head = reader.head()?;
+                if hold == Hold::Base
+                    && version < head.version
+                    && let Some((_, last)) = reader.expired()?.0.pop().filter(|(_, last)| *last > version)
+                {
+                    let what =
+                        format!("a commit on version {version} is checked against version {last}, which");
+                    return Err(expired_error(what));
+                }
                 let written_by = match resolve_version(reader, &head, Some(&version.into()))? {
                     newest if newest == head.version => head.directory,
                     Version(0) => version,

@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::commit::{Proposal, Published, commit};
 use crate::disk::Lock;
 use crate::engine::Engine;
-use crate::snapshot::{Hold, View, expired_error};
+use crate::snapshot::{Hold, View};
 use crate::{Commit, Error, Result};
 
 pub(crate) struct Session {
@@ -35,16 +35,7 @@ fn ended() -> Error {
 impl Session {
     pub fn begin(engine: &Arc<Engine>, call: &Call, options: &TransactionOptions) -> Result<Arc<Self>> {
         call.check_labels()?;
-        let view = View::open(engine, options.at.as_ref(), Hold::AndLater)?;
-        if options.at.is_some()
-            && let Some((_, last)) = engine.catalog.read(|reader| reader.expired())?.0.pop()
-            && last > view.version
-        {
-            return Err(expired_error(format!(
-                "a commit on version {} is checked against version {last}, which",
-                view.version
-            )));
-        }
+        let view = View::open(engine, options.at.as_ref(), Hold::Base)?;
         let (engine, base) = (engine.clone(), view.version);
         Ok(Arc::new(Self {
             engine,

@@ -18,7 +18,7 @@ use crate::payload::Piece;
 use crate::scan::{Chunks, Pace, find, locate, plan};
 use crate::schema::{ROW_ID, TableSchema, conform_array, conform_batch};
 use crate::snapshot::{Part, Parts, View};
-use crate::write::{Intake, Stager, Staging, first_key, row_by_row, rows_with_keys};
+use crate::write::{Intake, Stager, Staging, first_key, key_filter, row_by_row, rows_with_keys};
 use crate::{Assumption, Commit, Error, Expr, Input, Result, Table};
 
 /// An input that has been read and written out. A statement that is run again reuses it.
@@ -130,8 +130,10 @@ impl Statement<'_> {
             if checks_key && work.schema.has_key() {
                 let key = work.schema.key_fields();
                 let taken = rows_with_keys(engine, self.call, &new, &key, &work.rows(&self.view)?)?;
-                if let Some(key) = first_key(engine, &taken, &key)? {
-                    let table = self.table.name();
+                if let Some(values) = first_key(engine, &taken, &key)? {
+                    // The caller learns that this row exists, and may act on that.
+                    draft.read(self.table.id, &key_filter(&key, &values)?);
+                    let (table, key) = (self.table.name(), row_text(&key, &values, 0));
                     return Err(Error::constraint(format!(
                         "table {table:?} already has the key {key}. Upsert to replace its row"
                     )));

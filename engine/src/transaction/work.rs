@@ -133,7 +133,8 @@ impl Work {
         let redefined = self.base.as_ref().is_none_or(|base| base.definition != self.schema.id);
         if name == Name::Remove {
             (actions.operation, actions.clear) = (Some(Operation::Drop), true);
-            assumes = self.is_restored.then_some(Assume::NoWrites).into_iter().collect();
+            // Its earlier guards still count: the rows may have been copied elsewhere on the strength of them.
+            assumes = if self.is_restored { vec![Assume::NoWrites] } else { assumes };
         } else if self.is_restored {
             let [stored, staged] = self.rows(view)?;
             let (added, deleted) = Self::net_rows(view, &self.base_state(view)?.parts, &stored)?;
