@@ -1,12 +1,13 @@
 //! Rows as serde structs.
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch, StructArray};
 use arrow_schema::{DataType, Field, FieldRef};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 
-use crate::schema::{TableSchema, find_column};
+use crate::schema::{TableSchema, find_column, strict_cast};
 use crate::{Error, Result, Type};
 
 fn tracing_options() -> TracingOptions {
@@ -51,6 +52,26 @@ fn retype(found: &FieldRef, ty: &Type) -> Result<FieldRef> {
 }
 
 pub(crate) fn from_batch<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
-    serde_arrow::from_record_batch(batch)
-        .map_err(|error| Error::external(error).context("the rows do not fit the struct"))
+    // A `u64` is stored as a decimal, and serde_arrow gives decimals only as text.
+    let with_integers = || {
+        let rows = StructArray::from(batch.clone());
+        let rows = strict_cast(&rows, &unsigned(rows.data_type())).ok()?;
+        serde_arrow::from_record_batch(&RecordBatch::from(rows.as_struct())).ok()
+    };
+    serde_arrow::from_record_batch(batch).or_else(|error| {
+        with_integers().ok_or_else(|| Error::external(error).context("the rows do not fit the struct"))
+    })
+}
+
+/// `ty` with `UInt64` wherever it has the decimal that stands for one.
+fn unsigned(ty: &DataType) -> DataType {
+    let part =
+        |field: &FieldRef| FieldRef::from((**field).clone().with_data_type(unsigned(field.data_type())));
+    match ty {
+        DataType::Decimal128(20, 0) => DataType::UInt64,
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(part).collect()),
+        DataType::List(element) => DataType::List(part(element)),
+        DataType::Map(entries, sorted) => DataType::Map(part(entries), *sorted),
+        other => other.clone(),
+    }
 }

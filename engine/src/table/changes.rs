@@ -1,16 +1,17 @@
 //! The change feed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use bergy_format::{Datum, Field, TableId, Type, Version, arrow_schema_of};
+use bergy_format::{Datum, DefinitionId, Field, TableId, Type, Version, arrow_schema_of};
 
 use super::Table;
 use crate::catalog::Reader;
 use crate::scan::{Chunks, Pace, net};
 use crate::schema::constant;
-use crate::snapshot::{Diff, Hold, TableState, View, expired_error};
+use crate::snapshot::{Diff, Hold, TableState, View, expired_error, load_schema};
 use crate::{At, Batches, Error, Result};
 
 const CHANGE_TYPE: &str = "_change_type";
@@ -40,16 +41,24 @@ impl Table {
                 clash.name
             )));
         }
-        // Rows from before a restore may lack a column that is required now.
-        fields.iter_mut().for_each(|field| field.required = false);
+        let (commits, schemas) = start.engine.catalog.read(|reader| {
+            let (commits, mut definitions) = commits(reader, self.id, start.version, end.view.version)?;
+            if start.name_of(self.id).is_some() {
+                definitions.insert(reader.table_record(self.id, start.version)?.0.definition);
+            }
+            let load = |id| load_schema(&start.engine.files, reader, self.id, id);
+            Ok((commits, definitions.into_iter().map(load).collect::<Result<Vec<_>>>()?))
+        })?;
+        for field in &mut fields {
+            // Rows from before a restore may lack a column that is required now, or have it wider.
+            field.required = false;
+            schemas.iter().for_each(|schema| widen(field, schema.field(field.id).as_slice()));
+        }
         let extra = [(CHANGE_TYPE, Type::String), (COMMIT_VERSION, Type::Long)]
             .map(|(name, ty)| Field::new(name, ty));
         let schema = arrow_schema_of(&[&fields[..], &extra].concat());
         let mut feed = Feed {
-            commits: start
-                .engine
-                .catalog
-                .read(|reader| commits(reader, self.id, start.version, end.view.version))?,
+            commits,
             state: start.name_of(self.id).map(|_| start.state(self.id)).transpose()?,
             table: self.id,
             start: start.clone(),
@@ -67,18 +76,34 @@ impl Table {
     }
 }
 
-/// The table's user commits in the range, newest first.
-fn commits(reader: Reader<'_>, table: TableId, from: Version, to: Version) -> Result<Vec<Version>> {
-    let (expired, mut commits) = (reader.expired()?, Vec::new());
+/// Makes `field` and its parts as wide as their namesakes by id among `others`.
+fn widen(field: &mut Field, others: &[&Field]) {
+    let Some(other) = others.iter().find(|other| other.id == field.id) else { return };
+    if field.ty.widens_to(&other.ty) {
+        field.ty = other.ty.clone();
+    }
+    field.ty.children_mut().into_iter().for_each(|part| widen(part, &other.ty.children()));
+}
+
+/// The table's user commits in the range, newest first, and the definitions that they left.
+fn commits(
+    reader: Reader<'_>,
+    table: TableId,
+    from: Version,
+    to: Version,
+) -> Result<(Vec<Version>, BTreeSet<DefinitionId>)> {
+    let (expired, mut commits, mut definitions) = (reader.expired()?, Vec::new(), BTreeSet::new());
     let mut next = reader.table_record(table, to)?.0.last_write;
     while next > from {
         if expired.contains(next) {
             return Err(expired_error(format!("the range includes version {next}, which")));
         }
         commits.push(next);
-        next = reader.table_record(table, next)?.0.previous_write.min(Version(next.0 - 1));
+        let (record, _) = reader.table_record(table, next)?;
+        definitions.insert(record.definition);
+        next = record.previous_write.min(Version(next.0 - 1));
     }
-    Ok(commits)
+    Ok((commits, definitions))
 }
 
 struct Feed {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use bergy_format::{Column, Datum, Field, Type, key_index};
 use roaring::RoaringBitmap;
 
@@ -45,15 +46,28 @@ pub(crate) fn common_key(
     let (fewer, more) = if a.rows() <= b.rows() { (a, b) } else { (b, a) };
     let found = Matcher { engine, call: &Call::default(), fields, strict: false }
         .run(fewer, std::slice::from_ref(more))?;
-    first_key(engine, &found, fields)
+    Ok(first_key(engine, &found, fields)?.map(|key| row_text(fields, &key, 0)))
 }
 
-/// Describes the key of the first row.
-pub(crate) fn first_key(engine: &Arc<Engine>, rows: &Parts, fields: &[Field]) -> Result<Option<String>> {
+/// The key of the first row, as an array of one value for each field.
+pub(crate) fn first_key(
+    engine: &Arc<Engine>,
+    rows: &Parts,
+    fields: &[Field],
+) -> Result<Option<Vec<ArrayRef>>> {
     let chunk = Chunks::all(engine, rows, fields.to_vec(), Pace { threads: 1, ..Pace::full(engine) })
         .next()
         .transpose()?;
-    Ok(chunk.map(|chunk| row_text(fields, &chunk.arrays, 0)))
+    Ok(chunk.map(|chunk| chunk.arrays.iter().map(|array| array.slice(0, 1)).collect()))
+}
+
+/// Matches the rows that have a key from [`first_key`].
+pub(crate) fn key_filter(fields: &[Field], key: &[ArrayRef]) -> Result<Arc<Predicate>> {
+    let mut values = Vec::new();
+    for array in key {
+        values.extend(Column::of(array)?.get(0).map(|cell| cell.to_datum()));
+    }
+    Ok(Predicate::keys(fields, KeySet::new(fields.len(), values)))
 }
 
 impl Matcher<'_> {

@@ -6,5 +6,5 @@ mod stage;
 
 pub use input::Input;
 pub(crate) use input::{Intake, row_by_row};
-pub(crate) use keys::{common_key, first_key, rows_with_keys};
+pub(crate) use keys::{common_key, first_key, key_filter, rows_with_keys};
 pub(crate) use stage::{Stager, Staging, is_staged_row, number_staged, piece_fill};
