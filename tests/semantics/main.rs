@@ -1,0 +1,20 @@
+//! What the engine's operations mean, tested through its public interface.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod automatic;
+mod bad_input;
+mod housekeeping;
+mod matrix;
+mod model;
+mod options;
+mod processes;
+mod pruning;
+mod retained;
+mod rows;
+mod scenarios;
+mod script;
+mod seeds;
+mod site;
+mod spellings;
+mod structs;
+mod transactions;

@@ -1,0 +1,91 @@
+//! Random interleavings of transactions, schema changes, restores and maintenance, against a plain model.
+//!
+//! Both directions are checked: a serializable commit equals its statements run alone at the head, and each
+//! conflict names an assumption that the named version really broke. `BERGY_HISTORIES` sets how many to run.
+
+mod calls;
+mod plan;
+mod rules;
+mod run;
+mod world;
+
+use bergy::unstable::Tuning;
+use parking_lot::Mutex;
+
+use crate::seeds::{self, attempt};
+use crate::site::small_files;
+use plan::Step;
+use run::{Hits, run};
+
+const STEPS: usize = 50;
+const KINDS: [&str; 6] = ["append", "overwrite", "delete", "update", "upsert", "maintenance"];
+
+/// Leaves out runs of steps, and then single ones, for as long as the history still fails.
+fn shrink(mut steps: Vec<Step>, fails: impl Fn(&[Step]) -> bool) -> Vec<Step> {
+    for width in [16, 8, 4, 2, 1, 1, 1] {
+        for start in (0..steps.len()).step_by(width).rev() {
+            let shorter = [&steps[..start], &steps[steps.len().min(start + width)..]].concat();
+            if fails(&shorter) {
+                steps = shorter;
+            }
+        }
+    }
+    steps
+}
+
+fn check(seed: u64) -> Hits {
+    let small_bytes = if seed % 8 == 7 { 0 } else { 1 << 20 };
+    let tuning = Tuning { small_bytes, page_rows: 2, ..small_files() };
+    let steps = plan::history(seed, STEPS);
+    attempt(|| run(tuning, &steps)).unwrap_or_else(|_| {
+        let steps = shrink(steps, |steps| attempt(|| run(tuning, steps)).is_err());
+        let listing: String =
+            steps.iter().enumerate().map(|(at, step)| format!("\n{at:3} {step:?}")).collect();
+        panic!(
+            "seed {seed} shrinks to:{listing}\n{}",
+            attempt(|| run(tuning, &steps)).err().unwrap_or_default()
+        )
+    })
+}
+
+fn can_conflict(serializable: bool, later: &str, earlier: &str) -> bool {
+    match (later, earlier) {
+        ("maintenance", _) => earlier != "append",
+        ("append", _) | (_, "maintenance") => false,
+        ("delete" | "update", "append") | ("delete", "delete") => serializable,
+        _ => true,
+    }
+}
+
+#[test]
+fn commits_are_serial_and_conflicts_are_real() {
+    let total = Mutex::new(Hits::new());
+    let histories = seeds::for_each("BERGY_HISTORIES", 200, |seed| {
+        for (cell, hits) in check(seed) {
+            let mut total = total.lock();
+            let sum = total.entry(cell).or_default();
+            *sum = [sum[0] + hits[0], sum[1] + hits[1]];
+        }
+    });
+    let total = total.into_inner();
+    println!("{histories} histories of {STEPS} steps or more; commits/conflicts after {KINDS:?}");
+    let mut missed = Vec::new();
+    for (serializable, level) in [(false, "snapshot"), (true, "serializable")] {
+        // Maintenance has no level.
+        for later in &KINDS[..KINDS.len() - usize::from(serializable)] {
+            let row = KINDS.map(|earlier| {
+                let [commits, conflicts] =
+                    total.get(&(serializable, later, earlier)).copied().unwrap_or_default();
+                // A short run must reach each cell, and a long one each verdict that the cell can give.
+                let verdict_missing = (commits == 0 && earlier != "maintenance")
+                    || (conflicts == 0 && can_conflict(serializable, later, earlier));
+                if (histories >= 200 && commits + conflicts == 0) || (histories >= 2000 && verdict_missing) {
+                    missed.push(format!("{later} after {earlier} at {level}"));
+                }
+                format!("{:>14}", format!("{commits}/{conflicts}"))
+            });
+            println!("{level:12} {later:11}{}", row.concat());
+        }
+    }
+    assert!(missed.is_empty(), "never hit: {missed:?}");
+}
