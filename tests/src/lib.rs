@@ -1,1 +1,7 @@
-//! Black-box suites for Bergy
+//! Disks for testing Bergy: one in memory that can lose power, and a tap that sees, fails or skips any I/O.
+
+mod sim_disk;
+mod tap;
+
+pub use sim_disk::{Loss, SimDisk};
+pub use tap::{Call, Io, Tap, Verdict};
