@@ -23,7 +23,10 @@ pub(crate) fn to_batches<T: Serialize>(schema: &TableSchema, rows: &[T]) -> Resu
     let batch = |rows: &[T]| {
         // The rows say which fields there are, so that none is dropped unseen. The table says their types.
         let options = tracing_options().map_as_struct(true).allow_null_fields(true).coerce_numbers(true);
-        let found = Vec::<FieldRef>::from_samples(rows, options).map_err(Error::external)?;
+        // A map whose keys are not text cannot pass for a struct.
+        let found = Vec::<FieldRef>::from_samples(rows, options.clone())
+            .or_else(|_| Vec::from_samples(rows, options.map_as_struct(false)))
+            .map_err(Error::external)?;
         let typed = |field: &FieldRef| retype(field, &schema.column(field.name())?.ty);
         serde_arrow::to_record_batch(&found.iter().map(typed).collect::<Result<Vec<_>>>()?, &rows)
             .map_err(Error::external)
@@ -46,6 +49,7 @@ fn retype(found: &FieldRef, ty: &Type) -> Result<FieldRef> {
             number.clone()
         }
         (DataType::LargeUtf8, Type::Uuid) => DataType::LargeUtf8,
+        (_, Type::Map(..)) => unsigned(&ty.data_type()),
         _ => ty.data_type(),
     };
     Ok(Field::new(found.name(), data_type, true).into())

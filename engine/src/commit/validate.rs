@@ -140,7 +140,15 @@ pub(super) fn check_store(
                 "that the name is free".into(),
                 "gave it to another table".into(),
             );
-            return Err(conflict(wanted, reader.newest_table_record(*holder)?.altered, None, broken));
+            // The holder's newest alteration may be later than the one that gave it the name.
+            let newest = reader.newest_table_record(*holder)?.altered;
+            for version in (proposal.base.version.0 + 1..newest.0).map(Version) {
+                let VersionRecord { changes, .. } = reader.require(&keys::version(version))?;
+                if changes.iter().any(|change| change.table == *holder && same_name(&change.name, wanted)) {
+                    return Err(conflict(wanted, version, None, broken));
+                }
+            }
+            return Err(conflict(wanted, newest, None, broken));
         }
     }
     Ok(())
