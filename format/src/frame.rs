@@ -5,10 +5,12 @@ use std::ops::Range;
 use bincode::{Decode, Encode};
 use roaring::RoaringBitmap;
 
+use crate::record::Definition;
 use crate::{DefinitionId, EntryId, FormatError, TableId, seal};
 
 const PREFIX_BYTES: usize = 8;
-const ALIGNMENT: usize = 8;
+/// Every frame starts at a multiple of this.
+pub const ALIGNMENT: usize = 8;
 
 /// What a frame holds. Readers go by the catalog; this lets a frame be understood without it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -26,6 +28,18 @@ pub enum Content {
     Rows(DefinitionId),
     /// Deleted positions of this piece.
     Bitmap(EntryId),
+    /// A [`Label`] for rows of this definition, sealed under an empty key. No entry names such a frame.
+    Label(DefinitionId),
+}
+
+/// What it takes to read a segment's rows once the catalog is lost.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[bincode(decode_context = "seal::Depth")]
+pub struct Label {
+    /// The table's name at the time.
+    pub name: String,
+    /// The definition.
+    pub definition: Definition,
 }
 
 /// A frame that has passed its checksum.

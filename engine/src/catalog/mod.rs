@@ -5,6 +5,7 @@
 
 mod backend;
 mod create;
+mod leaves;
 mod open;
 mod queries;
 mod records;
@@ -19,6 +20,7 @@ use redb::{CompactionMode, ReadableDatabase, TableDefinition, TransactionError, 
 
 use create::make_durable;
 pub(crate) use create::{ensure_store, fill_new_store};
+pub(crate) use leaves::{Leaf, scan_leaves};
 use open::{ANOTHER_WRITER, Attempt, Handle, Opener, redb_error};
 pub(crate) use queries::{removed_after, removed_at};
 pub(crate) use records::{Order, Reader, Writer};

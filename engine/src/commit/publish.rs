@@ -200,7 +200,7 @@ impl TableWriter<'_, '_, '_> {
             self.retire_bitmaps(live(*piece)?)?;
             self.add_bitmap(*piece, &live(*piece)?.complement(files)?)?;
         }
-        actions.add.iter().try_for_each(|part| self.add_piece(part))?;
+        actions.add.iter().try_for_each(|part| self.add_piece(part, &table.name))?;
         for schema in &actions.new_schemas {
             self.publisher.writer.put(&keys::definition(self.id, schema.id), &schema.definition)?;
         }
@@ -245,7 +245,7 @@ impl TableWriter<'_, '_, '_> {
         self.publisher.log.add(&mut self.publisher.head, Header { table: self.id, content }, payload)
     }
 
-    fn add_piece(&mut self, part: &Part) -> Result<()> {
+    fn add_piece(&mut self, part: &Part, name: &str) -> Result<()> {
         let mut info = part.piece.info.clone();
         if matches!(info.row_ids, RowIds::From(first) if is_staged_row(first)) {
             info.row_ids = RowIds::From(self.record.next_row);
@@ -254,7 +254,11 @@ impl TableWriter<'_, '_, '_> {
         let location = match &part.piece.place {
             Place::Stored(location) => *location,
             Place::Staged(file, _) => Location::File(*file),
-            Place::Memory(payload) => Location::Log(self.add_frame(Content::Rows(info.definition), payload)?),
+            Place::Memory(payload) => {
+                let extent = self.add_frame(Content::Rows(info.definition), payload)?;
+                self.publisher.log.label(&mut self.publisher.head, self.id, name, &part.piece.schema)?;
+                Location::Log(extent)
+            }
         };
         let id = self.add_entry(EntryBody::Piece(location, info))?;
         if part.is_whole() {

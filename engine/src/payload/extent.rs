@@ -39,6 +39,11 @@ pub(crate) fn encode_rows(batch: &RecordBatch, summary: Summary) -> Result<Piece
     Ok(summary.piece(Place::Memory(payload.into()), |at| Some(ColumnStats::of(batch.column(at)))))
 }
 
+/// The number of rows in a frame's payload, for when no entry says it.
+pub(crate) fn extent_rows(payload: &[u8]) -> Option<u32> {
+    root_as_message(payload.get(PREFIX_BYTES..)?).ok()?.header_as_record_batch()?.length().try_into().ok()
+}
+
 impl Rows {
     pub(super) fn decode(payload: Bytes, piece: &Piece) -> Result<Self> {
         let malformed = || Error::invalid("a frame's rows are malformed");

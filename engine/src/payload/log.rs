@@ -1,17 +1,19 @@
 //! The log: segments of frames, of which only the tail grows.
 
+use std::collections::HashSet;
 use std::num::NonZero;
 use std::sync::Arc;
 
-use bergy_format::FileKey;
-use bergy_format::frame::{self, Header};
+use bergy_format::frame::{self, Content, Header, Label};
 use bergy_format::record::{Extent, Head, Tail};
+use bergy_format::{DefinitionId, FileKey, TableId, seal};
 use bytes::Bytes;
 use lru::LruCache;
 use parking_lot::Mutex;
 
 use crate::disk::{File, LOG, Mode, StoreDir};
 use crate::options::Tuning;
+use crate::schema::TableSchema;
 use crate::{Error, ErrorKind, Result};
 
 /// Few, since an open segment keeps its space after another process has removed it.
@@ -28,6 +30,8 @@ struct OpenTail {
     file: File,
     /// The file is at least this long.
     allocated: u64,
+    /// Those that this process has written to it.
+    labels: HashSet<(TableId, DefinitionId)>,
 }
 
 impl Log {
@@ -78,7 +82,12 @@ impl<'a> Appender<'a> {
                 None => self.dir.open(self.dir.path((LOG, tail.segment)), Mode::Write),
             };
             match file {
-                Ok(file) => return Ok((OpenTail { segment: tail.segment, file, allocated: 0 }, tail)),
+                Ok(file) => {
+                    return Ok((
+                        OpenTail { segment: tail.segment, file, allocated: 0, labels: HashSet::new() },
+                        tail,
+                    ));
+                }
                 // A lost tail is for readers to report. It need not stop new writes.
                 Err(error) if error.kind() == ErrorKind::Corrupt => {}
                 Err(error) => return Err(error),
@@ -88,7 +97,12 @@ impl<'a> Appender<'a> {
         let segment = FileKey { origin: head.segments, random: self.dir.disk.random() };
         self.is_new = true;
         Ok((
-            OpenTail { segment, file: self.dir.create((LOG, segment))?, allocated: 0 },
+            OpenTail {
+                segment,
+                file: self.dir.create((LOG, segment))?,
+                allocated: 0,
+                labels: HashSet::new(),
+            },
             Tail { segment, len: 0 },
         ))
     }
@@ -108,6 +122,15 @@ impl<'a> Appender<'a> {
         let len = (self.pending.len() - start) as u32;
         head.tail = Some(Tail { len: tail.len + u64::from(len), ..tail });
         Ok(Extent { segment: tail.segment, offset: tail.len, len, checksum })
+    }
+
+    /// Follows the first rows of a definition in this segment with a label, for a rescue.
+    pub fn label(&mut self, head: &mut Head, table: TableId, name: &str, schema: &TableSchema) -> Result<()> {
+        if self.tail.as_mut().is_some_and(|open| open.labels.insert((table, schema.id))) {
+            let label = Label { name: name.to_owned(), definition: schema.definition.clone() };
+            self.add(head, Header { table, content: Content::Label(schema.id) }, &seal::seal(&[], &label))?;
+        }
+        Ok(())
     }
 
     /// Writes the frames added so far, so that the next commit of a group can read them.

@@ -3,6 +3,7 @@
 mod blocks;
 mod extent;
 mod index;
+mod inspect;
 mod log;
 mod parquet_read;
 mod parquet_schema;
@@ -23,7 +24,8 @@ use bytes::Bytes;
 use roaring::RoaringBitmap;
 
 use extent::Rows;
-pub(crate) use extent::encode_rows;
+pub(crate) use extent::{encode_rows, extent_rows};
+pub(crate) use inspect::inspect;
 pub(crate) use log::{Appender, Log};
 pub(crate) use parquet_read::ParquetFile;
 pub(crate) use parquet_write::{EncodedGroup, ParquetWriter};
