@@ -54,19 +54,25 @@ pub(crate) fn fill_new_store<T>(
     under_creation_lock(dir, wait, || {
         vacant()?;
         let filled = write_new_catalog(dir, records).and_then(|made| {
-            files(&made)?;
-            // The folders must be durable before the name that makes them a store.
+            // The folders must be durable before the name that makes them a store, and the new catalog before
+            // any payload, which would otherwise look like a store that has lost its catalog.
             dir.sync(&dir.root)?;
+            files(&made)?;
             install_new_catalog(dir).map(|()| made)
         });
         if filled.is_err() {
             // Leaves the folder vacant again, as far as the disk allows.
-            let payloads = dir.payload_files().unwrap_or_default().into_iter().map(|name| dir.path(name));
-            payloads.chain([dir.root.join(NEW_CATALOG)]).for_each(|path| drop(dir.remove(&path)));
+            let _ = abandon(dir);
         }
         let made = filled?;
         make_durable(dir).map(|()| made)
     })
+}
+
+fn abandon(dir: &StoreDir) -> Result<()> {
+    dir.payload_files()?.into_iter().try_for_each(|name| dir.remove(&dir.path(name)).map(drop))?;
+    [DATA, LOG].into_iter().try_for_each(|folder| dir.sync_folder(folder))?;
+    dir.remove(&dir.root.join(NEW_CATALOG)).map(drop)
 }
 
 fn under_creation_lock<T>(dir: &StoreDir, wait: Wait<'_>, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -91,15 +97,28 @@ fn check_vacant(dir: &StoreDir) -> Result<()> {
         Some(std::io::ErrorKind::NotADirectory) => refuse("it is a file, or lies under one".to_owned()),
         _ => error,
     })?;
-    if dir.payload_files().is_ok_and(|files| !files.is_empty()) {
-        return Err(Error::corrupt(&dir.root.join(CATALOG), "it is missing"));
+    let payloads = match dir.payload_files() {
+        Err(error) if error.io_kind() == Some(std::io::ErrorKind::NotADirectory) => Vec::new(),
+        listed => listed?,
+    };
+    if !payloads.is_empty() {
+        return Err(match names.iter().any(|name| name == NEW_CATALOG) {
+            true => Error::not_found(format!(
+                "there is no store at {}: a backup into it has not finished. Remove it, and back up again",
+                dir.root.display()
+            )),
+            false => Error::corrupt(&dir.root.join(CATALOG), "it is missing"),
+        });
     }
     for name in names {
         let is_folder = [DATA.name, LOG.name].contains(&name.as_str());
         let is_harmless =
             [LOCK, RESERVE, NEW_CATALOG].contains(&name.as_str()) || CLUTTER.contains(&name.as_str());
-        if !(is_harmless || is_folder && dir.names(&dir.root.join(&name)).is_ok_and(|names| names.is_empty()))
-        {
+        let is_empty = || match dir.names(&dir.root.join(&name)) {
+            Err(error) if error.io_kind() == Some(std::io::ErrorKind::NotADirectory) => Ok(false),
+            listed => listed.map(|names| names.is_empty()),
+        };
+        if !(is_harmless || is_folder && is_empty()?) {
             return Err(refuse(format!("it holds other files, such as {name:?}")));
         }
     }
@@ -139,5 +158,5 @@ fn install_new_catalog(dir: &StoreDir) -> Result<()> {
 
 pub(super) fn make_durable(dir: &StoreDir) -> Result<()> {
     dir.sync(&dir.root)?;
-    dir.sync_parent(&dir.root)
+    dir.sync_ancestors()
 }

@@ -94,12 +94,11 @@ impl StoreDir {
         }
     }
 
-    /// Makes a directory, and durably those above it.
+    /// Makes a directory and those above it.
     pub fn create_dirs(&self, path: &Path) -> Result<()> {
         match (self.disk.create_dir(path).or_else(ignore_existing), path.parent()) {
             (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
                 self.create_dirs(parent)?;
-                self.sync_parent(parent)?;
                 self.disk.create_dir(path).or_else(ignore_existing)
             }
             (result, _) => result,
@@ -115,12 +114,20 @@ impl StoreDir {
         self.sync(&self.root.join(folder.name))
     }
 
-    /// A parent that may not be read was not written by this process either.
-    pub fn sync_parent(&self, dir: &Path) -> Result<()> {
-        match dir.parent().map(|parent| self.sync(parent)) {
-            Some(Err(error)) if error.io_kind() != Some(io::ErrorKind::PermissionDenied) => Err(error),
-            _ => Ok(()),
+    /// Makes the store's own name durable, and the names above it, any of which a dead creator may have made.
+    pub fn sync_ancestors(&self) -> Result<()> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+        for above in self.root.ancestors().skip(1) {
+            if let Err(error) = self.sync(above) {
+                // No creator made a directory that it may not read, or one on a file system without syncs.
+                let is_foreign = matches!(
+                    error.io_kind(),
+                    Some(PermissionDenied | ReadOnlyFilesystem | InvalidInput | Unsupported)
+                );
+                return if is_foreign { Ok(()) } else { Err(error) };
+            }
         }
+        Ok(())
     }
 
     /// The names in a directory. A missing one has none.
