@@ -55,6 +55,7 @@ pub(super) fn parse(text: &str, parameters: &[Value]) -> Result<Expr> {
         .tokenize_with_location()
         .map_err(|e| unreadable(e.to_string()))?;
     let (mut operators, mut placeholders, mut after_comma) = (0, 0, false);
+    let mut after_keyword = false;
     for token in &mut tokens {
         match &mut token.token {
             Token::Whitespace(_) => continue,
@@ -72,8 +73,11 @@ pub(super) fn parse(text: &str, parameters: &[Value]) -> Result<Expr> {
             Token::Number(..) | Token::SingleQuotedString(_) | Token::Comma | Token::RParen => {}
             Token::Minus if after_comma => {}
             Token::Word(word) if word.keyword == sqlparser::keywords::Keyword::NoKeyword => {}
+            // The keyword was a column's name, such as `id`, and has been counted in the operator's place.
+            Token::Eq | Token::Neq | Token::Lt | Token::LtEq | Token::Gt | Token::GtEq if after_keyword => {}
             _ => operators += 1,
         }
+        after_keyword = matches!(&token.token, Token::Word(word) if word.keyword != sqlparser::keywords::Keyword::NoKeyword);
         after_comma = token.token == Token::Comma;
     }
     if operators > MAX_OPERATORS {
