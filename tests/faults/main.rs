@@ -1,0 +1,28 @@
+//! The store under power cuts, failing and full disks, kills, damage and hostile input.
+//!
+//! By default each test runs a quick seeded slice. `tests/long.sh` sets the variables that ask for more.
+#![cfg(test)]
+
+mod campaign;
+#[cfg(unix)]
+mod child;
+mod damage;
+mod failures;
+mod fixture;
+mod full_disk;
+mod fuzz;
+#[cfg(unix)]
+mod kills;
+#[cfg(unix)]
+mod limits;
+mod power;
+#[cfg(unix)]
+mod puppet;
+mod recovery;
+mod rescue;
+mod sample;
+#[cfg(unix)]
+mod sharing;
+mod state;
+mod survey;
+mod workload;

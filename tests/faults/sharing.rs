@@ -1,0 +1,267 @@
+//! One catalog shared between processes that freeze, die and fork.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use bergy::unstable::{Disk, OsDisk};
+use bergy::{ErrorKind, Options, Store};
+use bergy_tests::{Call, SimDisk, Tap, Verdict};
+use tempfile::TempDir;
+
+use crate::campaign::{self, Checked, ensure};
+use crate::child::{self, Child};
+use crate::sample::{self, MANY, STORE, everything, ids, rows, table};
+use crate::{puppet, state};
+
+fn open(dir: &TempDir, options: &Options) -> Store {
+    sample::open(&OsDisk, dir, options).unwrap()
+}
+
+fn ids_in(store: &Store) -> Vec<i64> {
+    ids(&store.table("t").unwrap()).unwrap()
+}
+
+/// A store with rows 0 and 1 in table `t`, and the live process that wrote them.
+fn store_with_writer() -> (TempDir, Child) {
+    let dir = tempfile::tempdir().unwrap();
+    let mut writer = puppet::start(dir.path());
+    assert_eq!([writer.ask("create"), writer.ask("append 0 2")], ["ok", "ok"]);
+    (dir, writer)
+}
+
+/// Gives a command, and freezes it at its first sync of `file`, where it holds the lock for writing that.
+fn freeze_at_sync(writer: &mut Child, command: &str, file: &str) {
+    writer.ask("freeze 0");
+    let mut answer = writer.ask(command);
+    while !(answer.starts_with("frozen Sync") && answer.ends_with(file)) {
+        assert!(answer.starts_with("frozen"), "{answer}");
+        answer = writer.ask("step");
+    }
+}
+
+/// Freezes a commit of the rows from 2 to `end` before its nth I/O, then kills it. False if it has fewer I/Os.
+fn freeze_then_kill(nth: u64, end: i64, vacuum_first: bool) -> Checked<bool> {
+    let (dir, mut writer) = store_with_writer();
+    // With a second writer alive, the dead one's commit is adopted without a reopen.
+    let survivor = open(&dir, &sample::options());
+    survivor.table("t")?.append(rows(-1..0, "parent"))?;
+    writer.ask(&format!("freeze {nth}"));
+    let place = writer.ask(&format!("append 2 {end}"));
+    if place == "ok" {
+        return Ok(false);
+    }
+    // redb locks its header against readers for the length of one write, which no sync is part of.
+    if !(place.starts_with("frozen Write") && place.ends_with("catalog.redb")) {
+        ensure!(ids_in(&open(&dir, &sample::options())) == [-1, 0, 1], "{place}: a reader saw the commit");
+    }
+    writer.kill();
+    if vacuum_first {
+        survivor.vacuum_with(everything())?;
+    }
+    survivor.table("t")?.append(rows(-2..-1, "parent"))?;
+    let adopted = survivor.find_commit("2")?.is_some();
+    ensure!(ids_in(&survivor) == Vec::from_iter(-2..if adopted { end } else { 2 }), "{place}: wrong rows");
+    let again = survivor.table("t")?.with_commit_key("2").append(rows(2..end, "again"))?;
+    ensure!(again.repeated == adopted && ids_in(&survivor) == Vec::from_iter(-2..end), "{place}: not once");
+    state::verify(&survivor).map(|()| true)
+}
+
+#[test]
+fn a_writer_frozen_anywhere_in_a_commit_stops_no_reader_and_its_death_loses_nothing() {
+    campaign::run(2, |number, _| {
+        let (end, mut nth) = ([4, 2 + MANY][number as usize], 0);
+        while freeze_then_kill(nth, end, number == 1)? {
+            nth += 1;
+        }
+        ensure!(nth >= 5, "a commit of only {nth} I/Os");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_write_behind_a_frozen_writer_times_out_and_works_after_its_death() {
+    let (dir, mut writer) = store_with_writer();
+    let impatient = sample::options().lock_timeout(Duration::from_millis(500));
+    let (has_written, has_not) = (open(&dir, &impatient), open(&dir, &impatient));
+    has_written.table("t").unwrap().append(rows(-1..0, "parent")).unwrap();
+    freeze_at_sync(&mut writer, "append 2 4", "catalog.redb");
+    for store in [&has_written, &has_not] {
+        let error = store.table("t").unwrap().append(rows(9..10, "refused")).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Busy, "{error}");
+        assert_eq!(ids_in(store), [-1, 0, 1]);
+    }
+    writer.kill();
+    // The waits that timed out must not keep the lock once they get it.
+    assert_eq!(puppet::start(dir.path()).ask("append 2 3"), "ok");
+    has_written.table("t").unwrap().append(rows(3..4, "parent")).unwrap();
+    has_not.table("t").unwrap().append(rows(4..5, "parent")).unwrap();
+    assert_eq!(ids_in(&has_written), [-1, 0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn a_store_held_exclusively_is_busy_until_its_holder_dies() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut holder = puppet::start(dir.path());
+    assert_eq!(["exclusive", "create", "append 0 2"].map(|command| holder.ask(command)), ["ok"; 3]);
+    let impatient = sample::options().lock_timeout(Duration::from_millis(100));
+    assert_eq!(sample::open(&OsDisk, &dir, &impatient).err().unwrap().kind(), ErrorKind::Busy);
+    holder.kill();
+    assert_eq!(ids_in(&open(&dir, &sample::options())), [0, 1]);
+}
+
+#[test]
+fn staged_files_outlive_a_vacuum_but_not_their_writer() {
+    let (dir, mut writer) = store_with_writer();
+    let store = open(&dir, &sample::options());
+    let files_after_vacuum = || {
+        store.vacuum_with(everything()).unwrap();
+        dir.path().join("data").read_dir().unwrap().count()
+    };
+    assert_eq!(writer.ask("stage 2 100"), "ok");
+    assert_eq!(files_after_vacuum(), 1);
+    assert_eq!([writer.ask("commit"), writer.ask("stage 100 200")], ["ok", "ok"]);
+    assert_eq!(files_after_vacuum(), 2);
+    writer.kill();
+    assert_eq!(files_after_vacuum(), 1);
+    assert_eq!(ids_in(&store), Vec::from_iter(0..100));
+}
+
+#[test]
+fn a_read_only_directory_reads_after_every_writer_was_killed() {
+    let (dir, mut writer) = store_with_writer();
+    freeze_at_sync(&mut writer, "append 2 4", "catalog.redb");
+    writer.kill();
+    // Permissions would not stop root.
+    for refusal in [std::io::ErrorKind::ReadOnlyFilesystem, std::io::ErrorKind::PermissionDenied] {
+        let media = Tap::new(OsDisk, move |io| match io.call.changes_disk() || io.call == Call::OpenWrite {
+            true => Verdict::Fail(refusal),
+            false => Verdict::Proceed,
+        });
+        for options in [sample::options(), sample::options().read_only(true)] {
+            let store = sample::open(&media, &dir, &options).unwrap();
+            assert_eq!(ids_in(&store), [0, 1]);
+            state::verify(&store).unwrap();
+            assert!(store.table("t").unwrap().append(rows(5..6, "refused")).is_err());
+        }
+    }
+}
+
+#[test]
+fn opens_succeed_beside_writers_that_open_and_close() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = open(&dir, &sample::options());
+    store.create_table(table("t")).and(store.create_table(table("keyed").primary_key(["id"]))).unwrap();
+    store.close().unwrap();
+    let mut writer = puppet::start(dir.path());
+    assert_eq!(writer.ask("churn 0"), "committed");
+    let (mut commits, mut rows) = (0, 0);
+    while commits < campaign::setting("BERGY_KILLS").map_or(15, |kills| kills / 4) {
+        let now = open(&dir, &sample::options().read_only(true)).table("t").unwrap().count().unwrap();
+        assert!(now >= rows);
+        rows = now;
+        commits += writer.heard().iter().inspect(|answer| assert_eq!(*answer, "committed")).count() as u64;
+    }
+}
+
+#[test]
+fn processes_that_create_one_store_at_once_share_it_though_the_first_is_killed() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("new");
+    let mut first = puppet::start(&path);
+    freeze_at_sync(&mut first, "create", "catalog.new");
+    let mut others = [(); 3].map(|()| puppet::start(&path));
+    for (number, other) in others.iter_mut().enumerate() {
+        other.ask("freeze -1");
+        other.tell(&format!("create\nappend {number} {}", number + 1));
+    }
+    first.kill();
+    others.iter_mut().for_each(|other| assert_eq!([other.hear(), other.hear()], ["ok", "ok"]));
+    assert_eq!(ids_in(&Store::open(&path).unwrap()), [0, 1, 2]);
+}
+
+#[test]
+#[expect(unsafe_code, reason = "the standard library cannot fork")]
+fn both_sides_of_a_fork_write_and_every_commit_is_kept() {
+    child::alone(|| {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::open(dir.path()).unwrap();
+        let table = store.create_table(table("t")).unwrap();
+        table.append(rows(0..1, "before")).unwrap();
+        let staged = store.begin().unwrap();
+        staged.table("t").unwrap().append(rows(41..20_000, "staged")).unwrap();
+        // SAFETY: the child uses only the store, which is made for this, and leaves by `_exit`.
+        let pid = unsafe { libc::fork() };
+        let first = if pid == 0 { 1 } else { 21 };
+        let written = (first..first + 20).all(|id| table.append(rows(id..id + 1, "after")).is_ok());
+        if pid == 0 {
+            // None of this may free the parent's locks or remove its files.
+            let refused = staged.commit().is_err();
+            let vacuumed = store.vacuum_with(everything()).is_ok();
+            drop((table, store));
+            // SAFETY: ends the process.
+            unsafe { libc::_exit(i32::from(!(written && refused && vacuumed))) };
+        }
+        let mut status = -1;
+        // SAFETY: `status` outlives the call.
+        assert_eq!((unsafe { libc::waitpid(pid, &raw mut status, 0) }, status, written), (pid, 0, true));
+        store.vacuum_with(everything()).unwrap();
+        staged.commit().unwrap();
+        assert_eq!(ids_in(&store), Vec::from_iter(0..20_000));
+        state::verify(&store).unwrap();
+    });
+}
+
+#[test]
+fn opening_reading_and_closing_change_nothing_on_disk() {
+    let disk = SimDisk::new(0);
+    sample::open(&disk, STORE, &Options::new())
+        .unwrap()
+        .create_table(table("t"))
+        .unwrap()
+        .append(rows(0..2, ""))
+        .unwrap();
+    let watched = Tap::new(disk, |io| {
+        assert!(!io.call.changes_disk() || io.call == Call::Create, "{io:?}");
+        Verdict::Proceed
+    });
+    let store = sample::open(&watched, STORE, &Options::new()).unwrap();
+    assert_eq!(ids_in(&store), [0, 1]);
+    store.close().unwrap();
+}
+
+/// The catalog's length after 100 commits, and the bytes that the last 10 wrote to it.
+fn catalog_cost(with_reader: bool) -> (usize, usize) {
+    let (disk, written) = (SimDisk::new(0), Arc::new(AtomicUsize::new(0)));
+    let counter = written.clone();
+    let watched = Tap::new(disk.clone(), move |io| {
+        counter.fetch_add(if io.path.ends_with("catalog.redb") { io.bytes } else { 0 }, Relaxed);
+        Verdict::Proceed
+    });
+    let writer = sample::open(&watched, STORE, &sample::options()).unwrap().create_table(table("t")).unwrap();
+    writer.append(rows(0..MANY, "old")).unwrap();
+    let reader = sample::open(&disk, STORE, &sample::options()).unwrap();
+    let held = with_reader.then(|| {
+        let mut history = reader.history().unwrap();
+        history.next();
+        (reader.begin().unwrap(), reader.table("t").unwrap().scan().run().unwrap(), history)
+    });
+    for id in 100..200 {
+        if id == 190 {
+            written.store(0, Relaxed);
+        }
+        writer.append(rows(id..id + 1, "new")).unwrap();
+    }
+    if let Some((_, scan, _)) = held {
+        assert_eq!(state::lines(scan).unwrap().len() as i64, MANY);
+    }
+    (disk.map(&Path::new(STORE).join("catalog.redb")).unwrap().len(), written.load(Relaxed))
+}
+
+#[test]
+fn an_open_scan_does_not_grow_the_catalog_and_a_commit_writes_little_of_it() {
+    let ((alone, written), (beside_reader, _)) = (catalog_cost(false), catalog_cost(true));
+    assert_eq!(beside_reader, alone);
+    assert!(written / 10 < 64 << 10, "a commit wrote {} bytes", written / 10);
+}

@@ -1,0 +1,163 @@
+//! The workloads that faults interrupt. Each opens the store as the one before left it, and closes it.
+
+use std::sync::{Arc, LazyLock};
+
+use bergy::unstable::{self, Task};
+use bergy::{Options, Result, Store, Type, Version};
+use bergy_tests::SimDisk;
+
+use crate::sample::{self, MANY, STORE, everything, rows, table};
+use crate::state::{BACKUP, KEY, State};
+
+/// What a step is expected to do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// Changes what a user sees, all at once.
+    Write,
+    /// Changes nothing that a user sees.
+    Quiet,
+    /// The same, and may list directories.
+    Cleanup,
+    /// Makes a new store, so it may look into a directory and rename its catalog into place.
+    Copy,
+}
+
+pub struct Step {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub run: fn(&Store) -> Result<()>,
+}
+
+macro_rules! steps {
+    ($($kind:ident $name:literal: |$store:ident| $body:expr;)*) => {
+        &[$(Step { name: $name, kind: Kind::$kind, run: |$store| $body.map(drop) }),*]
+    };
+}
+
+const SCRIPT: [&[Step]; 7] = [
+    steps! {
+        Write "create": |s| s.create_table(table("plain"));
+        Write "small append": |s| s.table("plain")?.append(rows(0..3, "first"));
+        Write "large append": |s| s.table("plain")?.append(rows(100..100 + MANY, "large"));
+        Write "create and fill": |s| s.transact(|tx| {
+            tx.create_table(table("keyed").primary_key(["id"]).sort_by(["note"]))?.append(rows(0..MANY, "key"))?;
+            tx.create_table(table("parted").partition_by("site"))?.append(rows(0..4, "part"))
+        });
+    },
+    steps! {
+        Write "delete": |s| s.table("plain")?.delete("id = 1 OR id BETWEEN 110 AND 119");
+        Write "update": |s| s.table("plain")?.update([("site", "site + 2")], "id IN (2, 130)");
+        Write "upsert": |s| s.table("keyed")?.upsert(rows(MANY - 2..MANY + 2, "upserted"));
+        Write "keyed append": |s| s.with_commit_key(KEY).table("plain")?.append(rows(3..5, "once"));
+    },
+    steps! {
+        Write "overwrite a range": |s| s.table("plain")?.overwrite_where("id >= 150", rows(150..153, "range"));
+        Write "overwrite partitions": |s| s.table("parted")?.overwrite_partitions(rows(7..8, "odd"));
+        Write "group commit": |s| group_commit(s);
+        Quiet "read": |s| crate::state::tables(&s.snapshot()?);
+    },
+    steps! {
+        Write "add a column": |s| s.table("parted")?.add_column_with_default("tier", Type::Long, 3);
+        Quiet "fold": |s| maintain(s, "plain", Task::Fold);
+        Quiet "flush": |s| maintain(s, "plain", Task::Flush);
+        Quiet "compact": |s| s.table("keyed")?.compact();
+    },
+    steps! {
+        Write "tag": |s| s.tag("good", None);
+        Write "overwrite": |s| s.table("plain")?.overwrite(rows(500..500 + MANY, "whole"));
+        Write "drop": |s| s.drop_table("parted");
+        Write "restore a table": |s| s.restore_table("parted", "good");
+        Write "rename": |s| s.rename_table("keyed", "renamed");
+        Write "restore the store": |s| s.restore("good");
+    },
+    steps! {
+        Quiet "compact all": |s| s.compact();
+        Cleanup "vacuum around a tag": |s| s.vacuum_with(everything());
+        Write "delete the tag": |s| s.delete_tag("good");
+        Write "set the retention": |s| s.set_config("retention.commits", "2");
+        Cleanup "vacuum": |s| s.vacuum_with(everything());
+    },
+    steps! {
+        Write "delete again": |s| s.table("keyed")?.delete("id < 5");
+        Write "append again": |s| s.table("plain")?.append(rows(5..7, "late"));
+        Cleanup "automatic maintenance": |s| unstable::maintain(s);
+        Copy "backup": |s| s.backup(BACKUP);
+    },
+];
+
+fn group_commit(store: &Store) -> Result<()> {
+    let group = vec![store.begin()?, store.begin()?, store.begin()?];
+    group[0].table("plain")?.append(rows(200..202, "group"))?;
+    group[1].table("keyed")?.delete("id = 9")?;
+    group[2].table("parted")?.append(rows(200..200 + MANY, "group"))?;
+    // A failed sync fails them all, and the worst verdict is the one to go by.
+    let mut errors: Vec<_> = unstable::commit_together(group).into_iter().filter_map(Result::err).collect();
+    errors.sort_by_key(|error| error.kind() == bergy::ErrorKind::OutcomeUnknown);
+    errors.pop().map_or(Ok(()), Err)
+}
+
+fn maintain(store: &Store, table: &str, task: Task) -> Result<bergy::Commit> {
+    unstable::prepare(&store.table(table)?, task)?.expect("the task has work to do").commit()
+}
+
+/// What must be found after a fault: one of these states, at this version or a later one.
+#[derive(Clone)]
+pub struct Promise {
+    pub states: Vec<Arc<State>>,
+    pub version: Version,
+}
+
+impl Promise {
+    /// The promise while going from this to `next`.
+    pub fn or(&self, next: &Promise) -> Promise {
+        Promise { states: [&self.states[..], &next.states].concat(), version: self.version }
+    }
+}
+
+pub struct Workload {
+    pub steps: &'static [Step],
+    pub exclusive: bool,
+    /// Whether its open makes the store.
+    pub creates: bool,
+    /// What holds before each step, and after the last, as a run with no fault showed.
+    pub promises: Vec<Promise>,
+    start: SimDisk,
+}
+
+impl Workload {
+    pub fn options(&self) -> Options {
+        sample::options().exclusive(self.exclusive)
+    }
+
+    /// A disk to run it on.
+    pub fn disk(&self) -> SimDisk {
+        self.start.fork()
+    }
+}
+
+/// Every workload, with the catalog shared and with it exclusive.
+pub static WORKLOADS: LazyLock<Vec<Workload>> =
+    LazyLock::new(|| [false, true].into_iter().flat_map(rehearse).collect());
+
+fn rehearse(exclusive: bool) -> Vec<Workload> {
+    let disk = SimDisk::new(1);
+    let promise = |store: &Store| Promise {
+        states: vec![Arc::new(State::of(store, &disk).unwrap())],
+        version: store.version().unwrap(),
+    };
+    let rehearse_one = |(number, steps): (usize, &'static [Step])| {
+        let start = disk.fork();
+        let store = sample::open(&disk, STORE, &sample::options().exclusive(exclusive)).unwrap();
+        let mut promises = vec![promise(&store)];
+        for step in steps {
+            (step.run)(&store).unwrap_or_else(|error| panic!("{}: {error}", step.name));
+            let after = promise(&store);
+            let changed = promises.last().unwrap().states != after.states;
+            assert_eq!(changed, matches!(step.kind, Kind::Write | Kind::Copy), "{}", step.name);
+            promises.push(after);
+        }
+        store.close().unwrap();
+        Workload { steps, exclusive, creates: number == 0, promises, start }
+    };
+    SCRIPT.into_iter().enumerate().map(rehearse_one).collect()
+}

@@ -1,0 +1,60 @@
+#!/bin/bash
+# Runs the engine's tests on 64-bit ARM under qemu-user, and type-checks the engine and the command line
+# for Windows. Needs x86-64 Debian, micromamba, and root if qemu or the cross compiler is missing.
+# Usage: tests/platforms.sh [arm|windows] [more arguments for cargo]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+home=${BERGY_PLATFORMS:-$PWD/target/platforms}
+
+# toolchain NAME VERSION TARGET: conda-forge's Rust, with the standard library for TARGET, first on the path.
+toolchain() {
+    if [ ! -x "$home/$1/bin/rustc" ] || [ ! -d "$home/$1/lib/rustlib/$3" ]; then
+        micromamba create -y -q -p "$home/$1" --override-channels -c conda-forge "rust=$2" "rust-std-$3=$2"
+    fi
+    export PATH=$home/$1/bin:$PATH CARGO_TARGET_DIR=$home/$1-target CARGO_BUILD_TARGET=$3 CARGO_INCREMENTAL=0
+}
+
+arm() (
+    if ! command -v qemu-aarch64 >/dev/null || ! command -v aarch64-linux-gnu-gcc >/dev/null; then
+        apt-get update -qq
+        apt-get install -y -qq qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    fi
+    toolchain arm 1.94.0 aarch64-unknown-linux-gnu
+    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64 QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+    # Tests that start their own binary again need the emulator too.
+    export BERGY_TEST_RUNNER=qemu-aarch64
+    # conda-forge's newest library for this target is 1.94, where three features that parking_lot uses were
+    # not yet stable. They are from 1.95 on.
+    export RUSTC_BOOTSTRAP=1
+    local features=atomic_try_update,cfg_select,ptr_as_ref_unchecked
+    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUSTFLAGS="-Zcrate-attr=feature($features)"
+    # Emulation is several times slower, which optimised dependencies make up for.
+    cargo test --ignore-rust-version --config 'profile.dev.package."*".opt-level=1' \
+        -p bergy-format -p bergy -p bergy-tests --tests "$@"
+)
+
+windows() (
+    toolchain windows 1.95.0 x86_64-pc-windows-msvc
+    # A type check links nothing, so the C in dependencies need not be compiled: its outputs only have to exist.
+    cat >"$home/no-cc" <<'STUB'
+#!/bin/sh
+for argument; do
+    case $argument in
+        -Fo*) : >"${argument#-Fo}" ;;
+        -out:*) : >"${argument#-out:}" ;;
+        *.o | *.a) : >"$argument" ;;
+    esac
+done
+STUB
+    chmod +x "$home/no-cc"
+    export CC_x86_64_pc_windows_msvc=$home/no-cc AR_x86_64_pc_windows_msvc=$home/no-cc
+    cargo check -p bergy -p bergy-cli "$@"
+)
+
+case ${1:-both} in
+    arm | windows) "$@" ;;
+    both) arm; windows ;;
+    *) echo "usage: $0 [arm|windows] [more arguments for cargo]" >&2; exit 2 ;;
+esac
+echo "platforms: passed"
