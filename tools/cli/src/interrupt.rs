@@ -29,6 +29,12 @@ pub fn pressed() -> bool {
     PRESSED.load(Ordering::SeqCst)
 }
 
+/// Forgets a Ctrl-C that has been dealt with.
+#[cfg(feature = "sql")]
+pub fn clear() {
+    PRESSED.store(false, Ordering::SeqCst);
+}
+
 /// The answer to a monitor: whether work may go on.
 pub fn go_on() -> bool {
     catch();

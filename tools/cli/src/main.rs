@@ -7,6 +7,8 @@ mod interrupt;
 mod open;
 mod output;
 mod progress;
+#[cfg(feature = "sql")]
+mod sql;
 mod terminal;
 mod wording;
 

@@ -3,14 +3,14 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use bergy::{Commit, Isolation, Snapshot, Store, Transaction, TransactionOptions, Value};
+use bergy::{Assumption, Commit, Isolation, Snapshot, Store, Transaction, TransactionOptions, Value};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use crate::fault::{Fault, Result, invalid};
 use crate::plan::{self, Planner, View};
-use crate::run::{Rows, Runner, Workers};
+use crate::run::{Rows, Runner, STACK_BYTES, Workers};
 use crate::syntax::{Command, Read, Statement, Write};
 use crate::{describe, write};
 
@@ -90,7 +90,8 @@ impl Connection {
     /// a `COMMIT` that fails ends it.
     pub fn run(&mut self, statement: &Statement, parameters: &[Value]) -> bergy::Result<Outcome<'_>> {
         self.warnings.clone_from(&statement.warnings);
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.dispatch(statement, parameters)));
+        let dispatch = AssertUnwindSafe(|| self.dispatch(statement, parameters));
+        let outcome = stacker::grow(STACK_BYTES, || catch_unwind(dispatch));
         outcome
             .unwrap_or_else(|_| Err(misuse("DataFusion failed on this statement")))
             .map_err(|f| statement.explain(f))
@@ -173,15 +174,23 @@ impl Connection {
 
     /// A write as a transaction of its own.
     fn write_alone(&self, write: &Write, parameters: &[Value]) -> Result<Commit> {
-        let options = TransactionOptions::new();
-        let options = match write {
-            Write::Delete(change) | Write::Update(change, _) => options.turn(&change.target.table.value),
-            Write::Merge(merge) => options.turn(&merge.target.table.value),
-            Write::Insert(insert) if !insert.overwrite => options.turn(&insert.table.value),
-            Write::Create(_) => options,
-            // These destroy what they did not read, so a conflict is the caller's to judge.
-            Write::Insert(_) | Write::Alter(..) | Write::Drop { .. } => options.retries(0),
+        let may_rerun = match write {
+            Write::Insert(insert) => !insert.overwrite,
+            Write::Delete(_) | Write::Update(..) | Write::Merge(_) | Write::Create(_) => true,
+            Write::Alter(..) | Write::Drop { .. } => false,
         };
+        self.transact(TransactionOptions::new().retries(0), write, parameters).or_else(|fault| {
+            match fault.error.conflict() {
+                // The busy table, whose turn is needed, may be one that the statement only reads.
+                Some(conflict) if may_rerun && conflict.assumption != Assumption::SameTable => {
+                    self.transact(TransactionOptions::new().turn(&conflict.table), write, parameters)
+                }
+                _ => Err(fault),
+            }
+        })
+    }
+
+    fn transact(&self, options: TransactionOptions, write: &Write, parameters: &[Value]) -> Result<Commit> {
         // The engine passes on only the error, so the place waits here.
         let mut place = None;
         let result = self.store.transact_with(options, |transaction| {

@@ -21,8 +21,8 @@ use crate::fault::{Fault, Result, invalid};
 
 /// How often a waiting caller asks whether to go on.
 const POLL: Duration = Duration::from_millis(50);
-/// Optimising a plan recurses over its expressions.
-const STACK_BYTES: usize = 32 << 20;
+/// Planning and optimising recurse over expressions, with large frames.
+pub const STACK_BYTES: usize = 32 << 20;
 
 pub type GoOn = Arc<dyn Fn() -> bool + Send + Sync>;
 
@@ -69,11 +69,11 @@ impl Runner {
         let mut started = self.wait(first_rows(state.clone(), plan.clone(), self.memory_limit))?;
         if matches!(&started, Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)))
         {
-            // A hash join cannot spill. A sort-merge join can, and one partition has all the memory.
+            // A hash join cannot spill. A sort-merge join can, and is planned for two partitions or more.
             let mut state = state.clone();
             let options = state.config_mut().options_mut();
             options.optimizer.prefer_hash_join = false;
-            options.execution.target_partitions = 1;
+            options.execution.target_partitions = 2;
             started = self.wait(first_rows(state, plan, self.memory_limit))?;
         }
         let (first, stream) = started?;

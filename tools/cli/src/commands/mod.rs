@@ -7,7 +7,7 @@ mod import;
 mod inspect;
 mod read;
 mod recover;
-mod sql;
+pub mod sql;
 mod upkeep;
 mod versions;
 

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use crate::arguments::{CommitFlags, StorePath};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::open::OpenFlags;
 use crate::output::OutputFlags;
 
@@ -23,8 +23,14 @@ pub struct Sql {
 }
 
 impl Sql {
+    #[cfg(feature = "sql")]
+    pub fn run(self, open: &OpenFlags) -> Result {
+        crate::sql::run(self, open)
+    }
+
+    #[cfg(not(feature = "sql"))]
     pub fn run(self, _open: &OpenFlags) -> Result {
-        Err(Failure::Error(
+        Err(crate::failure::Failure::Error(
             "this build of bergy has no SQL. Install it again with the feature: \
              cargo install --locked --path tools/cli --features sql"
                 .into(),

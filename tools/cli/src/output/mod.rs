@@ -81,6 +81,12 @@ impl Output {
     /// An aligned table on standard output.
     pub const TABLE: Self = Self { format: Format::Table, file: None, spreadsheet: false };
 
+    /// Whether a second result would replace or spoil the first.
+    #[cfg(feature = "sql")]
+    pub fn holds_one_result(&self) -> bool {
+        self.file.is_some() || self.format == Format::Parquet
+    }
+
     /// Streams a user's rows, and gives their number.
     pub fn rows<E: Into<Failure>>(
         &self,

@@ -69,8 +69,9 @@ impl Completer for Words {
             if plain { name } else { format!("\"{}\"", name.replace('"', "\"\"")) }
         };
         let keywords = KEYWORDS.split(' ').filter(|word| quote.is_none() && !typed.is_empty() && fits(word));
-        let in_typed_case =
-            |word: &str| if typed.contains(char::is_lowercase) { word.to_lowercase() } else { word.to_owned() };
+        let in_typed_case = |word: &str| {
+            if typed.contains(char::is_lowercase) { word.to_lowercase() } else { word.to_owned() }
+        };
         let mut words: Vec<_> = names.map(spell).chain(keywords.map(in_typed_case)).collect();
         words.sort();
         words.dedup();

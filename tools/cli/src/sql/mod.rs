@@ -22,7 +22,9 @@ pub fn run(command: Sql, open: &OpenFlags) -> Result {
             return Err(Failure::Usage("--commit-key is for one commit, not for a shell".into()));
         }
         None if io::stdin().is_terminal() => return shell::run(session),
-        None if keyed => run_whole(&mut session, &io::read_to_string(io::stdin()).map_err(unreadable)?, keyed)?,
+        None if keyed => {
+            run_whole(&mut session, &io::read_to_string(io::stdin()).map_err(unreadable)?, keyed)?
+        }
         None => run_lines(&mut session)?,
     }
     match session.in_transaction() {

@@ -53,7 +53,9 @@ impl<'a> Session<'a> {
             }
             let reads = statements[index..].iter().filter(|later| later.kind() == StatementKind::Read);
             if self.output.holds_one_result() && reads.take(2).count() + usize::from(self.has_printed) > 1 {
-                return Err(Failure::Usage("a file or a Parquet stream takes the rows of one query only".into()));
+                return Err(Failure::Usage(
+                    "a file or a Parquet stream takes the rows of one query only".into(),
+                ));
             }
             match connection.run(statement, &[])? {
                 Outcome::Rows(rows) => {
@@ -73,8 +75,17 @@ impl<'a> Session<'a> {
                     terminal::say(committed(&commit, &action));
                 }
                 Outcome::Staged { rows_added, rows_deleted, .. } => {
-                    let rows = || format!("{} added, {} deleted", counted(rows_added, "row"), counted(rows_deleted, "row"));
-                    terminal::say(format!("{}; not yet committed", action(kind).map_or_else(rows, str::to_owned)));
+                    let rows = || {
+                        format!(
+                            "{} added, {} deleted",
+                            counted(rows_added, "row"),
+                            counted(rows_deleted, "row")
+                        )
+                    };
+                    terminal::say(format!(
+                        "{}; not yet committed",
+                        action(kind).map_or_else(rows, str::to_owned)
+                    ));
                 }
                 _ => terminal::say(action(kind).unwrap_or_default()),
             }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::desk::{BERGY, Desk, Ran};
 
-fn run_script(desk: &Desk, script: &str) {
+pub fn run_script(desk: &Desk, script: &str) {
     let path = format!("{}:{}", Path::new(BERGY).parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut shell = Command::new("sh");
     shell.args(["-exc", script]).current_dir(desk.path("")).env("PATH", path).stdin(Stdio::null());

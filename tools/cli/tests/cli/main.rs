@@ -8,6 +8,8 @@ mod export;
 mod history;
 mod output;
 mod processes;
+#[cfg(feature = "sql")]
+mod sql;
 mod upkeep;
 
 // These need a POSIX shell, signals and pseudo-terminals.

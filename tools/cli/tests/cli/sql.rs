@@ -5,6 +5,16 @@ use std::process::Stdio;
 
 use crate::desk::{Desk, Ran};
 
+#[cfg(unix)]
+#[test]
+fn the_manuals_example_runs() {
+    let manual = include_str!("../../../../docs/sql.md");
+    let script = manual.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+    let desk = Desk::new();
+    crate::examples::run_script(&desk, script);
+    assert_eq!(desk.rows("sql shop 'SELECT sku, units FROM stock'"), ["bolt,40", "nut,500", "washer,80"]);
+}
+
 #[test]
 fn only_create_table_makes_a_store() {
     let desk = Desk::new();
@@ -12,7 +22,9 @@ fn only_create_table_makes_a_store() {
     desk.feed("sql plant", "BEGIN;\nSHOW TABLES;\n").exits(1);
     desk.run("sql plant 'CREATE TABLE t (a INT); SELEC 1'").exits(1).says("line 1, column 25");
     assert!(!desk.path("plant").exists());
-    desk.feed("sql plant", "BEGIN;\nDROP TABLE IF EXISTS t;\nCREATE TABLE t (a VARCHAR(3));\nCOMMIT").exits(0).says("any length");
+    desk.feed("sql plant", "BEGIN;\nDROP TABLE IF EXISTS t;\nCREATE TABLE t (a VARCHAR(3));\nCOMMIT")
+        .exits(0)
+        .says("any length");
     assert_eq!(desk.ok("sql plant 'SHOW TABLES'"), "table_name\nt\n");
 }
 
@@ -81,7 +93,11 @@ mod shell {
         let mut shown = Vec::new();
         while !shown.ends_with(text.as_bytes()) {
             let mut byte = [0];
-            assert!(screen.read_exact(&mut byte).is_ok(), "no {text:?} in {:?}", String::from_utf8_lossy(&shown));
+            assert!(
+                screen.read_exact(&mut byte).is_ok(),
+                "no {text:?} in {:?}",
+                String::from_utf8_lossy(&shown)
+            );
             shown.push(byte[0]);
         }
     }
@@ -93,7 +109,12 @@ mod shell {
         let [mut screen, end] = [pty.master, pty.slave].map(|end| File::from(end.try_clone().unwrap()));
         let mut command = desk.command("sql plant");
         command.env("TERM", "xterm").env("HOME", desk.path(""));
-        let mut child = command.stdin(end.try_clone().unwrap()).stdout(end.try_clone().unwrap()).stderr(end).spawn().unwrap();
+        let mut child = command
+            .stdin(end.try_clone().unwrap())
+            .stdout(end.try_clone().unwrap())
+            .stderr(end)
+            .spawn()
+            .unwrap();
         drop(command);
         let mut say = |keys: &str, answer: &str| {
             wait_for(&mut screen, "bergy> ");

@@ -131,10 +131,7 @@ impl<'a> Binder<'a> {
     }
 
     fn projection(&mut self, items: &mut [SelectItem]) -> Result<Vec<FieldRef>> {
-        let all =
-            |scopes: &Scopes| scopes.innermost().iter().flat_map(|r| r.columns.clone()).collect::<Vec<_>>();
-        // `FROM t` selects everything.
-        let mut columns = if items.is_empty() { all(&self.scopes) } else { Vec::new() };
+        let mut columns = Vec::new();
         for item in items {
             self.walk(item)?;
             match item {
@@ -147,7 +144,8 @@ impl<'a> Binder<'a> {
                 SelectItem::ExprWithAlias { alias, .. } => columns.push(named(&alias.value)),
                 SelectItem::Wildcard(options) => {
                     self.wildcard(options)?;
-                    columns.extend(all(&self.scopes));
+                    columns
+                        .extend(self.scopes.innermost().iter().flat_map(|relation| relation.columns.clone()));
                 }
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
                     self.wildcard(options)?;

@@ -1,5 +1,6 @@
 //! Estimates, by which DataFusion orders its joins. None is called exact, so no answer rests on one.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bergy::Table;
@@ -21,17 +22,20 @@ use crate::values;
 const VARIABLE_WIDTH: usize = 24;
 
 pub fn of_table(table: &Table, schema: &SchemaRef) -> bergy::Result<Statistics> {
-    let layout = table.layout()?;
-    let rows = layout.pieces.iter().map(|piece| piece.rows as usize).sum::<usize>();
-    let mut merged = std::collections::HashMap::<_, ColumnStats>::new();
-    for (id, stats) in layout.pieces.iter().flat_map(|piece| &piece.stats) {
+    let rows = table.scan().estimate()?.rows as usize;
+    // The layout is the committed one, so a table that a transaction has just made has none.
+    let (columns, pieces) = table.layout().map(|layout| (layout.columns, layout.pieces)).unwrap_or_default();
+    let mut merged = HashMap::<_, ColumnStats>::new();
+    for (id, stats) in pieces.iter().flat_map(|piece| &piece.stats) {
         merged.entry(*id).and_modify(|all| all.merge(stats)).or_insert_with(|| stats.clone());
     }
-    let column = |(index, field): (usize, &Arc<Field>)| {
+    let by_name: HashMap<_, _> =
+        columns.iter().filter_map(|column| Some((&column.name, merged.get(&column.id)?))).collect();
+    let column = |field: &Arc<Field>| {
         let width = field.data_type().primitive_width();
         let known = ColumnStatistics::new_unknown()
             .with_byte_size(Precision::Inexact(rows.saturating_mul(width.unwrap_or(VARIABLE_WIDTH))));
-        let Some(stats) = layout.columns.get(index).and_then(|column| merged.get(&column.id)) else {
+        let Some(stats) = by_name.get(field.name()) else {
             return known;
         };
         let bound = |bound: &Option<Datum>| {
@@ -46,7 +50,7 @@ pub fn of_table(table: &Table, schema: &SchemaRef) -> bergy::Result<Statistics> 
     Ok(Statistics {
         num_rows: Precision::Inexact(rows),
         total_byte_size: Precision::Absent,
-        column_statistics: schema.fields().iter().enumerate().map(column).collect(),
+        column_statistics: schema.fields().iter().map(column).collect(),
     })
 }
 

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArguments, GroupByExpr, Query, Select, SelectItem, SetExpr, Spanned, Statement, TableAlias,
-    TableFactor, VisitorMut,
+    Expr, FunctionArguments, GroupByExpr, Query, Select, SelectFlavor, SelectItem, SetExpr, Spanned,
+    Statement, TableAlias, TableFactor, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -53,6 +53,10 @@ impl VisitorMut for Clauses<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Fault> {
+        // DataFusion would select no columns for a bare `FROM t`.
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            select.projection = vec![SelectItem::Wildcard(Default::default())];
+        }
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
         let ilike = select.projection.iter().any(|item| match item {
             SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
@@ -63,6 +67,7 @@ impl VisitorMut for Clauses<'_> {
         let global = select.from.iter().flat_map(|from| &from.joins).any(|join| join.global);
         let clauses = [
             (select.into.is_some(), "SELECT INTO (write CREATE TABLE … AS SELECT)"),
+            (select.projection.is_empty(), "SELECT without columns"),
             (select.prewhere.is_some(), "PREWHERE"),
             (!select.connect_by.is_empty(), "CONNECT BY or START WITH"),
             (select.exclude.is_some(), "EXCLUDE after a list of columns"),

@@ -10,7 +10,7 @@ use crate::db::Db;
 
 const SETUP: &str = "CREATE TABLE t (id INT, part INT, v INT) PARTITIONED BY (part)";
 const RESET: &str = "BEGIN; DELETE FROM t; INSERT INTO t VALUES (1, 1, 0), (2, 1, 0), (3, 2, 0); COMMIT";
-const ROWS: &str = "SELECT * FROM t ORDER BY ALL";
+const ROWS: &str = "SELECT * FROM t ORDER BY 1, 2, 3";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Op {

@@ -178,7 +178,8 @@ async fn a_catalog_lends_one_snapshot_to_another_session() {
     session.register_table("alone", catalog.provider("t").unwrap()).unwrap();
     session.register_catalog("db", Arc::new(catalog));
     db.run("DELETE FROM t");
-    let joined = session.sql("SELECT * FROM db.public.t JOIN alone USING (a) WHERE a > 1").await.unwrap();
+    let joined =
+        session.sql("SELECT * FROM db.public.t JOIN alone USING (a) WHERE alone.a > 1").await.unwrap();
     assert_eq!(joined.count().await.unwrap(), 2);
     assert!(session.sql("SELECT * FROM db.public.missing").await.is_err());
 }
