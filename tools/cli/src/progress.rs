@@ -30,6 +30,7 @@ impl Bar {
 
     /// A handle whose long work moves this bar and stops at Ctrl-C.
     pub fn watch(&self, store: &Store) -> Store {
+        interrupt::catch();
         let report = self.reporter();
         store.with_monitor(move |progress| {
             if let Some(total) = progress.total {

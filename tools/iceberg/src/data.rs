@@ -1,24 +1,19 @@
 //! The export's data and delete files: the store's own where they will do, new ones otherwise.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use bergy::arrow_array::{Int64Array, RecordBatch, StringArray};
-use bergy::arrow_schema::{self, DataType, SchemaRef};
+use bergy::arrow_schema::{self, DataType};
 use bergy::layout::{ColumnStats, Layout, Piece};
 use bergy::{Error, ErrorKind, Result};
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
-use parquet::basic::{Compression, ZstdLevel};
-use parquet::errors::ParquetError;
-use parquet::file::properties::WriterProperties;
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use crate::Options;
-use crate::folder::{Folder, NewFile, Stored, failed, local_uri};
+use crate::folder::{Folder, Stored, failed, local_uri};
 use crate::metrics::Metrics;
+use crate::parquet_file::ParquetFile;
 use crate::partition::{Partition, Specs};
 use crate::schema::{self, Schema};
 
@@ -27,8 +22,6 @@ const FILE_PATH_ID: u32 = 2_147_483_546;
 const POS_ID: u32 = 2_147_483_545;
 
 const FILE_BYTES: usize = 256 << 20;
-/// A row group is held in memory until it is whole.
-const GROUP_BYTES: usize = 16 << 20;
 const DELETES_PER_BATCH: usize = 8192;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,10 +53,9 @@ pub fn gather(
     for piece in &layout.pieces {
         let partition = specs.partition_of(piece);
         let deleted = piece.deleted()?;
-        let readable = schema::reads_as_stored(&layout.columns, &Vec::from_iter(&piece.columns));
-        // A copy leaves the machine, and must not take along what its owner removed.
-        let leaks =
-            options.stands_alone() && (!deleted.is_empty() || schema::has_dropped(&wanted, &piece.columns));
+        let readable = schema::reads_as_stored(&wanted, &Vec::from_iter(&piece.columns));
+        // A copy leaves the machine, and must not take along the rows that its owner deleted.
+        let leaks = options.stands_alone() && !deleted.is_empty();
         match &piece.path {
             Some(path) if readable && !leaks => gatherer.reuse(piece, path, partition, &deleted)?,
             _ => unusable.entry(partition).or_default().push(piece),
@@ -161,7 +153,7 @@ impl Gatherer<'_> {
                 for (stats, column) in stats.iter_mut().zip(batch.columns()) {
                     stats.iter_mut().for_each(|stats| stats.merge(&ColumnStats::of(column)));
                 }
-                if out.writer.bytes_written() < FILE_BYTES {
+                if out.bytes() < FILE_BYTES {
                     open = Some((out, stats));
                 } else {
                     self.finish_file(out, &stats, partition)?;
@@ -196,47 +188,5 @@ impl Gatherer<'_> {
             metrics,
         });
         Ok(())
-    }
-}
-
-struct ParquetFile {
-    writer: ArrowWriter<File>,
-    new: NewFile,
-    rows: u64,
-}
-
-impl ParquetFile {
-    fn new(new: NewFile, schema: SchemaRef) -> Result<Self> {
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_max_row_group_bytes(Some(GROUP_BYTES));
-        let options =
-            ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-        let file = new.file.try_clone().map_err(failed(&new.path))?;
-        let writer =
-            ArrowWriter::try_new_with_options(file, schema, options).map_err(parquet_failed(&new.path))?;
-        Ok(Self { writer, new, rows: 0 })
-    }
-
-    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.rows += batch.num_rows() as u64;
-        self.writer.write(batch).map_err(parquet_failed(&self.new.path))
-    }
-
-    fn finish(self) -> Result<Stored> {
-        self.writer.close().map_err(parquet_failed(&self.new.path))?;
-        self.new.finish()
-    }
-}
-
-/// Digs the I/O error out, so that a full disk is reported as one.
-fn parquet_failed(path: &Path) -> impl Fn(ParquetError) -> Error {
-    move |error| {
-        failed(path)(match error {
-            ParquetError::External(cause) => {
-                cause.downcast::<io::Error>().map_or_else(io::Error::other, |cause| *cause)
-            }
-            other => io::Error::other(other),
-        })
     }
 }

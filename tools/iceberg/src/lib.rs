@@ -14,6 +14,7 @@ mod folder;
 mod manifest;
 mod metadata;
 mod metrics;
+mod parquet_file;
 mod partition;
 mod schema;
 

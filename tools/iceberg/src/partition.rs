@@ -56,9 +56,7 @@ impl Specs {
         // An old spec may name a column that has been dropped since.
         let Some((column, stored)) = columns.find(|(column, _)| column.id == field.source) else { return };
         let identity = field.transform == Transform::Identity;
-        // Readers take an identity column's value from the partition, where -0.0 has become 0.0,
-        // and they disagree about the order of UUIDs.
-        if self.position(field).is_some() || identity && (is_float(&column.ty) || column.ty == Type::Uuid) {
+        if self.position(field).is_some() || is_misread(field, &column.ty, layout) {
             return;
         }
         let (spelling, suffix, ty) = match field.transform {
@@ -68,9 +66,7 @@ impl Specs {
             Transform::Day => ("day".into(), "_day".into(), Type::Date),
             Transform::Hour => ("hour".into(), "_hour".into(), Type::Int),
             Transform::Bucket(n) => (format!("bucket[{n}]"), format!("_bucket_{n}"), Type::Int),
-            Transform::Truncate(n) if !outgrows(field, &column.ty, layout) => {
-                (format!("truncate[{n}]"), format!("_trunc_{n}"), column.ty.clone())
-            }
+            Transform::Truncate(n) => (format!("truncate[{n}]"), format!("_trunc_{n}"), column.ty.clone()),
             _ => return,
         };
         // Only an identity field may share a column's name.
@@ -132,12 +128,30 @@ impl Specs {
     }
 }
 
-/// Truncation floors, so it can give a negative decimal more digits than its type has.
-fn outgrows(field: &PartitionField, ty: &Type, layout: &Layout) -> bool {
-    let Type::Decimal { precision, .. } = ty else { return false };
-    let limit = 10_i128.saturating_pow((*precision).into());
-    let mut values = layout.pieces.iter().flat_map(|piece| piece.spec.fields.iter().zip(&piece.partition));
-    values.any(|(other, value)| {
-        other.source == field.source && matches!(value, Some(Datum::Decimal(v)) if *v <= -limit)
-    })
+/// Whether a reader in wide use would lose rows, or fail, if it were told of this field.
+fn is_misread(field: &PartitionField, ty: &Type, layout: &Layout) -> bool {
+    let mut values = (layout.pieces.iter())
+        .flat_map(|piece| piece.spec.fields.iter().zip(&piece.partition))
+        .filter(|(other, _)| other.source == field.source && other.transform == field.transform)
+        .filter_map(|(_, value)| value.as_ref());
+    match (field.transform, ty) {
+        // Readers take the column's value from the partition, where -0.0 has become 0.0. Java orders
+        // UUIDs as signed numbers.
+        (Transform::Identity, _) => is_float(ty) || *ty == Type::Uuid,
+        // Before 1970, DuckDB and Daft round towards it instead of down.
+        (Transform::Year | Transform::Month | Transform::Day | Transform::Hour, _) => {
+            values.any(|value| matches!(value, Datum::Int(..0)))
+        }
+        // Daft hashes negative decimals wrongly, and times and fixed bytes not at all. DuckDB misses UUIDs.
+        (Transform::Bucket(_), Type::Decimal { .. } | Type::Time | Type::Fixed(_) | Type::Uuid) => true,
+        // DuckDB fails on a negative decimal, which flooring may also have made too long for its type.
+        (Transform::Truncate(_), Type::Decimal { .. }) => {
+            values.any(|value| matches!(value, Datum::Decimal(..0)))
+        }
+        // Daft counts bytes instead of characters.
+        (Transform::Truncate(_), Type::String) => {
+            values.any(|value| matches!(value, Datum::Bytes(text) if !text.is_ascii()))
+        }
+        _ => false,
+    }
 }

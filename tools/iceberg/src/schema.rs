@@ -64,22 +64,17 @@ impl Schema {
     }
 }
 
-/// Whether an Iceberg reader finds the values of the `wanted` columns in a file that holds `stored`.
-pub fn reads_as_stored<'a>(wanted: impl IntoIterator<Item = &'a Field>, stored: &[&Field]) -> bool {
-    wanted.into_iter().all(|field| match stored.iter().find(|old| old.id == field.id) {
-        None => field.default.is_none() && !field.required,
-        Some(old) => !is_nanoseconds(&old.ty) && reads_as_stored(field.ty.children(), &old.ty.children()),
-    })
-}
-
-/// Whether a file that holds `stored` has the values of a column that is no longer `wanted`.
-pub fn has_dropped<'a>(wanted: &[&Field], stored: impl IntoIterator<Item = &'a Field>) -> bool {
-    stored.into_iter().any(|old| {
-        wanted
-            .iter()
-            .find(|field| field.id == old.id)
-            .is_none_or(|field| has_dropped(&field.ty.children(), old.ty.children()))
-    })
+/// Whether Iceberg's readers find the values of the `wanted` columns in a file that holds `stored`.
+pub fn reads_as_stored(wanted: &[&Field], stored: &[&Field]) -> bool {
+    // Daft mistakes the columns that follow a dropped one for their neighbours.
+    let none_dropped = stored.iter().all(|old| wanted.iter().any(|field| field.id == old.id));
+    none_dropped
+        && wanted.iter().all(|field| match stored.iter().find(|old| old.id == field.id) {
+            None => field.default.is_none() && !field.required,
+            Some(old) => {
+                !is_nanoseconds(&old.ty) && reads_as_stored(&field.ty.children(), &old.ty.children())
+            }
+        })
 }
 
 pub fn is_nanoseconds(ty: &Type) -> bool {

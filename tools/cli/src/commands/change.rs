@@ -4,6 +4,7 @@ use clap::Args;
 
 use crate::arguments::{CommitFlags, Selection, StorePath};
 use crate::failure::Result;
+use crate::interrupt;
 use crate::open::OpenFlags;
 use crate::terminal::say;
 use crate::wording::{committed, counted};
@@ -54,6 +55,8 @@ impl Update {
         let assignments = self.set.iter().map(|text| bergy::parse_assignment(text));
         let assignments = assignments.collect::<bergy::Result<Vec<_>>>()?;
         let store = self.commit.apply(&open.open(&self.store)?);
+        // An update stages files, which Ctrl-C should not leave behind.
+        interrupt::catch();
         let commit = store.table(&self.table)?.update(assignments, self.rows.filter())?;
         say(committed(&commit, &format!("updated {}", counted(commit.rows_added, "row"))));
         Ok(())

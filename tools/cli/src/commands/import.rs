@@ -162,7 +162,12 @@ impl Import {
         options.sheet = self.hints.sheet.clone();
         options.memory_limit = open.memory_limit;
         options.threads = open.threads.map(NonZeroUsize::get);
-        options.progress = Some(Arc::new(bar.reporter()));
+        let report = bar.reporter();
+        options.progress = Some(Arc::new(move |done, total| {
+            // Progress starts once every pipe has been drained, so no read can block any more.
+            interrupt::catch();
+            report(done, total);
+        }));
         options.cancel = Some(Arc::new(interrupt::pressed));
         options
     }

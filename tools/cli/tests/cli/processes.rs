@@ -59,7 +59,7 @@ fn an_overwrite_that_would_lose_a_new_row_exits_3() {
 fn a_store_held_exclusively_is_reported_busy() {
     let desk = Desk::with_readings("");
     let store = bergy::Options::new().exclusive(true).open(desk.path("plant")).unwrap();
-    desk.run("delete plant readings --all --lock-timeout 0s").exits(1).says("plant");
+    desk.run("delete plant readings --all --lock-timeout 0s").exits(1).says("exclusive");
     drop(store);
     assert_eq!(desk.ok("count plant readings"), "4\n");
 }

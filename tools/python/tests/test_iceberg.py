@@ -1,0 +1,442 @@
+"""Other engines read Iceberg exports and agree with Bergy, under filters.
+
+Wrong bounds and wrong partition values pass a full scan, so each table is read under many filters.
+The stores are made by the command line: the binary that BERGY_BIN names, or the debug build.
+"""
+
+import datetime as dt
+import json
+import math
+import operator
+import os
+import re
+import shutil
+import subprocess
+import uuid
+from decimal import Decimal
+from importlib.resources import files
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyiceberg import expressions
+from pyiceberg.table import StaticTable
+
+BERGY = Path(os.environ.get("BERGY_BIN", Path(__file__).parents[3] / "target/debug/bergy")).absolute()
+
+
+class Table:
+    """The table `t` of a new store. Its column `id` tells the rows apart."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir(exist_ok=True)
+
+    def bergy(self, *arguments):
+        command = [BERGY, "--no-auto-maintenance", *arguments]
+        ran = subprocess.run(command, cwd=self.folder, capture_output=True, check=False)
+        assert ran.returncode == 0, ran.stderr.decode()
+        return ran.stdout
+
+    def run(self, command, *arguments):
+        return self.bergy(command, "store", "t", *arguments)
+
+    def append(self, rows, *flags, flush=True):
+        pq.write_table(pa.table(rows), self.folder / "rows.parquet")
+        self.run("import", "rows.parquet", *flags)
+        if flush:
+            self.run("compact")
+
+    def scan(self, *flags):
+        return pq.read_table(pa.BufferReader(self.run("scan", "--format", "parquet", *flags)))
+
+    def ids(self, column, sign, value, *flags):
+        where = f'"{column}" {sign} {sql_literal(value)}'
+        return sorted(map(int, self.run("scan", "--columns", "id", "--where", where, *flags).split()[1:]))
+
+    def export(self, *flags):
+        return self.run("export-iceberg", "out", *flags).decode().rstrip("\n")
+
+
+@pytest.fixture
+def table(tmp_path):
+    return Table(tmp_path)
+
+
+def sql_literal(value):
+    if value is None or isinstance(value, bool | int | Decimal):
+        return "NULL" if value is None else str(value)
+    if isinstance(value, bytes):
+        return f"X'{value.hex()}'"
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+class PyIceberg:
+    def rows(self, metadata):
+        return StaticTable.from_metadata(metadata).scan().to_arrow()
+
+    def scan(self, metadata, column, sign, value):
+        predicates = {
+            "=": expressions.EqualTo,
+            "<": expressions.LessThan,
+            ">": expressions.GreaterThan,
+            "IS": lambda column, _: expressions.IsNull(column),
+            "IS NOT": lambda column, _: expressions.NotNull(column),
+        }
+        return StaticTable.from_metadata(metadata).scan(predicates[sign](column, value), ("id",))
+
+    def ids(self, metadata, column, sign, value):
+        return self.scan(metadata, column, sign, value).to_arrow()["id"].to_pylist()
+
+
+class DuckDB:
+    def __init__(self):
+        self.db = duckdb.connect(config={"autoinstall_known_extensions": False})
+        for name in ["avro", "iceberg"]:
+            (extension,) = Path(str(files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension")
+            self.db.load_extension(str(extension))
+        self.db.execute("SET TimeZone = 'UTC'; SET arrow_lossless_conversion = true")
+
+    def rows(self, metadata):
+        return self.db.execute("FROM iceberg_scan(?)", [metadata]).to_arrow_table()
+
+    def ids(self, metadata, column, sign, value):
+        operand, values = ("NULL", []) if value is None else ("?", [value])
+        query = f'SELECT id FROM iceberg_scan(?) WHERE "{column}" {sign} {operand}'
+        return [found for (found,) in self.db.execute(query, [metadata, *values]).fetchall()]
+
+
+class Daft:
+    def __init__(self):
+        # Daft reads these when it is imported.
+        os.environ.update(DO_NOT_TRACK="1", DAFT_RUNNER="native", DAFT_PROGRESS_BAR="0")
+        import daft
+
+        self.daft = daft
+
+    def frame(self, metadata):
+        return self.daft.read_iceberg(StaticTable.from_metadata(metadata))
+
+    def rows(self, metadata):
+        return self.frame(metadata).to_arrow()
+
+    def ids(self, metadata, column, sign, value):
+        predicates = {
+            "=": operator.eq,
+            "<": operator.lt,
+            ">": operator.gt,
+            "IS": lambda column, _: column.is_null(),
+            "IS NOT": lambda column, _: column.not_null(),
+        }
+        frame, operand = self.frame(metadata), self.daft.col(column)
+        if isinstance(value, uuid.UUID):
+            # Daft compares no UUIDs.
+            operand, value = operand.cast(self.daft.DataType.binary()), value.bytes
+        elif isinstance(value, bytes):
+            value = self.daft.lit(value).cast(frame.schema()[column].dtype)
+        return frame.where(predicates[sign](operand, value)).select("id").to_pydict()["id"]
+
+
+@pytest.fixture(scope="module")
+def readers():
+    return [PyIceberg(), DuckDB(), Daft()]
+
+
+def plain(value):
+    """One spelling for what the readers spell differently, in which NaN equals itself."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, uuid.UUID):
+        return value.bytes
+    return repr(value) if isinstance(value, float) else value
+
+
+def sorted_rows(rows):
+    return sorted(plain(rows.to_pylist()), key=operator.itemgetter("id"))
+
+
+def around(column, *values):
+    """Filters that fall on each side of each value."""
+    comparisons = [(column, sign, value) for value in values for sign in ["=", "<", ">"]]
+    return [*comparisons, (column, "IS", None), (column, "IS NOT", None)]
+
+
+def agree(readers, table, metadata, filters, *flags):
+    rows = sorted_rows(table.scan(*flags))
+    expected = [table.ids(*where, *flags) for where in filters]
+    for reader in readers:
+        name = type(reader).__name__
+        assert sorted_rows(reader.rows(metadata)) == rows, name
+        for where, ids in zip(filters, expected, strict=True):
+            assert sorted(reader.ids(metadata, *where)) == ids, (name, where)
+
+
+def planned(metadata, *where):
+    """The data files that PyIceberg would read."""
+    scan = PyIceberg().scan(metadata, *where) if where else StaticTable.from_metadata(metadata).scan()
+    return [task.file.file_path for task in scan.plan_files()]
+
+
+TIMES = [
+    dt.datetime.fromisoformat(text)
+    for text in ["1969-12-31T23:59:59.999999", "1970-01-01T00:20", "2026-01-05T08:00:00.2507", "2027-03-01"]
+]
+
+# Four rising values of each type.
+TYPES = {
+    "boolean": (pa.bool_(), [False, False, True, True]),
+    "int": (pa.int32(), [-2_000_000_000, -1, 128, 2**31 - 1]),
+    "long": (pa.int64(), [-(2**62), -1, 2**31, 2**63 - 1]),
+    "float": (pa.float32(), [-(2.0**127), -0.5, 1.5, 2.0**127]),
+    "double": (pa.float64(), [-math.inf, -0.1, 5e-324, 1e300]),
+    "decimal": (pa.decimal128(9, 2), [Decimal(text) for text in ["-1.29", "-1.28", "1.28", "9999999.99"]]),
+    "long decimal": (pa.decimal128(38, 0), [Decimal(n) for n in [-(10**27), -1, 2**63, 10**27]]),
+    "date": (pa.date32(), [time.date() for time in TIMES]),
+    "time": (pa.time64("us"), sorted(time.time() for time in TIMES)),
+    "timestamp": (pa.timestamp("us"), TIMES),
+    "timestamptz": (pa.timestamp("us", "UTC"), [time.replace(tzinfo=dt.timezone.utc) for time in TIMES]),
+    "timestamp_ns": (pa.timestamp("ns"), TIMES),
+    "timestamptz_ns": (pa.timestamp("ns", "UTC"), [time.replace(tzinfo=dt.timezone.utc) for time in TIMES]),
+    "string": (pa.string(), ["", "x/y 'z'", "€" * 200 + "a", "€" * 200 + "b"]),
+    "uuid": (pa.uuid(), [uuid.UUID(int=n) for n in [1, 2**126, 2**127, 2**128 - 1]]),
+    "fixed": (pa.binary(3), [b"\0\0\0", b"\x7f\0\1", b"\x80\0\0", b"\xff\xff\xff"]),
+    "binary": (pa.binary(), [b"", b"\0\1", b"\x80" * 40, b"\xff" * 40]),
+}
+
+
+def column_of(kind, values):
+    return pa.array([plain(value) if kind == "uuid" else value for value in values], TYPES[kind][0])
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_every_type_in_shared_files_and_in_the_log(readers, table, kind):
+    values = TYPES[kind][1]
+    table.append({"id": [0, 1, 2], "x": column_of(kind, [*values[:2], None])})
+    table.append({"id": [3, 4], "x": column_of(kind, values[2:])}, flush=False)
+    metadata = table.export()
+    agree(readers, table, metadata, around("x", *values))
+    # Nanoseconds are written out, into one file with the log's rows.
+    assert len(planned(metadata)) == (1 if kind.endswith("_ns") else 2)
+    if kind == "uuid":
+        assert {pq.read_schema(file).field("x").type for file in (table.folder / "out/data").iterdir()} == {
+            pa.uuid()
+        }
+    else:
+        assert len(planned(metadata, "x", "=", values[0])) == 1
+
+
+TRANSFORMS = [
+    *[("x", kind) for kind in TYPES],
+    *[(f"{unit}(x)", kind) for unit in ["year", "month", "day"] for kind in ["date", "timestamptz"]],
+    *[("hour(x)", kind) for kind in ["timestamp", "timestamp_ns"]],
+    *[("bucket(7, x)", kind) for kind in TYPES if kind not in ["boolean", "float", "double"]],
+    *[("truncate(10, x)", kind) for kind in ["int", "long", "decimal", "string", "binary"]],
+]
+
+
+def partitioned(readers, table, transform, kind, values):
+    """Checks an export that is partitioned so, and says whether its spec has the field."""
+    table.append(
+        {"id": range(len(values) + 1), "x": column_of(kind, [*values, None])}, "--partition-by", transform
+    )
+    table.append({"id": [8, 9], "x": column_of(kind, [values[0], None])}, flush=False)
+    metadata = table.export()
+    agree(readers, table, metadata, [*around("x", values[1]), *[("x", "=", value) for value in values]])
+    return not StaticTable.from_metadata(metadata).spec().is_unpartitioned()
+
+
+# Values that some reader would put in another partition than the standard does.
+MISREAD = {
+    **{
+        (transform, kind): slice(1)
+        for transform, kind in TRANSFORMS
+        if transform[:3] in ["yea", "mon", "day", "hou"]
+    },
+    ("truncate(10, x)", "decimal"): slice(2),
+    ("truncate(10, x)", "string"): slice(2, None),
+}
+NEVER_EXPORTED = [
+    *[("x", kind) for kind in ["float", "double", "uuid"]],
+    *[("bucket(7, x)", kind) for kind in ["decimal", "long decimal", "time", "uuid", "fixed"]],
+]
+
+
+@pytest.mark.parametrize(("transform", "kind"), TRANSFORMS)
+def test_every_transform(readers, table, transform, kind):
+    values = list(TYPES[kind][1])
+    del values[MISREAD.get((transform, kind), slice(0))]
+    assert partitioned(readers, table, transform, kind, values) == ((transform, kind) not in NEVER_EXPORTED)
+
+
+@pytest.mark.parametrize(("transform", "kind"), MISREAD)
+def test_a_partition_field_that_a_reader_would_misread_is_left_out(readers, table, transform, kind):
+    assert not partitioned(readers, table, transform, kind, TYPES[kind][1])
+
+
+def test_nan_and_zeros_are_not_pruned_away(table):
+    table.append({"id": [0, 1], "x": [7.5, math.nan]})
+    table.append({"id": [2], "x": [0.0]}, flush=False)
+    metadata = table.export()
+    export = StaticTable.from_metadata(metadata)
+    assert export.scan(expressions.IsNaN("x")).to_arrow()["id"].to_pylist() == [1]
+    assert len(planned(metadata, "x", ">", 50.0)) == 1
+    bounds = [
+        (task.file.lower_bounds.get(2), task.file.upper_bounds.get(2)) for task in export.scan().plan_files()
+    ]
+    assert bounds == [(None, None), (bytes(7) + b"\x80", bytes(8))]
+
+
+def test_nested_types(readers, table):
+    point = pa.struct([("at", pa.timestamp("ns")), ("tags", pa.list_(pa.string()))])
+    rows = {
+        "id": [0, 1, 2],
+        "list": pa.array([[1, None], [], None]),
+        "map": pa.array([[("a", 1.5)], [], None], pa.map_(pa.string(), pa.float64())),
+        "struct": pa.array([{"n": 1, "s": "a"}, {"n": None, "s": "b"}, None]),
+    }
+    table.append(rows)
+    points = pa.array([[{"at": TIMES[0], "tags": ["a"]}], [], [None]], pa.list_(point))
+    table.append({**rows, "id": [3, 4, 5], "points": points}, "--merge-schema", flush=False)
+    agree(readers, table, table.export(), around("id", 1, 4))
+
+
+def readings(ids):
+    return {
+        "id": list(ids),
+        "site": [["n", "s", None][n % 3] for n in ids],
+        "ts": [TIMES[2] + dt.timedelta(hours=7 * n) for n in ids],
+        "level": pa.array([n * 10 for n in ids], pa.int32()),
+    }
+
+
+READINGS_FILTERS = [*around("id", 4, 13), *around("site", "n"), *around("ts", readings([7])["ts"][0])]
+
+
+@pytest.mark.parametrize("flags", [[], ["--copy"]])
+def test_deletes_and_log_rows_under_changed_partitioning(readers, table, flags):
+    table.append(readings(range(9)), "--partition-by", "site", "--primary-key", "id")
+    table.run("alter", "partition-by", "site, day(ts)")
+    table.append(readings(range(9, 15)), flush=False)
+    table.run("alter", "partition-by", "--none")
+    table.append(readings(range(15, 18)), flush=False)
+    table.run("delete", "--where", "id IN (2, 4, 10)")
+    table.run("update", "--set", "site = 'w'", "--where", "id IN (3, 16)")
+    metadata = table.export(*flags)
+    agree(readers, table, metadata, READINGS_FILTERS)
+    export = StaticTable.from_metadata(metadata)
+    assert len(export.specs()) == 3
+    assert export.schema().identifier_field_names() == {"id"}
+    assert export.current_snapshot().summary["total-position-deletes"] == ("0" if flags else "3")
+
+
+def test_a_large_sorted_file_with_deletes(readers, table):
+    table.append(readings(range(40_000)), "--sort-by", "site, ts DESC")
+    table.run("delete", "--where", "id % 3 = 1 OR id = 9")
+    metadata = table.export()
+    agree(readers, table, metadata, around("id", 9, 39_000))
+    assert all("/store/data/" in path for path in planned(metadata))
+
+
+def test_renamed_added_and_widened_columns_need_no_rewrite(readers, table):
+    shares = {"share": pa.array([0.5] * 6, pa.float32()), "cost": pa.array(range(6), pa.decimal128(4, 1))}
+    table.append({**readings(range(6)), **shares}, "--partition-by", "truncate(20, level)")
+    for change in [
+        ["rename-column", "level", "depth"],
+        ["add-column", "level", "string"],
+        ["widen-column", "depth", "long"],
+        ["widen-column", "share", "double"],
+        ["widen-column", "cost", "decimal(20, 1)"],
+    ]:
+        table.run("alter", *change)
+    table.append({"id": [6], "depth": [2**40], "level": ["high"]}, flush=False)
+    metadata = table.export()
+    filters = [*around("depth", 20, 2**40), *around("level", "high"), *around("share", 0.5)]
+    agree(readers, table, metadata, [*filters, *around("cost", Decimal("2.0"))])
+    assert sum("/store/data/" in path for path in planned(metadata)) == 3
+
+
+def test_a_dropped_partition_column_and_a_new_one_of_its_name(readers, table):
+    table.append(readings(range(6)), "--partition-by", "site, bucket(2, id)")
+    table.run("alter", "partition-by", "--none")
+    table.run("alter", "drop-column", "site")
+    table.run("alter", "add-column", "site", "string")
+    table.append({"id": [6], "site": ["e"]}, flush=False)
+    agree(readers, table, table.export(), [*READINGS_FILTERS, *around("level", 20)])
+
+
+def test_a_default_is_written_out(readers, table):
+    table.append(readings(range(6)))
+    table.run("delete", "--where", "id = 1")
+    table.run("alter", "add-column", "tier", "int", "--default", "3")
+    table.append({"id": [6, 7], "tier": pa.array([5, None], pa.int32())}, flush=False)
+    agree(readers, table, table.export(), around("tier", 3, 5))
+
+
+def test_odd_column_names(readers, table):
+    rows = {"id": [0, 1], "Net Price": [1, 2], "größe": ["a", "b"], "1st": TIMES[1:3], "1st_day": [5, 6]}
+    table.append(rows, "--partition-by", '"Net Price", "größe", day("1st")')
+    filters = [
+        *around("Net Price", 1),
+        *around("größe", "a"),
+        *around("1st", TIMES[1]),
+        *around("1st_day", 5),
+    ]
+    agree(readers, table, table.export(), filters)
+
+
+def test_an_empty_table(readers, table):
+    table.append(readings(range(3)), "--partition-by", "day(ts)")
+    table.run("delete", "--all")
+    metadata = table.export()
+    agree(readers, table, metadata, around("id", 1))
+    assert [reader.rows(metadata).column_names for reader in readers] == [list(readings([]))] * 3
+
+
+def test_an_old_version_outlives_a_vacuum(readers, table):
+    table.append(readings(range(15)), "--partition-by", "site")
+    table.run("delete", "--where", "id = 4")
+    old = str(json.loads(table.run("history", "--limit", "1", "--format", "jsonl"))["version"])
+    table.run("alter", "rename-column", "level", "depth")
+    metadata = table.export("--at", old)
+    table.run("update", "--set", "depth = 0", "--all")
+    table.run("compact")
+    table.run("drop")
+    table.bergy("vacuum", "store", "--older-than", "0s", "--keep", "0")
+    agree(readers, table, metadata, READINGS_FILTERS, "--at", old)
+
+
+def test_a_copy_reads_at_its_location_without_the_store(readers, table, tmp_path):
+    table.append({**readings(range(15)), "secret": ["hunter2"] * 15}, "--partition-by", "site")
+    table.run("alter", "drop-column", "secret")
+    rows = sorted_rows(table.scan())
+    lake = tmp_path / "lake"
+    table.export("--location", lake.as_uri())
+    shutil.move(tmp_path / "out", lake)
+    shutil.rmtree(tmp_path / "store")
+    for reader in readers:
+        assert sorted_rows(reader.rows(str(lake / "metadata/v1.metadata.json"))) == rows
+    assert sorted_rows(DuckDB().rows(str(lake))) == rows
+    assert {tuple(pq.read_schema(file).names) for file in (lake / "data").iterdir()} == {tuple(readings([]))}
+
+
+@pytest.mark.parametrize("name", ["two é 100%", "two #1"])
+def test_odd_folder_names(readers, tmp_path, name):
+    table = Table(tmp_path / name)
+    table.append(readings(range(6)))
+    table.run("delete", "--where", "id = 4")
+    agree(readers, table, table.export(), around("id", 4))
+
+
+def test_the_manuals_readers(readers, table, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs/iceberg.md").read_text(encoding="utf-8")
+    table.append({"id": [0, 1], "value": [19.5, 20.5]})
+    table.run("export-iceberg", "shared")
+    monkeypatch.chdir(table.folder)
+    names = {}
+    exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert names["rows"]["id"].to_pylist() == [1]
+    assert DuckDB().db.sql(re.search("-- DuckDB\n(.*?)```", page, re.DOTALL)[1]).fetchall() == [(1, 20.5)]
