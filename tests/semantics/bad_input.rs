@@ -106,3 +106,22 @@ fn a_value_in_a_built_filter_stays_a_value() {
     }
     assert_eq!(table.count().unwrap(), 1);
 }
+
+#[test]
+fn a_newer_format_is_refused_by_name_and_left_alone() {
+    use bergy_format::{FORMAT_VERSION, keys, seal};
+    let dir = tempdir().unwrap();
+    pair_table(&manual().open(dir.path()).unwrap());
+    let catalog = redb::Database::open(dir.path().join("catalog.redb")).unwrap();
+    let write = catalog.begin_write().unwrap();
+    let newer = seal::seal(keys::FORMAT, &(FORMAT_VERSION + 1));
+    let records = redb::TableDefinition::<&[u8], &[u8]>::new("bergy");
+    write.open_table(records).unwrap().insert(keys::FORMAT, &newer[..]).unwrap();
+    write.commit().unwrap();
+    drop(catalog);
+    let before = contents(dir.path());
+    let error = Store::open(dir.path()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::NewerFormat);
+    assert!(error.to_string().contains(&format!("format {}", FORMAT_VERSION + 1)), "{error}");
+    assert!(contents(dir.path()) == before);
+}

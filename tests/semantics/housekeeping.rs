@@ -250,3 +250,16 @@ fn order_is_by_number_when_the_clock_jumps_back() {
     assert_eq!(sorted_pairs(table.scan()), [(2, 2)]);
     assert_eq!(store.history().unwrap().count(), 3);
 }
+
+#[test]
+fn vacuum_shrinks_the_catalog() {
+    let site = Site::new(Layout::Log.tuning());
+    let store = site.open();
+    let table = pair_table(&store).with_message("m".repeat(4000));
+    (0..400).for_each(|n| _ = table.overwrite(pairs([(n, n)])).unwrap());
+    let catalog_len = || site.disk.map(Path::new("/store/catalog.redb")).unwrap().len() as u64;
+    let before = catalog_len();
+    let report = vacuum_to_head(&store);
+    assert!(catalog_len() < before / 2, "{before} bytes became {}", catalog_len());
+    assert!(report.bytes_freed >= before - catalog_len());
+}

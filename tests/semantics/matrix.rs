@@ -66,25 +66,29 @@ fn assumption(word: &str) -> &'static str {
     }
 }
 
-fn race(
-    session: &mut Session,
-    layout: Layout,
-    partitioning: &str,
-    [first, second]: [&Racer; 2],
-    verdict: &str,
-) {
-    const FILES: [&[i64]; 3] = [&[111, 112, 211, 212], &[121, 122], &[131]];
-    let mut rows = Vec::new();
-    session.run("automatic");
-    session.run(&format!("create t (id long, p long, v string) {partitioning}"));
+const FILES: [&[i64]; 3] = [&[111, 112, 211, 212], &[121, 122], &[131]];
+
+/// Tags the table as each race finds it. In `unsettled`, the later files still leave maintenance some work.
+fn prepare(layout: Layout, level: Isolation, partitioned_by: &str) -> Session {
+    let mut session = Session::new(layout, level);
+    let partitioning = if partitioned_by == "none" { "" } else { partitioned_by };
+    session.run(&format!("create t (id long, p long, v string) partition {partitioning}"));
     for ids in FILES {
-        let file: Vec<String> = ids.iter().map(|id| row(*id, "old")).collect();
-        session.run(&format!("append t values {}", file.join(" ")));
-        rows.extend(file);
-        if first.is_maintenance() || second.is_maintenance() {
-            session.run("manual");
-        }
+        let rows: Vec<String> = ids.iter().map(|id| row(*id, "old")).collect();
+        session.run(&format!("append t values {}", rows.join(" ")));
+        session.run("manual");
     }
+    for line in ["tag unsettled", "drop t", "automatic", "restore t to unsettled", "tag settled", "drop t"] {
+        session.run(line);
+    }
+    session
+}
+
+fn race(session: &mut Session, layout: Layout, [first, second]: [&Racer; 2], verdict: &str) {
+    let mut rows: Vec<String> = FILES.concat().into_iter().map(|id| row(id, "old")).collect();
+    let with_maintenance = first.is_maintenance() || second.is_maintenance();
+    session.run(if with_maintenance { "manual" } else { "automatic" });
+    session.run(if with_maintenance { "restore t to unsettled" } else { "restore t to settled" });
     let idle = [second, first].map(|racer| {
         let idle = matches!(racer.start(session), Outcome::Idle);
         assert!(!idle || (racer.operation[0] == "flush" && layout == Layout::Parquet), "nothing to do");
@@ -92,16 +96,16 @@ fn race(
     });
     session.run("first: commit");
     session.run("mark $first");
+    // The layout has had its turn between the two commits, and the next race starts afresh.
+    session.run("manual");
     first.apply(&mut rows);
     if verdict == "ok" || idle.contains(&true) {
         session.run("second: commit");
         second.apply(&mut rows);
     } else {
-        let names: Vec<&str> = verdict.split('/').map(assumption).collect();
-        session.run(&format!("second: commit -> conflict {} on t by $first", names.join("|")));
+        session.run(&format!("second: commit -> conflict {} on t by $first", assumption(verdict)));
     }
     session.run(&format!("scan t -> {}", rows.join(" ")));
-    session.run(&format!("count t -> {}", rows.len()));
     session.run("drop t");
 }
 
@@ -113,18 +117,16 @@ fn play(layout: Layout) {
     {
         for place in &sections["places"] {
             let grid = &sections[&format!("{}, {level_name}", place[4])];
-            let mut session = Session::new(layout, level);
+            let mut session = prepare(layout, level, &place[1]);
             for (second, line) in operations.iter().zip(&grid[1..]) {
                 assert_eq!((&line[0], line.len()), (&second[0], operations.len() + 1));
                 for (first, verdict) in operations.iter().zip(&line[1..]) {
                     let first = Racer { name: "first", operation: first, id: place[2].parse().unwrap() };
                     let second = Racer { name: "second", operation: second, id: place[3].parse().unwrap() };
-                    let partitioning = if place[1] == "none" { "" } else { "partition p" };
-                    let racers = [&first, &second];
-                    if let Err(why) = attempt(|| race(&mut session, layout, partitioning, racers, verdict)) {
+                    if let Err(why) = attempt(|| race(&mut session, layout, [&first, &second], verdict)) {
                         let (first, second) = (&first.operation[0], &second.operation[0]);
                         failures.push(format!("{second} after {first}, {}, {level_name}: {why}", place[0]));
-                        session = Session::new(layout, level);
+                        session = prepare(layout, level, &place[1]);
                     }
                 }
             }

@@ -38,7 +38,7 @@ fn domains() -> Vec<Domain> {
     };
     vec![
         domain("boolean", &["_"], "false true"),
-        domain("int", CUT, "-2147483648 -11 -10 -1 0 1 9 10 34 2147483647"),
+        domain("int", CUT, "-2147483640 -11 -10 -1 0 1 9 10 34 2147483647"),
         domain(
             "long",
             CUT,

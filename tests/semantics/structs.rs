@@ -30,6 +30,7 @@ struct Note {
     labels: Vec<String>,
     place: Option<Place>,
     counts: BTreeMap<String, usize>,
+    pages: BTreeMap<i32, String>,
 }
 
 fn full(id: u64) -> Note {
@@ -42,6 +43,7 @@ fn full(id: u64) -> Note {
         labels: vec!["a".into(), String::new()],
         place: Some(Place { city: "Oslo".into(), floor: Some(-1) }),
         counts: [("views".into(), 3)].into(),
+        pages: [(1, "cover".into())].into(),
     }
 }
 

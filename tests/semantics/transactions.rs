@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bergy::arrow_array::RecordBatch;
-use bergy::{Assumption, Error, ErrorKind, Input, Operation, Store, Table, TableDef, TransactionOptions, col};
+use bergy::{
+    Assumption, Error, ErrorKind, Input, Operation, Store, Table, TableDef, TransactionOptions, col,
+};
 
 use crate::rows::{collect, pair_schema, pairs, pairs_in, sorted, sorted_pairs};
-use crate::site::{Layout, Site, pair_table};
+use crate::site::{Layout, Site, manual, pair_table, small_files};
 
 /// A source that can be read once, and lets `rival` commit while it is being read.
 fn raced<'a>(rows: RecordBatch, rival: impl FnOnce() + Send + 'a) -> Input<'a> {
@@ -182,4 +184,30 @@ fn the_change_feed_is_in_commit_order_with_deletes_first() {
         table.compact().unwrap();
         assert_eq!(pairs_in(table.changes(start, None).unwrap()), [0, 1, 1, 2, 2, 3].map(|v| (1, v)));
     });
+}
+
+/// From 65,536 rows on, keys are matched through their indexes, and under this memory limit in several passes.
+#[test]
+fn a_large_write_keeps_its_keys_unique() {
+    const ROWS: i64 = 66_000;
+    let store = Site::new(small_files()).open_with(&manual().memory_limit(2 << 20));
+    let table = store.create_table(TableDef::new("t", pair_schema()).primary_key(["id"])).unwrap();
+    table.append(pairs([(1001, 0), (1003, 0), (1005, 0)])).unwrap();
+    table.delete("id = 1005").unwrap();
+    let evens_and = |id: i64| pairs((0..ROWS).map(|n| (2 * n, 1)).chain([(id, 1)]));
+    for doubled in [1001, 7776] {
+        let error = table.append(evens_and(doubled)).unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Constraint && error.to_string().contains(&doubled.to_string()),
+            "{error}"
+        );
+    }
+    let loser = store.begin().unwrap();
+    loser.table("t").unwrap().append(evens_and(1005)).unwrap();
+    assert_eq!(table.upsert(evens_and(1003)).unwrap().rows_deleted, 1);
+    assert_eq!(loser.commit().unwrap_err().conflict().unwrap().assumption, Assumption::KeysFree);
+    assert_eq!(
+        sorted_pairs(table.scan().filter("id BETWEEN 1001 AND 1003")),
+        [(1001, 0), (1002, 1), (1003, 1)]
+    );
 }

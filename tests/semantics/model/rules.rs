@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::plan::{Action, ID, P};
+use super::plan::{Action, P};
 use super::world::{Answer, Row, Serial, State, Statement, Table, find, only_in};
 
 /// Whether something happened. Work that a transaction undid itself may or may not count.
@@ -29,6 +29,8 @@ pub struct Work {
     pub serializable: bool,
     pub maintains: Option<Serial>,
     pub statements: Vec<(Statement, Answer)>,
+    /// Keys that a failed statement would have doubled. The engine stops at one, so each is arguably a read.
+    pub refused_keys: Vec<(Serial, Option<i64>)>,
     pub before: State,
     pub after: State,
 }
@@ -44,7 +46,13 @@ pub struct Breach {
 
 impl Work {
     pub fn tables(&self) -> BTreeSet<Serial> {
-        self.statements.iter().map(|(statement, _)| statement.table).chain(self.maintains).collect()
+        let refused = self.refused_keys.iter().map(|(table, _)| *table);
+        self.statements
+            .iter()
+            .map(|(statement, _)| statement.table)
+            .chain(refused)
+            .chain(self.maintains)
+            .collect()
     }
 
     fn on(&self, table: Serial) -> impl Iterator<Item = &Statement> {
@@ -168,6 +176,7 @@ impl Work {
         let hits = |kind: fn(&Action) -> bool| self.on(table).any(|it| kind(&it.action) && hit(it));
         let reads = self.serializable && self.on(table).any(|it| it.range().is_some());
         let written = truth(other.did(table, |it| !matches!(it, Action::Read(_))), other.changes(table));
+        let was_refused = |(_, row): &(_, Rc<Row>)| self.refused_keys.contains(&(table, row.key()));
         let mine = only_in(&self.before, &self.after, table);
         let same_rows = mine.iter().any(|(row, _)| removed.iter().any(|(gone, _)| gone == row));
         let not_two_deletes = self.does_more_than_delete().max(other.does_more_than_delete());
@@ -182,17 +191,17 @@ impl Work {
             // Whether the key is still taken is checked on the published state.
             ("KeysFree", truth(self.shares_a_key(&added, table), false)),
             ("ReadUnchanged", truth(self.serializable && hits(|_| true), true)),
+            (
+                "ReadUnchanged",
+                truth(self.serializable && added.iter().chain(&removed).any(was_refused), false),
+            ),
         ]
     }
 
     fn shares_a_key<T>(&self, theirs: &[(T, Rc<Row>)], table: Serial) -> bool {
-        let Some(shape) = self.after.get(&table).map(|it| &it.shape).filter(|shape| shape.keyed) else {
-            return false;
-        };
         let mine = only_in(&self.after, &self.before, table);
-        mine.iter().any(|(_, row)| {
-            theirs.iter().any(|(_, it)| it.get(shape.column(ID)) == row.get(shape.column(ID)))
-        })
+        self.after.get(&table).is_some_and(|it| it.shape.keyed)
+            && mine.iter().any(|(_, row)| theirs.iter().any(|(_, it)| it.key() == row.key()))
     }
 
     fn read_a_column_dropped_by(&self, other: &Work, table: Serial) -> bool {
@@ -213,9 +222,8 @@ impl Work {
     /// are always in one piece, so no piece is gone unless such a group is.
     fn may_have_lost_a_piece(&self, other: &Work, table: Serial) -> bool {
         let Some(Table { shape, rows }) = self.before.get(&table) else { return false };
-        let group = |serial: Serial, row: &Row| {
-            (serial, row.get(shape.column(P)), row.get(shape.column(ID)).map(|id| id / 4))
-        };
+        let group =
+            |serial: Serial, row: &Row| (serial, row.get(shape.column(P)), row.key().map(|id| id / 4));
         let left = other.after.get(&table).into_iter().flat_map(|table| &table.rows);
         let left: BTreeSet<_> = left.map(|(id, row)| group(id.0, row)).collect();
         let removed = only_in(&other.before, &other.after, table);

@@ -154,8 +154,10 @@ impl Run {
         let mut after = work.after.clone();
         let answer = statement.apply(&mut after);
         let actual = call(&self.store, tx, &statement, Version(target as u64));
-        if statement.is_malformed() || !after.values().all(Table::keys_are_unique) {
+        let doubled = after.get(&statement.table).map(Table::doubled_keys).unwrap_or_default();
+        if statement.is_malformed() || !doubled.is_empty() {
             assert_eq!(actual.map_err(|error| error.kind()), Err(ErrorKind::Constraint), "step {serial}");
+            work.refused_keys.extend(doubled.into_iter().map(|key| (statement.table, key)));
             // The failure tells the caller something about the rows, so the filter still counts as a read.
             if let Action::Update(filter, _) = statement.action {
                 let read = Statement { action: Action::Read(filter), ..statement };
@@ -204,7 +206,7 @@ impl Run {
 
     fn accept(&mut self, work: Work, version: Version) {
         let (before, after) = (self.head().clone(), work.publish(self.head()));
-        assert!(after.values().all(Table::keys_are_unique), "a primary key is there twice");
+        assert!(after.values().all(|it| it.doubled_keys().is_empty()), "a primary key is there twice");
         if work.serializable && work.before != work.after {
             let mut serial = before.clone();
             for (statement, answer) in &work.statements {

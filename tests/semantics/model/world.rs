@@ -27,6 +27,11 @@ impl Row {
         self.0.get(&column.id).copied().unwrap_or(column.default)
     }
 
+    /// Its `id`, which is the oldest column of its table.
+    pub fn key(&self) -> Option<i64> {
+        *self.0.values().next().unwrap()
+    }
+
     pub fn values(&self, columns: &[Column]) -> Values {
         columns.iter().map(|column| self.get(column)).collect()
     }
@@ -94,10 +99,9 @@ impl Table {
         crate::rows::sorted(self.rows.values().map(|row| row.values(&self.shape.columns)).collect())
     }
 
-    pub fn keys_are_unique(&self) -> bool {
-        let keys: BTreeSet<Option<i64>> =
-            self.rows.values().map(|row| row.get(self.shape.column(ID))).collect();
-        !self.shape.keyed || keys.len() == self.rows.len()
+    pub fn doubled_keys(&self) -> Vec<Option<i64>> {
+        let mut seen = BTreeSet::new();
+        self.rows.values().map(|row| row.key()).filter(|key| self.shape.keyed && !seen.insert(*key)).collect()
     }
 }
 

@@ -132,7 +132,7 @@ fn schema(columns: &str) -> Schema {
 
 pub fn definition(statement: &Statement) -> TableDef {
     let mut definition = TableDef::new(statement.arguments[0], schema(statement.arguments[1]));
-    if let Some(fields) = statement.clause("partition") {
+    for fields in statement.list("partition") {
         definition = definition.partition_by(&fields);
     }
     if let [column, default] = split(&statement.clause("default").unwrap_or_default(), '=')[..] {
