@@ -81,7 +81,7 @@ impl Cell<'_> {
     }
 
     /// A quick hash whose high bits are well mixed. It is never stored.
-    #[inline]
+    #[inline(always)]
     pub fn quick_hash(self) -> u64 {
         let bits = match self {
             Self::Bool(v) => v.into(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use bergy_format::{Cell, Column, Datum, Partition, PartitionSpec, Type};
+use bergy_format::{Cell, Column, Datum, Partition, PartitionSpec, Type, Values};
 
 use crate::Result;
 
@@ -21,7 +21,9 @@ impl ValueSet {
         const BITS_PER_VALUE: usize = 64;
         values.sort_unstable();
         values.dedup();
-        let size = (values.len().max(1) * BITS_PER_VALUE).next_power_of_two();
+        // A filter that stays within the processor's first cache can afford to be sparser.
+        let roomy = (values.len() * 4 * BITS_PER_VALUE).min(1 << 18);
+        let size = roomy.max(values.len().max(1) * BITS_PER_VALUE).next_power_of_two();
         let shift = u64::BITS - size.ilog2();
         let mut bits = vec![0; size / 64];
         for bit in values.iter().map(|value| (value.cell().quick_hash() >> shift) as usize) {
@@ -30,10 +32,17 @@ impl ValueSet {
         Self { values, bits, shift }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, cell: Cell<'_>) -> bool {
         let bit = (cell.quick_hash() >> self.shift) as usize;
         self.bits[bit / 64] >> (bit % 64) & 1 == 1 && self.search(cell)
+    }
+
+    fn test(&self, column: &Column<'_>) -> BooleanBuffer {
+        match (column.values, self.values.as_slice()) {
+            (Values::I64(all), [Datum::Int(only)]) => BooleanBuffer::collect_bool(all.len(), |row| all[row] == *only),
+            _ => column.test(#[inline(always)] |cell| self.contains(cell)),
+        }
     }
 
     #[inline(never)]
@@ -80,7 +89,7 @@ impl KeySet {
         let columns =
             arrays.iter().map(|array| Column::of(array)).collect::<std::result::Result<Vec<_>, _>>()?;
         let each =
-            columns.iter().zip(&self.columns).map(|(column, set)| column.test(|cell| set.contains(cell)));
+            columns.iter().zip(&self.columns).map(|(column, set)| set.test(column));
         let mut found = each.reduce(|a, b| &a & &b).unwrap_or_else(|| BooleanBuffer::new_unset(0));
         if columns.len() > 1 {
             let is_key = |row| {

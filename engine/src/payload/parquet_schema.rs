@@ -84,8 +84,11 @@ pub(super) fn first_leaves(fields: &[Field]) -> Vec<usize> {
 /// Chooses encodings from the first rows. A dictionary of values that hardly repeat is slow and saves nothing.
 pub(super) fn properties(fields: &[Field], sample: &[RecordBatch], page_rows: usize) -> WriterProperties {
     const SAMPLE_ROWS: usize = 2048;
+    /// Reading one row decompresses a whole page.
+    const PAGE_BYTES: usize = 64 << 10;
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_data_page_size_limit(PAGE_BYTES)
         .set_data_page_row_count_limit(page_rows)
         .set_write_batch_size(page_rows.min(1024));
     for (at, field) in fields.iter().enumerate().filter(|(_, field)| !field.ty.is_nested()) {
@@ -104,6 +107,8 @@ pub(super) fn properties(fields: &[Field], sample: &[RecordBatch], page_rows: us
             properties = properties.set_column_dictionary_enabled(path.clone(), false);
             if is_integer {
                 properties = properties.set_column_encoding(path, Encoding::DELTA_BINARY_PACKED);
+            } else if matches!(field.ty, Type::String | Type::Binary) {
+                properties = properties.set_column_encoding(path, Encoding::DELTA_LENGTH_BYTE_ARRAY);
             }
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bergy_format::EntryId;
 
+use super::parts::minus;
 use super::{Part, Parts};
 use crate::Result;
 use crate::payload::Files;
@@ -33,8 +34,8 @@ impl Diff {
             match (before.get(piece), after.get(piece)) {
                 (Some(old), Some(new)) if !Arc::ptr_eq(old, new) => {
                     let (old_rows, new_rows) = (old.positions(files)?, new.positions(files)?);
-                    diff.removed.insert(Part::only(&old.piece, old_rows - new_rows));
-                    diff.added.insert(Part::only(&new.piece, new_rows - old_rows));
+                    diff.removed.insert(Part::only(&old.piece, minus(old_rows, new_rows)));
+                    diff.added.insert(Part::only(&new.piece, minus(new_rows, old_rows)));
                 }
                 (Some(old), None) => diff.removed.insert(old.clone()),
                 (None, Some(new)) => diff.added.insert(new.clone()),

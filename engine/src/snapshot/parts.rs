@@ -34,6 +34,17 @@ pub(crate) struct Part {
     positions: OnceLock<RoaringBitmap>,
 }
 
+/// Past this many positions, a subtraction works on plain bits: splitting runs takes quadratic time.
+const FEW: u64 = 256;
+
+pub(super) fn minus(from: &RoaringBitmap, taken: &RoaringBitmap) -> RoaringBitmap {
+    let mut rest = from.clone();
+    if taken.len() > FEW && from.len().abs_diff(taken.len()) > FEW {
+        rest.remove_run_compression();
+    }
+    rest - taken
+}
+
 fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
     match cell.get() {
         Some(value) => Ok(value),
@@ -68,10 +79,11 @@ impl Part {
 
     pub fn positions(&self, files: &Files) -> Result<&RoaringBitmap> {
         once(&self.positions, || {
-            let mut positions = self.all_positions();
+            let mut deleted = RoaringBitmap::new();
             for bitmap in &self.bitmaps {
-                positions -= once(&bitmap.positions, || files.bitmap(&bitmap.info.extent, bitmap.info.rows))?;
+                deleted |= once(&bitmap.positions, || files.bitmap(&bitmap.info.extent, bitmap.info.rows))?;
             }
+            let positions = minus(&self.all_positions(), &deleted);
             match positions.len() == self.rows {
                 true => Ok(positions),
                 false => Err(Error::corrupt(
@@ -84,7 +96,7 @@ impl Part {
 
     /// The piece's other rows.
     pub fn complement(&self, files: &Files) -> Result<RoaringBitmap> {
-        Ok(self.all_positions() - self.positions(files)?)
+        Ok(minus(&self.all_positions(), self.positions(files)?))
     }
 
     pub fn is_whole(&self) -> bool {
@@ -98,10 +110,9 @@ impl Part {
     }
 
     fn memory(&self) -> usize {
-        let deleted = (u64::from(self.piece.info.rows) - self.rows.min(self.piece.info.rows.into())) as usize;
-        512 + 96 * self.piece.info.stats.len()
-            + 192 * self.bitmaps.len()
-            + (4 * deleted).min(self.piece.info.rows as usize / 4)
+        let rows = u64::from(self.piece.info.rows);
+        let positions = if rows.saturating_sub(self.rows) > FEW { rows / 4 } else { 0 };
+        512 + 96 * self.piece.info.stats.len() + 256 * self.bitmaps.len() + positions as usize
     }
 }
 
@@ -183,7 +194,7 @@ impl Parts {
     /// Takes out rows that are all in the set.
     pub fn subtract(&mut self, files: &Files, rows: &Part) -> Result<()> {
         if let Some(own) = self.remove(rows.piece.id).filter(|own| own.rows > rows.rows) {
-            self.insert(Part::only(&own.piece, own.positions(files)? - rows.positions(files)?));
+            self.insert(Part::only(&own.piece, minus(own.positions(files)?, rows.positions(files)?)));
         }
         Ok(())
     }

@@ -14,6 +14,11 @@ mod scan;
 mod store;
 mod table;
 mod transaction;
+mod validate;
+
+/// The system allocator hands each large buffer back at once, and a third of a scan then goes to page faults.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pyo3::pymodule]
 mod _native {
