@@ -87,7 +87,7 @@ def verdicts(results: Results, name: str) -> list[list[str]]:
         ratio = figures["bergy"] / peers[best] if line.more_is_better else peers[best] / figures["bergy"]
         met = ratio >= line.goal and not (name == "concurrent" and results[FAILURES]["bergy"])
         goal = f"at least {line.goal:g}"
-        rows.append([line.title, SYSTEMS[best], f"{ratio:.2f} times better", goal, verdict(met)])
+        rows.append([line.title, SYSTEMS[best], f"{ratio:.2f} times as good", goal, verdict(met)])
     if name == "commit" and {"bergy-exclusive", "sqlite"} <= figures.keys():
         ratio = figures["bergy-exclusive"] / figures["sqlite"]
         title, goal = f"{line.title}, exclusive", f"at most {EXCLUSIVE_GOAL:g}"

@@ -45,13 +45,15 @@ def source(data: Any, table: _native.Table | None = None) -> Source:
         # Pulled from Python, so that an exception in its generator arrives as itself.
         return _native.Data.from_schema(data.schema), iter(data)
     if _is(data, "pandas", "DataFrame"):
-        return _from_pandas(data), None
+        return _from_pandas(data, table), None
     if _is(data, "polars", "LazyFrame"):
-        return data.clear().collect(), _from_items(data.collect_batches(), table)
-    if table and _is(data, "polars", "DataFrame"):
-        from ._polars import with_typed_nulls
+        return source(chain([data.clear().collect()], data.collect_batches()), table)
+    if _is(data, "polars", "DataFrame"):
+        from ._polars import exportable
 
-        return with_typed_nulls(data, table), None
+        return exportable(data, table), None
+    if _is(data, "pyarrow", "ChunkedArray") or _is(data, "pandas", "Series") or _is(data, "polars", "Series"):
+        raise TypeError(f"a {type(data).__name__} is one column. Give a table, or a dict of columns")
     if hasattr(data, "__arrow_c_stream__"):
         return data, None
     if isinstance(data, Mapping):
@@ -62,7 +64,7 @@ def source(data: Any, table: _native.Table | None = None) -> Source:
             "or a list of dicts. For a file, use import_file"
         )
     streams = _from_items(data, table)
-    return next(streams, None) or _native.Data.from_types([]), streams
+    return next(streams, _native.Data.from_types([])), streams
 
 
 def schema_or_source(given: Any) -> Source:
@@ -110,12 +112,22 @@ def _column(name: str, kind: Any) -> tuple[str, Any, bool]:
     return name, column_type(kind), False
 
 
-def _from_pandas(frame: Any) -> Any:
-    """A named index is data. One with no name only numbers the rows, and is left out."""
+def _from_pandas(frame: Any, table: _native.Table | None) -> Any:
     arrow = library("pyarrow")
+    # A named index is data. One with no name only numbers the rows, and is left out.
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(named) if named else frame
+    for name, dtype in frame.dtypes.items():
+        if _is(dtype, "pandas", "PeriodDtype"):
+            raise InvalidInputError(f"column {name!r} holds periods. Convert it with to_timestamp()")
+    # Nothing in a cell says that it is a map, so the table has to.
+    fields = arrow.schema(table.schema()) if table else []
+    maps = [field for field in fields if arrow.types.is_map(field.type) and field.name in frame.columns]
     try:
-        return arrow.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
+        rest = frame.drop(columns=[field.name for field in maps]) if maps else frame
+        rows = arrow.Table.from_pandas(rest, preserve_index=False)
+        columns = [arrow.array(frame[field.name], field.type) for field in maps]
+        return arrow.table(rows.columns + columns, names=rows.column_names + [field.name for field in maps])
     except (arrow.ArrowException, ValueError, OverflowError) as error:
         cause = "; ".join(map(str, error.args))
         raise InvalidInputError(f"the DataFrame cannot be read: {cause}") from error

@@ -23,9 +23,13 @@ def frame(data: _native.Data) -> pl.DataFrame:
     return pl.DataFrame(data)
 
 
-def with_typed_nulls(given: pl.DataFrame, table: _native.Table) -> pl.DataFrame:
-    """Give the table's types to what is all null: Arrow refuses Polars' export of its Null type."""
-    if not any(dtype == pl.Null or dtype.is_nested() for dtype in given.dtypes):
+def exportable(given: pl.DataFrame, table: _native.Table | None) -> pl.DataFrame:
+    for name, dtype in given.schema.items():
+        # Polars would export their addresses in memory.
+        if dtype == pl.Object:
+            raise InvalidInputError(f"column {name!r} holds Python objects. Cast it, or give to_dicts()")
+    # Arrow refuses Polars' export of its Null type, so what is all null takes the table's type.
+    if table is None or not any(dtype == pl.Null or dtype.is_nested() for dtype in given.dtypes):
         return given
     wanted = frame(table.schema()).schema
     return given.cast({name: _fill(dtype, wanted.get(name)) for name, dtype in given.schema.items()})

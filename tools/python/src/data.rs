@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use bergy::arrow_array::{
-    ArrayIterator, ArrayRef, RecordBatch, RecordBatchOptions, RecordBatchReader, StructArray,
+    ArrayIterator, ArrayRef, NullArray, RecordBatch, RecordBatchOptions, RecordBatchReader, StructArray,
 };
-use bergy::arrow_schema::{ArrowError, Field, Schema, SchemaRef};
+use bergy::arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use bergy::{Error, ErrorKind, Input, Type};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyIterator, PyString};
@@ -16,6 +16,7 @@ use crate::call::{checkpoint, in_python};
 use crate::columns::Cells;
 use crate::error::{exception, invalid};
 use crate::objects;
+use crate::validate::validate;
 
 /// Batches in memory. With none, it is just a schema.
 #[pyclass(frozen, module = "bergy._native")]
@@ -162,7 +163,9 @@ impl Source {
             if let Some(batch) = self.stream.next() {
                 let failed =
                     |error| Error::new(ErrorKind::InvalidInput, format!("the input failed: {error}"));
-                return batch.map(Some).map_err(failed);
+                let batch = batch.map_err(failed)?;
+                validate(&batch)?;
+                return Ok(Some(untype_nulls(batch)?));
             }
             let Some(rest) = &self.rest else { return Ok(None) };
             match in_python(|py| rest.bind(py).clone().next().map(|next| import(&next?)).transpose())? {
@@ -200,6 +203,21 @@ fn import(object: &Bound<'_, PyAny>) -> PyResult<Box<dyn RecordBatchReader + Sen
     let capsule = object.call_method0(pyo3::intern!(object.py(), "__arrow_c_stream__"))?;
     let reader = PyRecordBatchReader::from_arrow_pycapsule(capsule.cast()?);
     reader.map_err(|error| not_arrow(object, error))?.into_reader()
+}
+
+/// Lets a column of nothing but nulls fit any type. pandas calls it float, and DuckDB int.
+fn untype_nulls(batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let rows = batch.num_rows();
+    if batch.columns().iter().all(|column| column.null_count() < rows) {
+        return Ok(batch);
+    }
+    let (schema, mut columns, _) = batch.into_parts();
+    let mut fields = schema.fields().to_vec();
+    for (field, column) in fields.iter_mut().zip(&mut columns).filter(|(_, c)| c.null_count() == rows) {
+        *field = Arc::new(Field::new(field.name(), DataType::Null, true));
+        *column = Arc::new(NullArray::new(rows));
+    }
+    RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)
 }
 
 fn not_arrow(object: &Bound<'_, PyAny>, cause: PyErr) -> PyErr {

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -5,6 +6,9 @@ import textwrap
 import pytest
 
 import bergy
+
+# Daft, which the manual's examples import too, would report its use over the network.
+os.environ["DO_NOT_TRACK"] = "1"
 
 
 @pytest.fixture

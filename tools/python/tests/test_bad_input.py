@@ -11,6 +11,7 @@ import pytest
 import bergy
 from bergy import ConstraintError, InvalidInputError, NotFoundError
 
+NOT_TEXT = pa.array([b"\xff"]).view(pa.string())
 ENDLESS = []
 ENDLESS.append(ENDLESS)
 
@@ -42,7 +43,21 @@ BAD_ROWS = [
     (pd.DataFrame({"id": [4, "five"]}), InvalidInputError, "column id"),
     (pd.DataFrame([[4, 5]], columns=["id", "id"]), InvalidInputError, "id"),
     (pa.table([[4], [5]], names=["id", "id"]), InvalidInputError, "id"),
-    (pa.chunked_array([[4]]), InvalidInputError, "ChunkedArray"),
+    (pa.chunked_array([[{"id": 4}, None]]), TypeError, "one column"),
+    (pa.table({"id": [4], "state": NOT_TEXT}), InvalidInputError, "UTF-8"),
+    (
+        pa.table({"id": [4, 5], "state": pa.array([b"\xc3", b"\xa9"]).view(pa.string())}),
+        InvalidInputError,
+        "UTF-8",
+    ),
+    (
+        pa.table({"id": [4], "state": pa.DictionaryArray.from_arrays([0], NOT_TEXT)}),
+        InvalidInputError,
+        "UTF-8",
+    ),
+    (pa.table({"id": pa.DictionaryArray.from_arrays([5], [4], safe=False)}), InvalidInputError, "not valid"),
+    (pd.DataFrame({"id": pd.period_range("2026", periods=1, freq="M")}), InvalidInputError, "periods"),
+    (pl.DataFrame({"id": [object()]}), InvalidInputError, "Python objects"),
     (pl.DataFrame({"id": pl.Series([4], dtype=pl.Int128)}), InvalidInputError, "DataFrame"),
 ]
 

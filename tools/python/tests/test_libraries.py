@@ -22,6 +22,7 @@ FORMS = {
     "pandas": lambda rows: rows.to_pandas(),
     "pandas chunks": lambda rows: (batch.to_pandas() for batch in rows.to_batches(1)),
     "polars": pl.DataFrame,
+    "polars chunks": lambda rows: [pl.DataFrame(rows).clear(), pl.DataFrame(rows)],
     "lazy polars": lambda rows: pl.DataFrame(rows).lazy(),
     "duckdb": lambda rows: duckdb.connect().from_arrow(rows),
     "columns": lambda rows: rows.to_pydict(),

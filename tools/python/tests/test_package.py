@@ -1,5 +1,6 @@
 """The package itself, and the manual's Python examples."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -27,8 +28,13 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path, run_python):
 
 
 def test_the_stubs_match_the_native_module(tmp_path):
-    stubtest = ["-m", "mypy.stubtest", "bergy._native", "--mypy-config-file", ROOT / "pyproject.toml"]
-    done = subprocess.run([sys.executable, *stubtest], cwd=tmp_path, capture_output=True, text=True)
+    # The stub is checked alone, since the package around it would have mypy read all of Polars.
+    (tmp_path / "stubs/bergy").mkdir(parents=True)
+    (tmp_path / "stubs/bergy/__init__.pyi").touch()
+    shutil.copy(Path(bergy.__file__).with_name("_native.pyi"), tmp_path / "stubs/bergy")
+    stubtest = [sys.executable, "-m", "mypy.stubtest", "bergy._native"]
+    environment = os.environ | {"MYPYPATH": "stubs"}
+    done = subprocess.run(stubtest, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

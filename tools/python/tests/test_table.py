@@ -5,7 +5,6 @@ from decimal import Decimal
 
 import polars as pl
 import pyarrow as pa
-import pytest
 
 import bergy
 

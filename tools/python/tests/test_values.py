@@ -52,6 +52,15 @@ def test_every_type_comes_back_as_it_went_in(db, kind):
         table.compact()
 
 
+@pytest.mark.parametrize("kind", VALUES | NESTED)
+def test_every_type_survives_a_trip_through_polars(db, kind):
+    rows = [{"v": value} for value in (VALUES | NESTED)[kind]]
+    table = db.create_table("t", {"v": kind})
+    table.append(rows)
+    table.append(table.scan().to_polars())
+    assert table.scan().to_pylist() == rows * 2
+
+
 @pytest.mark.parametrize("kind", VALUES)
 def test_every_value_works_as_a_param(db, kind):
     table = db.create_table("t", {"v": kind})
@@ -103,7 +112,9 @@ def test_the_rows_that_pyarrow_makes_can_be_written_back(db):
     table = db.create_table("t", {"m": "map<string, int>"})
     table.append([{"m": {"a": 1}}])
     table.append(table.scan().to_arrow().to_pylist())
-    assert table.scan().to_pylist() == [{"m": {"a": 1}}] * 2
+    table.append(table.scan(limit=1).to_pandas())
+    table.append(pd.DataFrame({"m": [{"a": 1}]}))
+    assert table.scan().to_pylist() == [{"m": {"a": 1}}] * 4
 
 
 def test_no_other_library_is_imported_or_needed(run_python):

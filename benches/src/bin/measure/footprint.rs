@@ -40,14 +40,18 @@ pub fn wear(run: &mut Run) -> Result<()> {
     for (name, exclusive) in [("default", false), ("exclusive", true)] {
         let store = Options::new().exclusive(exclusive).open(run.dir.join(name))?;
         let table = readings_table(&store)?;
-        let before = (bytes_passed()?, bytes_written()?);
+        let before = (bytes_passed()?, bytes_written(&run.dir)?);
         for commit in 0..commits {
             table.append(ten_readings(commit)?)?;
         }
         store.close()?;
-        let each = |bytes: u64| bytes as f64 / 1024.0 / commits as f64;
-        run.report.figure(format!("{name}: KiB to the kernel per commit"), each(bytes_passed()? - before.0));
-        run.report.figure(format!("{name}: KiB to the disk per commit"), each(bytes_written()? - before.1));
+        let each = |bytes: f64| bytes / 1024.0 / commits as f64;
+        run.report.figure(
+            format!("{name}: KiB to the kernel per commit"),
+            each((bytes_passed()? - before.0) as f64),
+        );
+        run.report
+            .figure(format!("{name}: KiB to the disk per commit"), each(bytes_written(&run.dir)? - before.1));
     }
     Ok(())
 }

@@ -12,9 +12,15 @@ pub fn bytes_passed() -> Result<u64> {
     counter("/proc/self/io", "wchar:")
 }
 
-/// The bytes that it has sent to the disk, in whole pages. The file system's journal is not counted.
-pub fn bytes_written() -> Result<u64> {
-    counter("/proc/self/io", "write_bytes:")
+/// The bytes written to the disk that holds `dir`, by every process and with the file system's journal,
+/// so keep the machine quiet. A process's own count is no substitute: it includes whole cached units
+/// of which one page was written. Not a number if the file system has no single disk.
+pub fn bytes_written(dir: &Path) -> Result<f64> {
+    let device = output(Command::new("stat").arg("--format=%Hd:%Ld").arg(dir))?;
+    let counts =
+        std::fs::read_to_string(format!("/sys/dev/block/{}/stat", device.trim())).unwrap_or_default();
+    let sectors = counts.split_whitespace().nth(6).and_then(|sectors| sectors.parse().ok());
+    Ok(sectors.unwrap_or(f64::NAN) * 512.0)
 }
 
 /// How often the threads other than the main one have left a processor. One that never ran made no system call.

@@ -17,9 +17,9 @@ pub fn commits(run: &mut Run) -> Result<()> {
     let commits = run.scaled(100_000);
     let row_bytes = (commits * 10 * READING_BYTES) as f64;
     for (name, maintained) in [("on", true), ("off", false)] {
-        let (dir, before) = (run.dir.join(name), bytes_written()?);
+        let (dir, before) = (run.dir.join(name), bytes_written(&run.dir)?);
         let mut seconds = fill(&dir, commits, maintained)?;
-        let (written, (files, bytes)) = (bytes_written()? - before, disk_use(&dir)?);
+        let (written, (files, bytes)) = (bytes_written(&run.dir)? - before, disk_use(&dir)?);
         let label = |what| format!("{commits} commits, maintenance {name}: {what}");
         if maintained {
             run.report.goal(label("files"), files as f64, FEW_FILES);
@@ -28,7 +28,7 @@ pub fn commits(run: &mut Run) -> Result<()> {
         }
         run.report.figure(label("MB on disk"), bytes as f64 / 1e6);
         run.report.figure(label("bytes on disk per byte of rows"), bytes as f64 / row_bytes);
-        run.report.figure(label("bytes written per byte of rows"), written as f64 / row_bytes);
+        run.report.figure(label("bytes written per byte of rows"), written / row_bytes);
         run.report.figure(label("median commit, ms"), quantile(&mut seconds, 0.5) * 1000.0);
         run.report.figure(label("99th percentile, ms"), quantile(&mut seconds, 0.99) * 1000.0);
     }
