@@ -1,5 +1,6 @@
 //! Runs a plan on DataFusion's threads, within the memory limit, while the caller blocks.
 
+use std::collections::HashSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -67,19 +68,23 @@ impl Runner {
     /// Runs the plan up to its first rows, which is where most failures show.
     pub fn start(&self, state: &SessionState, plan: LogicalPlan) -> Result<Rows<'static>> {
         let mut started = self.wait(first_rows(state.clone(), plan.clone(), self.memory_limit))?;
-        if matches!(&started, Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)))
-        {
-            // A hash join cannot spill. A sort-merge join can, and is planned for two partitions or more.
-            let mut state = state.clone();
-            let options = state.config_mut().options_mut();
-            options.optimizer.prefer_hash_join = false;
-            options.execution.target_partitions = 2;
-            started = self.wait(first_rows(state, plan, self.memory_limit))?;
+        // A hash join cannot spill. A sort-merge join can, but is only planned for several partitions;
+        // and one partition alone has all the memory.
+        for partitions in [2, 1] {
+            if started
+                .as_ref()
+                .is_err_and(|error| matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)))
+            {
+                let mut state = state.clone();
+                let config = state.config().clone().with_target_partitions(partitions);
+                let rows = config.batch_size().div_ceil(4);
+                *state.config_mut() =
+                    config.with_batch_size(rows).set_bool("datafusion.optimizer.prefer_hash_join", false);
+                started = self.wait(first_rows(state, plan.clone(), self.memory_limit))?;
+            }
         }
         let (first, stream) = started?;
-        // A batch may differ from its plan in which columns it calls nullable.
-        let nullable = |field: &Arc<Field>| Field::clone(field).with_nullable(true);
-        let schema = Arc::new(Schema::new(stream.schema().fields().iter().map(nullable).collect::<Vec<_>>()));
+        let schema = result_schema(&stream.schema());
         let rest = first.is_some().then(|| (self.clone(), stream));
         Ok(Rows { schema, first, rest, connection: PhantomData })
     }
@@ -99,6 +104,22 @@ impl Runner {
         task.abort();
         Err(Error::new(ErrorKind::Interrupted, "the statement was interrupted, and changed nothing"))
     }
+}
+
+/// All columns are nullable, since a batch may differ from its plan in that. A name that a join repeats
+/// gets a number, since JSON and Parquet would lose one of the two.
+fn result_schema(planned: &Schema) -> SchemaRef {
+    let mut taken: HashSet<String> = planned.fields().iter().map(|field| field.name().clone()).collect();
+    let mut seen = HashSet::new();
+    let column = |field: &Arc<Field>| {
+        let mut column = Field::clone(field).with_nullable(true);
+        if !seen.insert(field.name().clone()) {
+            let free = (1..).map(|n| format!("{}_{n}", field.name())).find(|name| taken.insert(name.clone()));
+            column.set_name(free.unwrap_or_default());
+        }
+        column
+    };
+    Arc::new(Schema::new(planned.fields().iter().map(column).collect::<Vec<_>>()))
 }
 
 async fn first_rows(

@@ -28,7 +28,9 @@ impl ExprPlanner for Operands {
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         use BinaryOperator::{Divide, Minus, Modulo, Multiply, Plus};
-        if matches!(raw.op, Plus | Minus | Multiply | Divide | Modulo) {
+        // The left operand may be a long chain, whose type is costly to find.
+        let has_fraction = || raw.right.get_type(schema).is_ok_and(|ty| ty.is_floating() || ty.is_decimal());
+        if matches!(raw.op, Plus | Minus | Multiply | Divide | Modulo) && has_fraction() {
             // A quotient of decimals would keep only four more places.
             let exact = raw.op != Divide;
             align(&mut [&mut raw.left, &mut raw.right], schema, |literal, ty| {

@@ -49,46 +49,62 @@ impl AnalyzerRule for CheckOverflow {
                 left,
                 op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
                 right,
-            }) if matches!((right.get_type(schema), left.get_type(schema)), (Ok(a), Ok(b)) if a == b && a.is_integer()) =>
+            }) if right
+                .get_type(schema)
+                .is_ok_and(|ty| ty.is_integer() && left.get_type(schema).is_ok_and(|own| own == ty)) =>
             {
-                let checked = Checked { op, signature: Signature::any(2, Volatility::Immutable) };
-                Transformed::yes(ScalarUDF::from(checked).call(vec![*left, *right]))
+                let (mut operators, mut operands) = unfold(*left);
+                operators.push(op);
+                operands.push(*right);
+                let checked =
+                    Checked { operators, signature: Signature::variadic_any(Volatility::Immutable) };
+                Transformed::yes(ScalarUDF::from(checked).call(operands))
             }
             other => Transformed::no(other),
         })
     }
 }
 
+/// The operators and operands of a chain so far. Nested calls would take cubic time to plan.
+fn unfold(expr: Expr) -> (Vec<Operator>, Vec<Expr>) {
+    if let Expr::ScalarFunction(call) = &expr
+        && let Some(chain) = call.func.inner().downcast_ref::<Checked>()
+    {
+        return (chain.operators.clone(), call.args.clone());
+    }
+    (Vec::new(), vec![expr])
+}
+
+/// A chain such as `(a * b) + c`, worked from left to right.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked {
-    op: Operator,
+    operators: Vec<Operator>,
     signature: Signature,
 }
 
 impl ScalarUDFImpl for Checked {
     fn name(&self) -> &str {
-        match self.op {
-            Operator::Plus => "add",
-            Operator::Minus => "subtract",
-            _ => "multiply",
-        }
+        "checked"
+    }
+
+    fn schema_name(&self, operands: &[Expr]) -> Result<String> {
+        let operators: String = self.operators.iter().map(Operator::to_string).collect();
+        let operands: Vec<_> = operands.iter().map(|operand| operand.schema_name().to_string()).collect();
+        Ok(format!("checked{operators}({})", operands.join(",")))
     }
 
     fn signature(&self) -> &Signature {
         &self.signature
     }
 
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(arguments.first().cloned().unwrap_or(DataType::Null))
+    fn return_type(&self, operands: &[DataType]) -> Result<DataType> {
+        Ok(operands.first().cloned().unwrap_or(DataType::Null))
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
-        let [left, right] = arguments.arg_fields else { return internal_err!("two operands are needed") };
-        Ok(Arc::new(Field::new(
-            self.name(),
-            left.data_type().clone(),
-            left.is_nullable() || right.is_nullable(),
-        )))
+        let [first, ..] = arguments.arg_fields else { return internal_err!("operands are needed") };
+        let nullable = arguments.arg_fields.iter().any(|operand| operand.is_nullable());
+        Ok(Arc::new(Field::new(self.name(), first.data_type().clone(), nullable)))
     }
 
     fn is_strict(&self) -> bool {
@@ -96,13 +112,13 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let [left, right] = arguments.args.as_slice() else {
-            return internal_err!("two operands are needed");
+        let [first, rest @ ..] = arguments.args.as_slice() else {
+            return internal_err!("operands are needed");
         };
-        match self.op {
-            Operator::Plus => apply(left, right, numeric::add),
-            Operator::Minus => apply(left, right, numeric::sub),
-            _ => apply(left, right, numeric::mul),
-        }
+        self.operators.iter().zip(rest).try_fold(first.clone(), |left, (operator, right)| match operator {
+            Operator::Plus => apply(&left, right, numeric::add),
+            Operator::Minus => apply(&left, right, numeric::sub),
+            _ => apply(&left, right, numeric::mul),
+        })
     }
 }

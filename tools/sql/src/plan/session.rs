@@ -18,6 +18,8 @@ pub fn session(store: &Store) -> SessionState {
     let threads = store.threads().max(1);
     let mut config =
         SessionConfig::new().with_target_partitions(threads).set_str("datafusion.execution.time_zone", "UTC");
+    // A sort needs room for many batches.
+    config = config.with_batch_size((store.memory_limit() / (32 << 10)).clamp(256, 8192));
     let options = config.options_mut();
     // The binder has resolved the names.
     options.sql_parser.enable_ident_normalization = false;

@@ -110,6 +110,7 @@ fn a_stored_value_keeps_its_digits_or_is_refused() {
     db.run("INSERT INTO t (i, l) VALUES (2147483647, 9223372036854775807)");
     db.refuses("UPDATE t SET l = l + 1", "verflow");
     db.refuses("UPDATE t SET i = i * i", "verflow");
+    db.gives("SELECT sum(l - l + 1), sum(l - l - 1), min(l - 7 - l) FROM t WHERE l > 0", "1,-1,-7");
 }
 
 #[test]

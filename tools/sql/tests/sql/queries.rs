@@ -49,6 +49,8 @@ fn a_filter_means_the_same_in_the_engine_and_in_datafusion() {
             ("z = '2026-01-05 07:00:00'", "1"),
             ("u = '0191F0AA-7b1c-7def-8000-0123456789ab'", "1"),
             ("NOT b", "2"),
+            ("id % 2 = 0 AND id % 3 IN (1, 7)", "4"),
+            ("0.5 * x > 3.7 AND id + 1 - id * 2 <= 0", "1 2 4 5"),
             ("(id = 1 AND length(s) = 9) OR id = 3", "3"),
             ("NOT (id < 3 AND length(s) = 9)", "1 2 3 4 5"),
         ] {
@@ -100,6 +102,10 @@ fn names_match_exactly_or_else_ignoring_case() {
     db.refuses("SELECT orderid FROM orders, other", "Spell it exactly");
     let Outcome::Rows(rows) = db.sql.execute("SELECT ORDERID FROM orders", &[]).unwrap() else { panic!() };
     assert_eq!(rows.schema().field(0).name(), "orderId");
+    let Outcome::Rows(rows) = db.sql.execute("SELECT * FROM other a, other b", &[]).unwrap() else {
+        panic!()
+    };
+    assert_eq!(rows.schema().field(1).name(), "ORDERID_1");
 }
 
 #[test]
