@@ -89,7 +89,10 @@ impl Wait<'_> {
         if self.start.elapsed() < self.limit {
             return Ok(());
         }
-        let message = format!("waited {:?} for {what}. Try again, or raise the lock time-out", self.limit);
+        let message = format!(
+            "the store is busy: waited {} s for {what}. Try again, or raise the lock time-out",
+            self.limit.as_secs_f64()
+        );
         Err(Error::new(ErrorKind::Busy, message))
     }
 

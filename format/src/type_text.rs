@@ -41,6 +41,14 @@ impl fmt::Display for Type {
     }
 }
 
+impl Type {
+    /// Its name after "a" or "an", for messages.
+    #[doc(hidden)]
+    pub fn one(&self) -> String {
+        format!("{} {self}", if *self == Self::Int { "an" } else { "a" })
+    }
+}
+
 impl FromStr for Type {
     type Err = FormatError;
 

@@ -54,9 +54,11 @@ impl Binder<'_> {
     pub(super) fn condition(&self, expr: &Expr) -> Result<Node> {
         match self.bind(expr, Some(&Type::Boolean))? {
             Typed { node, ty: Type::Boolean } => Ok(node),
-            Typed { ty, .. } => {
-                Err(Error::invalid(format!("{} is a {ty}, where a condition is needed", expr.describe())))
-            }
+            Typed { ty, .. } => Err(Error::invalid(format!(
+                "{} is {}, where a condition is needed",
+                expr.describe(),
+                ty.one()
+            ))),
         }
     }
 
@@ -100,7 +102,7 @@ impl Binder<'_> {
         let Ok(at) = find_column(columns, first, quoted) else { return whole };
         rest.iter().try_fold(typed(&columns[at]), |Typed { node, ty }, name| {
             let Type::Struct(fields) = ty else {
-                return Err(Error::invalid(format!("a {ty} has no field {name:?}")));
+                return Err(Error::invalid(format!("{} has no field {name:?}", ty.one())));
             };
             let at = find_column(&fields, name, quoted)?;
             Ok(Typed { node: Node::Member(node.into(), at), ty: fields[at].ty.clone() })
@@ -187,7 +189,7 @@ impl Binder<'_> {
         let text = |expr: &Expr| match self.bind(expr, Some(&Type::String))? {
             Typed { node, ty: Type::String } => Ok(node),
             Typed { ty, .. } => {
-                Err(Error::invalid(format!("LIKE takes text, and {} is a {ty}", expr.describe())))
+                Err(Error::invalid(format!("LIKE takes text, and {} is {}", expr.describe(), ty.one())))
             }
         };
         let value = text(value)?;

@@ -40,8 +40,13 @@ impl ValueSet {
 
     fn test(&self, column: &Column<'_>) -> BooleanBuffer {
         match (column.values, self.values.as_slice()) {
-            (Values::I64(all), [Datum::Int(only)]) => BooleanBuffer::collect_bool(all.len(), |row| all[row] == *only),
-            _ => column.test(#[inline(always)] |cell| self.contains(cell)),
+            (Values::I64(all), [Datum::Int(only)]) => {
+                BooleanBuffer::collect_bool(all.len(), |row| all[row] == *only)
+            }
+            _ => column.test(
+                #[inline(always)]
+                |cell| self.contains(cell),
+            ),
         }
     }
 
@@ -88,8 +93,7 @@ impl KeySet {
     pub(super) fn test(&self, arrays: &[ArrayRef]) -> Result<BooleanArray> {
         let columns =
             arrays.iter().map(|array| Column::of(array)).collect::<std::result::Result<Vec<_>, _>>()?;
-        let each =
-            columns.iter().zip(&self.columns).map(|(column, set)| set.test(column));
+        let each = columns.iter().zip(&self.columns).map(|(column, set)| set.test(column));
         let mut found = each.reduce(|a, b| &a & &b).unwrap_or_else(|| BooleanBuffer::new_unset(0));
         if columns.len() > 1 {
             let is_key = |row| {

@@ -61,7 +61,8 @@ fn int(value: i128) -> Option<Datum> {
 impl Value {
     /// An error means that the literal cannot be compared with values of this type at all.
     pub(super) fn fit(&self, ty: &Type) -> Result<Fit> {
-        self.try_fit(ty).ok_or_else(|| Error::invalid(format!("{} cannot be read as a {ty}", Literal(self))))
+        self.try_fit(ty)
+            .ok_or_else(|| Error::invalid(format!("{} cannot be read as {}", Literal(self), ty.one())))
     }
 
     fn try_fit(&self, ty: &Type) -> Option<Fit> {
@@ -127,7 +128,7 @@ impl Value {
         match self.fit(ty)? {
             Fit::Null => Ok(None),
             Fit::Exact(datum) => Ok(Some(datum)),
-            _ => Err(Error::invalid(format!("{} does not fit a {ty}", Literal(self)))),
+            _ => Err(Error::invalid(format!("{} does not fit the type {ty}", Literal(self)))),
         }
     }
 

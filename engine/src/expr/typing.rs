@@ -52,7 +52,7 @@ fn common(a: &Type, b: &Type) -> Result<Type> {
             }
         }
         (Type::Binary | Type::Fixed(_), Type::Binary | Type::Fixed(_)) => Type::Binary,
-        _ => return Err(Error::invalid(format!("a {a} and a {b} do not mix. Cast one of them"))),
+        _ => return Err(Error::invalid(format!("{} and {} do not mix. Cast one of them", a.one(), b.one()))),
     })
 }
 
@@ -136,7 +136,11 @@ impl Binder<'_> {
             return Ok(Typed { node: days, ty: Type::Int }.cast(&Type::Date));
         }
         if !is_number(&a.ty) || !is_number(&b.ty) {
-            return Err(Error::invalid(format!("arithmetic takes numbers, not a {} and a {}", a.ty, b.ty)));
+            return Err(Error::invalid(format!(
+                "arithmetic takes numbers, not {} and {}",
+                a.ty.one(),
+                b.ty.one()
+            )));
         }
         let (left, right) = match common(&a.ty, &b.ty)? {
             Type::Decimal { .. } if float_hint.is_some() => (Type::Double, Type::Double),
@@ -234,7 +238,9 @@ impl Binder<'_> {
                     let widest = Typed::widest(&given.ty);
                     Ok(given.cast(&widest))
                 }
-                _ => Err(Error::invalid(format!("{name} cannot take a {} there. Cast it first", given.ty))),
+                _ => {
+                    Err(Error::invalid(format!("{name} cannot take {} there. Cast it first", given.ty.one())))
+                }
             }
         };
         let arguments = arguments.iter().enumerate().map(argument).collect::<Result<Vec<_>>>()?;

@@ -19,6 +19,8 @@ use crate::{Error, ErrorKind, Result};
 /// Few, since an open segment keeps its space after another process has removed it.
 const OPEN_SEGMENTS: NonZero<usize> = NonZero::<usize>::MIN.saturating_add(3);
 
+const ZEROS: [u8; 4096] = [0; 4096];
+
 pub(crate) struct Log {
     readers: Mutex<LruCache<FileKey, Arc<File>>>,
     /// The segment that this process last wrote to.
@@ -144,11 +146,18 @@ impl<'a> Appender<'a> {
         if end > open.allocated {
             open.allocated = open.file.len()?;
         }
-        if end > open.allocated {
-            open.allocated = end.next_multiple_of(self.tuning.log_padding.max(1));
-            self.pending.resize((open.allocated - offset) as usize, 0);
-        }
         open.file.write(offset, &self.pending)?;
+        if end > open.allocated {
+            let padded = end.next_multiple_of(self.tuning.log_padding.max(1));
+            // Page by page: the system caches one large write as one unit, and each later sync pays for all of it.
+            let mut at = end;
+            while at < padded {
+                let next = (at + 1).next_multiple_of(ZEROS.len() as u64).min(padded);
+                open.file.write(at, &ZEROS[..(next - at) as usize])?;
+                at = next;
+            }
+            open.allocated = padded;
+        }
         self.pending.clear();
         Ok(())
     }

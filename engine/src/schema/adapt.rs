@@ -75,7 +75,8 @@ pub(crate) fn constant(value: Option<&Datum>, ty: &Type, rows: usize) -> Result<
     if rows == 0 {
         return Ok(new_empty_array(&ty.data_type()));
     }
-    let misfit = || Error::invalid(format!("{} does not fit a {ty}", excerpt(&datum_text(value.cell(), ty))));
+    let misfit =
+        || Error::invalid(format!("{} does not fit the type {ty}", excerpt(&datum_text(value.cell(), ty))));
     let array: ArrayRef = match (value, ty) {
         (Datum::Bool(v), Type::Boolean) => Arc::new(BooleanArray::from(vec![*v; rows])),
         (Datum::Int(v), Type::Int | Type::Date) => {

@@ -130,12 +130,16 @@ pub(crate) fn conform_array(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
         (given, ..) if same_kind(given, &target) => in_range(exact_cast(array, ty)?, ty)?,
         (A::Timestamp(..), _, A::Timestamp(..)) => {
             return Err(Error::invalid(format!(
-                "it is a {ty}, and the input is {}. Times with and without a zone do not mix: convert them first",
+                "it is {}, and the input is {}. Times with and without a zone do not mix: convert them first",
+                ty.one(),
                 array.data_type()
             )));
         }
         (given, ..) => {
-            return Err(Error::invalid(format!("it is a {ty}, and the input is {given}. Cast it first")));
+            return Err(Error::invalid(format!(
+                "it is {}, and the input is {given}. Cast it first",
+                ty.one()
+            )));
         }
     })
 }
@@ -161,7 +165,7 @@ fn misfit(array: &dyn Array, ty: &Type) -> Error {
     // The caller narrows a failure down to one row.
     let value = array_value_to_string(array, 0).ok().filter(|_| array.len() == 1);
     Error::invalid(format!(
-        "{} does not fit a {ty}",
+        "{} does not fit the type {ty}",
         value.map_or("a value".to_owned(), |value| excerpt(&value))
     ))
 }

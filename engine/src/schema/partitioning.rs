@@ -36,8 +36,8 @@ pub(super) fn parse_partitioning(columns: &[Field], texts: &[String]) -> Result<
         match transform.accepts(&field.ty) {
             true => Ok((field.id, transform)),
             false => Err(Error::invalid(format!(
-                "cannot partition by {text}: it is not defined for a {}",
-                field.ty
+                "cannot partition by {text}: it is not defined for {}",
+                field.ty.one()
             ))),
         }
     };

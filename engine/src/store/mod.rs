@@ -119,6 +119,15 @@ impl Store {
         Ok(table)
     }
 
+    /// A table as it was, to read: the one that had this name then, or else the one that has it now.
+    pub fn table_at(&self, name: &str, at: impl Into<At>) -> Result<Table> {
+        let then = self.snapshot_at(at)?;
+        then.table(name).or_else(|missing| {
+            let old_name = self.table(name).ok().and_then(|now| then.view.name_of(now.id));
+            then.table(old_name.ok_or(missing)?)
+        })
+    }
+
     /// The names of the tables, sorted.
     pub fn table_names(&self) -> Result<Vec<String>> {
         self.snapshot()?.table_names()

@@ -141,7 +141,7 @@ impl Table {
     pub fn edit<'a>(&self, operation: Operation, rows: impl Into<Input<'a>>) -> Result<Commit> {
         if !matches!(operation, Operation::Delete | Operation::Update | Operation::Merge) {
             return Err(Error::invalid(format!(
-                "an edit is a delete, an update or a merge, not a {operation}"
+                "an edit is a delete, an update or a merge, and cannot be {operation}"
             )));
         }
         self.session()?.statement(self)?.edit(operation, rows.into())

@@ -89,8 +89,8 @@ pub struct Exported {
 ///
 /// A failed export leaves no file and no tag behind.
 pub fn export(store: &Store, table: &str, dir: impl AsRef<Path>, options: &Options) -> Result<Exported> {
-    let snapshot = options.at.clone().map_or_else(|| store.snapshot(), |at| store.snapshot_at(at))?;
-    let layout = snapshot.table(table)?.layout()?;
+    let layout =
+        options.at.clone().map_or_else(|| store.table(table), |at| store.table_at(table, at))?.layout()?;
     let folder = Folder::create(dir.as_ref(), options.location.as_deref())?;
     let id = Uuid::new_v4();
     let tag = if options.stands_alone() { None } else { Some(keep(store, layout.version, id)?) };

@@ -1,6 +1,6 @@
 //! `scan`, `count` and `changes`.
 
-use bergy::{At, ErrorKind, Store, Table};
+use bergy::{At, Table};
 use clap::Args;
 
 use crate::arguments::{StorePath, names};
@@ -24,22 +24,9 @@ impl TableAt {
     pub fn open(&self, open: &OpenFlags) -> Result<Table> {
         let store = open.open(&self.store)?;
         Ok(match &self.at {
-            Some(at) => store.snapshot_at(at.as_str())?.table(&self.table)?,
+            Some(at) => store.table_at(&self.table, at.as_str())?,
             None => store.snapshot()?.table(&self.table)?,
         })
-    }
-
-    fn scan(&self, open: &OpenFlags) -> Result<bergy::Scan> {
-        let Some(at) = &self.at else { return Ok(self.open(open)?.scan()) };
-        Ok(then_or_now(&open.open(&self.store)?, &self.table, at)?.scan().at(at.as_str()))
-    }
-}
-
-/// The table that had this name then, or else the one that has been given it since.
-fn then_or_now(store: &Store, name: &str, at: &str) -> bergy::Result<Table> {
-    match store.snapshot_at(at)?.table(name) {
-        Err(missing) if missing.kind() == ErrorKind::NotFound => store.table(name).or(Err(missing)),
-        found => found,
     }
 }
 
@@ -54,7 +41,7 @@ struct Rows {
 
 impl Rows {
     fn scan(self, open: &OpenFlags) -> Result<bergy::Scan> {
-        let scan = self.table.scan(open)?;
+        let scan = self.table.open(open)?.scan();
         Ok(match self.filter {
             Some(filter) => scan.filter(filter),
             None => scan,
@@ -132,7 +119,7 @@ impl Changes {
         let output = self.output.resolve()?;
         let store = open.open(&self.store)?;
         let table = match &self.to {
-            Some(to) => then_or_now(&store, &self.table, to)?,
+            Some(to) => store.table_at(&self.table, to.as_str())?,
             None => store.table(&self.table)?,
         };
         let batches = table.changes(self.from, self.to.map(At::from))?;
