@@ -1,5 +1,7 @@
 //! Disks for testing Bergy: one in memory that can lose power, and a tap that sees, fails or skips any I/O.
 
+#[cfg(doctest)]
+mod manual;
 mod sim_disk;
 mod tap;
 
