@@ -127,7 +127,7 @@ impl Catalog {
             Some(handle) if self.opener.exclusive => self.discard(&handle),
             _ => {}
         }
-        Ok(self.install(self.opener.for_writing(wait)?))
+        Ok(self.install(self.opener.for_writing(wait, false)?))
     }
 
     /// Runs `work` on the newest commit.
@@ -226,7 +226,9 @@ impl Catalog {
         exposure.reset();
         self.opener.guarded(|| transaction.commit().map_err(|error| redb_error(&self.path, error))).map_err(
             |error| {
-                if error.kind() == ErrorKind::DiskFull && !exposure.may_have_committed() {
+                if matches!(error.kind(), ErrorKind::DiskFull | ErrorKind::Corrupt)
+                    && !exposure.may_have_committed()
+                {
                     return error;
                 }
                 let message = format!(

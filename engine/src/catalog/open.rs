@@ -117,26 +117,29 @@ impl Opener {
         match clean {
             Some(handle) if self.read_only || !self.exclusive => Ok(handle),
             other => {
+                let recovers = other.is_none();
                 drop(other);
-                self.for_writing(wait)
+                self.for_writing(wait, recovers)
                     .or_else(|error| if cannot_write(&error) { self.recovered() } else { Err(error) })
             }
         }
     }
 
-    pub fn for_writing(&self, wait: Wait<'_>) -> Result<Handle> {
+    /// An open that `recovers` the file is the first to read it, so it checks the pages of a small one.
+    pub fn for_writing(&self, wait: Wait<'_>, recovers: bool) -> Result<Handle> {
         wait.poll(ANOTHER_MODE, || {
             let opener = self.clone();
             // The open waits for any write transaction, with no time-out of its own.
-            wait.on_thread(ANOTHER_WRITER, move || unless_busy(opener.read_write()))
+            wait.on_thread(ANOTHER_WRITER, move || unless_busy(opener.read_write(recovers)))
         })
     }
 
-    fn read_write(&self) -> Result<Handle> {
-        let (backend, _) = self.backend(Mode::Write)?;
+    fn read_write(&self, recovers: bool) -> Result<Handle> {
+        let (backend, len) = self.backend(Mode::Write)?;
         let exposure = backend.exposure.clone();
         let open = || {
             self.builder(!self.exclusive)
+                .set_check_integrity_on_open(recovers && len <= self.checked_bytes)
                 .create_with_backend(backend)
                 .map_err(|e| redb_error(&self.path(), e))
         };
@@ -146,8 +149,12 @@ impl Opener {
     fn recovered(&self) -> Result<Handle> {
         let (backend, len) = self.backend(Mode::Read)?;
         let overlay = Overlay::new(backend.file, len);
-        let open =
-            || self.builder(false).create_with_backend(overlay).map_err(|e| redb_error(&self.path(), e));
+        let open = || {
+            self.builder(false)
+                .set_check_integrity_on_open(len <= self.checked_bytes)
+                .create_with_backend(overlay)
+                .map_err(|e| redb_error(&self.path(), e))
+        };
         self.guarded(open).map(Handle::Recovered)
     }
 }
