@@ -78,7 +78,9 @@ fn prepare(layout: Layout, level: Isolation, partitioned_by: &str) -> Session {
         session.run(&format!("append t values {}", rows.join(" ")));
         session.run("manual");
     }
-    for line in ["tag unsettled", "drop t", "automatic", "restore t to unsettled", "tag settled", "drop t"] {
+    for line in
+        ["tag unsettled", "drop t", "automatic", "restore t to unsettled", "tag settled", "manual", "drop t"]
+    {
         session.run(line);
     }
     session
@@ -87,8 +89,8 @@ fn prepare(layout: Layout, level: Isolation, partitioned_by: &str) -> Session {
 fn race(session: &mut Session, layout: Layout, [first, second]: [&Racer; 2], verdict: &str) {
     let mut rows: Vec<String> = FILES.concat().into_iter().map(|id| row(id, "old")).collect();
     let with_maintenance = first.is_maintenance() || second.is_maintenance();
-    session.run(if with_maintenance { "manual" } else { "automatic" });
     session.run(if with_maintenance { "restore t to unsettled" } else { "restore t to settled" });
+    session.run(if with_maintenance { "manual" } else { "automatic" });
     let idle = [second, first].map(|racer| {
         let idle = matches!(racer.start(session), Outcome::Idle);
         assert!(!idle || (racer.operation[0] == "flush" && layout == Layout::Parquet), "nothing to do");
@@ -106,7 +108,10 @@ fn race(session: &mut Session, layout: Layout, [first, second]: [&Racer; 2], ver
         session.run(&format!("second: commit -> conflict {} on t by $first", assumption(verdict)));
     }
     session.run(&format!("scan t -> {}", rows.join(" ")));
-    session.run("drop t");
+    if first.is_maintenance() && second.is_maintenance() {
+        // With no row to bring back, the next restore would leave the pieces as they are.
+        session.run("drop t");
+    }
 }
 
 fn play(layout: Layout) {

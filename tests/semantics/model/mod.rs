@@ -14,11 +14,12 @@ use parking_lot::Mutex;
 
 use crate::seeds::{self, attempt};
 use crate::site::small_files;
-use plan::Step;
+use plan::{KINDS, Step};
 use run::{Hits, run};
 
 const STEPS: usize = 50;
-const KINDS: [&str; 6] = ["append", "overwrite", "delete", "update", "upsert", "maintenance"];
+/// Twice round the cells of the matrix.
+const QUICK_HISTORIES: u64 = 144;
 
 /// Leaves out runs of steps, and then single ones, for as long as the history still fails.
 fn shrink(mut steps: Vec<Step>, fails: impl Fn(&[Step]) -> bool) -> Vec<Step> {
@@ -34,7 +35,7 @@ fn shrink(mut steps: Vec<Step>, fails: impl Fn(&[Step]) -> bool) -> Vec<Step> {
 }
 
 fn check(seed: u64) -> Hits {
-    let small_bytes = if seed % 8 == 7 { 0 } else { 1 << 20 };
+    let small_bytes = if seed % 7 == 6 { 0 } else { 1 << 20 };
     let tuning = Tuning { small_bytes, page_rows: 2, ..small_files() };
     let steps = plan::history(seed, STEPS);
     attempt(|| run(tuning, &steps)).unwrap_or_else(|_| {
@@ -60,7 +61,7 @@ fn can_conflict(serializable: bool, later: &str, earlier: &str) -> bool {
 #[test]
 fn commits_are_serial_and_conflicts_are_real() {
     let total = Mutex::new(Hits::new());
-    let histories = seeds::for_each("BERGY_HISTORIES", 200, |seed| {
+    let histories = seeds::for_each("BERGY_HISTORIES", QUICK_HISTORIES, |seed| {
         for (cell, hits) in check(seed) {
             let mut total = total.lock();
             let sum = total.entry(cell).or_default();
@@ -79,7 +80,9 @@ fn commits_are_serial_and_conflicts_are_real() {
                 // A short run must reach each cell, and a long one each verdict that the cell can give.
                 let verdict_missing = (commits == 0 && earlier != "maintenance")
                     || (conflicts == 0 && can_conflict(serializable, later, earlier));
-                if (histories >= 200 && commits + conflicts == 0) || (histories >= 2000 && verdict_missing) {
+                if (histories >= QUICK_HISTORIES && commits + conflicts == 0)
+                    || (histories >= 2000 && verdict_missing)
+                {
                     missed.push(format!("{later} after {earlier} at {level}"));
                 }
                 format!("{:>14}", format!("{commits}/{conflicts}"))

@@ -4,6 +4,8 @@ use fastrand::Rng;
 
 pub const NAMES: [&str; 3] = ["a", "b", "c"];
 pub const SLOTS: usize = 3;
+/// The rows and columns of the conflict matrix.
+pub const KINDS: [&str; 6] = ["append", "overwrite", "delete", "update", "upsert", "maintenance"];
 
 /// Every table starts with these columns, and may gain more.
 pub const ID: usize = 0;
@@ -160,6 +162,20 @@ impl Dice {
         Step::Do { slot, table, action }
     }
 
+    /// Begins one kind of change that is sure to touch the first rows of table `a`.
+    fn racer(&mut self, slot: usize, kind: &str, serializable: bool) -> Vec<Step> {
+        let id = 2 * self.0.i64(0..4);
+        let action = match kind {
+            "append" => Action::Append(vec![self.row(id + 1)]),
+            "overwrite" => Action::Overwrite(Filter::Ids(id, id + 1), vec![self.row(id)]),
+            "delete" => Action::Delete(Filter::Ids(id, id + 1)),
+            "update" => Action::Update(Filter::Ids(id, id + 1), 2),
+            "upsert" => Action::Upsert(vec![self.row(id)]),
+            _ => return vec![Step::Prepare { slot, table: "a", task: 1 }],
+        };
+        vec![Step::Begin { slot, serializable, back: 0 }, Step::Do { slot: Some(slot), table: "a", action }]
+    }
+
     /// One connection's steps, from its beginning to its end.
     fn connection(&mut self, slot: usize) -> Vec<Step> {
         let mut steps = Vec::new();
@@ -188,12 +204,16 @@ impl Dice {
     }
 }
 
-/// At least `length` steps.
+/// At least `length` steps. The first race is in a cell of the matrix that goes round with the seed.
 pub fn history(seed: u64, length: usize) -> Vec<Step> {
     let mut dice = Dice(Rng::with_seed(seed));
     let first = (0..8).step_by(2).map(|id| dice.row(id)).collect();
     let setup = [("a", dice.create()), ("b", dice.create()), ("a", Action::Append(first))];
     let mut steps: Vec<Step> = setup.map(|(table, action)| Step::Do { slot: None, table, action }).into();
+    let cell = seed as usize % 72;
+    steps.extend(dice.racer(0, KINDS[cell % 6], cell >= 36));
+    steps.extend(dice.racer(1, KINDS[cell / 6 % 6], cell >= 36));
+    steps.extend([Step::Commit(vec![1]), Step::Commit(vec![0])]);
     let mut connections: [std::vec::IntoIter<Step>; SLOTS] = Default::default();
     while steps.len() < length || connections.iter().any(|rest| rest.len() > 0) {
         let slot = dice.0.usize(..SLOTS);

@@ -88,9 +88,9 @@ impl Run {
             Step::Do { slot: None, table, ref action } => {
                 let mut work = self.work(self.version(), true);
                 self.perform(None, &mut work, serial, table, action);
-                let tables = work.tables();
+                let before = work.base;
                 self.accept(work, self.store.version().unwrap());
-                self.check_head(tables);
+                self.check_since(before);
             }
             Step::Commit(ref slots) => {
                 let (group, works): (Vec<_>, Vec<Work>) =
@@ -99,9 +99,9 @@ impl Run {
                     0 | 1 => group.into_iter().map(Transaction::commit).collect(),
                     _ => unstable::commit_together(group),
                 };
-                let tables: Vec<Serial> = works.iter().flat_map(Work::tables).collect();
+                let before = self.version();
                 works.into_iter().zip(verdicts).for_each(|(work, verdict)| self.judge(work, verdict));
-                self.check_head(tables);
+                self.check_since(before);
             }
             Step::Abort(slot) => self.slots[slot] = None,
             Step::Vacuum => {
@@ -223,6 +223,14 @@ impl Run {
             assert_eq!(version.0 as usize, self.version());
         } else {
             assert!(!is_new, "a commit that changes nothing made a version");
+        }
+    }
+
+    /// Checks the tables that the versions after `version` have touched.
+    fn check_since(&self, version: usize) {
+        match &self.history[version + 1..] {
+            [] => assert_eq!(self.store.version().unwrap().0 as usize, version),
+            newer => self.check_head(newer.iter().flat_map(Work::tables)),
         }
     }
 
