@@ -2,6 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+/// A column's name has at most this many bytes.
+pub(crate) const LONGEST: usize = 255;
+
 fn fold(name: &str) -> String {
     name.trim().to_lowercase()
 }
@@ -25,12 +28,21 @@ pub(crate) fn pair(names: &[impl AsRef<str>], known: &[impl AsRef<str>]) -> Vec<
 }
 
 /// Makes a header's cells into distinct names: `column3` for a blank, `name_2` for a repeat.
+/// One that is too long, such as a survey's question, is cut and ends in `…`.
 pub(crate) fn distinct(header: &[impl AsRef<str>]) -> Vec<String> {
     let given: HashSet<&str> = header.iter().map(AsRef::as_ref).collect();
     let mut used = HashSet::new();
     let mut names = Vec::with_capacity(header.len());
     for (index, cell) in header.iter().map(AsRef::as_ref).enumerate() {
-        let base = if cell.is_empty() { format!("column{}", index + 1) } else { cell.to_owned() };
+        let base = match cell.len() {
+            0 => format!("column{}", index + 1),
+            1..=LONGEST => cell.to_owned(),
+            // With room for the number of a repeat.
+            _ => {
+                let ends = cell.char_indices().map(|(at, _)| at).take_while(|&at| at <= LONGEST - 15);
+                format!("{}…", &cell[..ends.last().unwrap_or(0)])
+            }
+        };
         let (mut name, mut count) = (base.clone(), 1);
         while used.contains(&name) || (name != cell && given.contains(name.as_str())) {
             count += 1;

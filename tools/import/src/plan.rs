@@ -62,7 +62,7 @@ impl Plan {
     pub fn new(inputs: &Inputs, survey: &Survey, table: Option<&[bergy::Field]>) -> Result<Self> {
         let (options, existing) = (&inputs.settings.options, table.unwrap_or_default());
         let mut names: Vec<String> = existing.iter().map(|column| column.name.clone()).collect();
-        let (mut found, mut sources) = (Vec::<Found>::new(), Vec::new());
+        let (mut found, mut sources, mut warnings) = (Vec::<Found>::new(), Vec::new(), Vec::new());
         for (index, (file, profiles)) in inputs.files.iter().zip(survey).enumerate() {
             let own = match file.schema() {
                 Some(schema) => {
@@ -70,7 +70,20 @@ impl Plan {
                 }
                 None => profiles.iter().map(|(name, _)| name.clone()).collect(),
             };
+            if let Some(key) = own.iter().find(|name| !(1..=names::LONGEST).contains(&name.len())) {
+                return Err(Error::input(format!(
+                    "{}: {} cannot name a column, which takes 1 to {} bytes. Rename it in the file",
+                    file.name,
+                    quoted(key),
+                    names::LONGEST
+                )));
+            }
+            let earlier = names.len();
             let targets = names::enrol(&own, &mut names);
+            if table.is_none() && earlier > 0 && targets.iter().min().is_some_and(|&least| least >= earlier) {
+                let advice = "If it holds another table, import it by itself";
+                warnings.push(format!("{} shares no column with the files before it. {advice}", file.name));
+            }
             if let Some(table) = table {
                 check_columns(&file.name, &own, &targets, table, options)?;
             }
@@ -83,7 +96,6 @@ impl Plan {
             }
             sources.push((own, targets));
         }
-        let mut warnings = Vec::new();
         if let Some((file, _)) = inputs.files.iter().zip(&sources).find(|(_, (own, _))| own.is_empty()) {
             if names.is_empty() || options.mode == crate::Mode::Overwrite {
                 return Err(Error::input(format!("{} is empty: it has no columns and no rows", file.name)));
@@ -104,6 +116,15 @@ impl Plan {
         if table.is_none() {
             for index in names::pair(&options.primary_key, &names).into_iter().flatten() {
                 fields[index].set_nullable(false);
+            }
+        }
+        for (field, found) in fields.iter().zip(&found).filter(|(field, _)| field.data_type().is_numeric()) {
+            if let Some(((file, line), value)) = found.profile.as_ref().and_then(Profile::assumed_point) {
+                warnings.push(format!(
+                    "{}, column {}: read {value} with a decimal point. If that marks thousands, pass --decimal ,",
+                    inputs.files[file].place(line),
+                    quoted(field.name())
+                ));
             }
         }
         let padded = (0..names.len()).filter(|&index| {
@@ -202,7 +223,7 @@ impl Chooser<'_> {
     fn typed(&self) -> Result<Vec<Field>> {
         let valued = self.found.typed.iter().filter(|(_, field)| !field.data_type().is_null());
         let spell = |(file, field): &(usize, FieldRef)| {
-            Type::from_arrow(field).map(|ty| ty.to_arrow(self.name)).map_err(|error| {
+            Type::from_arrow(&nulls_as_text(field)).map(|ty| ty.to_arrow(self.name)).map_err(|error| {
                 let file = &self.inputs.files[*file].name;
                 Error::input(format!("{file}: {error}. --type {}=string imports it as text", self.name))
             })
@@ -235,6 +256,19 @@ impl Chooser<'_> {
             None => field,
         }
     }
+}
+
+/// Writers give no type to a nested part that holds only nulls, such as the elements of empty lists.
+fn nulls_as_text(field: &Field) -> Field {
+    let data_type = match field.data_type() {
+        DataType::Null => DataType::Utf8,
+        DataType::List(element) | DataType::LargeList(element) => {
+            DataType::List(nulls_as_text(element).into())
+        }
+        DataType::Struct(parts) => DataType::Struct(parts.iter().map(|part| nulls_as_text(part)).collect()),
+        same => same.clone(),
+    };
+    field.clone().with_data_type(data_type)
 }
 
 /// `field`, widened for the values of `other` as a table's column can be or, if it is `new`, further.

@@ -33,6 +33,8 @@ pub(crate) struct Profile {
     pub(super) order: Option<Order>,
     /// The first value that has two readings.
     pub(super) unsure: Option<Example>,
+    /// That value, if it was given a decimal point which nothing in its file speaks for.
+    pub(super) assumed: Option<Example>,
     /// The first value that stands in the way of a type.
     pub(super) odd: Option<Example>,
     /// The first of `NA` and its like.
@@ -52,6 +54,7 @@ impl Default for Profile {
             mark: None,
             order: None,
             unsure: None,
+            assumed: None,
             odd: None,
             missing: None,
             lean: 0,
@@ -242,6 +245,7 @@ impl Profile {
         self.lean += later.lean;
         for (own, later) in [
             (&mut self.unsure, &later.unsure),
+            (&mut self.assumed, &later.assumed),
             (&mut self.odd, &later.odd),
             (&mut self.missing, &later.missing),
         ] {

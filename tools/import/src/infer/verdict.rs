@@ -7,6 +7,7 @@ use arrow_schema::{DataType, Field, TimeUnit};
 use super::profile::{Example, Profile};
 use super::{reading, seen};
 use crate::error::quoted;
+use crate::names;
 use crate::value::number::Needs;
 use crate::value::{Mark, Order, Spelling};
 
@@ -50,6 +51,12 @@ impl Profile {
             reading::MONTH_FIRST => (guess, Some(Order::MonthFirst)),
             _ => (guess, None),
         };
+        let supported = whole.readings == reading::POINT
+            || marks == (true, false)
+            || (delimiter == Some(b',') && !marks.1);
+        if self.readings == reading::NUMBER && mark == Some(Mark::Point) && !supported {
+            self.assumed.clone_from(&self.unsure);
+        }
         self.mark = self.mark.or(mark);
         self.order = self.order.or(order);
         if self.readings != reading::ANY {
@@ -144,7 +151,7 @@ impl Profile {
             let element = element.data_type(&format!("{path}[]"), given, doubts);
             return DataType::List(Arc::new(Field::new("element", element, true)));
         }
-        let nameable = |(name, _): &(String, Self)| (1..=255).contains(&name.len());
+        let nameable = |(name, _): &(String, Self)| (1..=names::LONGEST).contains(&name.len());
         if !self.fields.is_empty() && self.fields.iter().all(nameable) {
             let field = |(name, profile): &(String, Self)| {
                 Field::new(name, profile.data_type(&format!("{path}.{name}"), given, doubts), true)
@@ -216,6 +223,11 @@ impl Profile {
             (same, _) => same.clone(),
         };
         field.clone().with_data_type(data_type)
+    }
+
+    /// The file, line and text of a value such as `1.234` whose point may have marked thousands.
+    pub fn assumed_point(&self) -> Option<((usize, u64), &str)> {
+        self.assumed.as_ref().map(|example| (example.place, example.value.as_str()))
     }
 
     /// Whether some unquoted value had spaces around it.

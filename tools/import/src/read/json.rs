@@ -20,7 +20,7 @@ pub(crate) fn resembles(head: &[u8]) -> bool {
     let mut tokens = rest.iter().filter(|byte| !byte.is_ascii_whitespace());
     matches!(
         (tokens.next(), tokens.next()),
-        (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']'))
+        (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']' | b'[' | b'"'))
     )
 }
 

@@ -74,6 +74,19 @@ impl Row {
         !cells.is_empty() && !names::pair(&cells, known).contains(&None)
     }
 
+    /// Whether one of its cells comes again in its column, as values do and names do not.
+    fn recurs_in(&self, below: &[Self]) -> bool {
+        let mut others = below.iter().filter(|row| row.cells != self.cells);
+        others.any(|row| row.cells.iter().zip(&self.cells).any(|(cell, own)| cell == own && !own.is_empty()))
+    }
+
+    /// Its first number or date that has its like in the next row.
+    fn value_like(&self, next: &Self) -> Option<&String> {
+        let alike =
+            |(own, other): (&Class, &Class)| own == other && matches!(own, Class::Number | Class::Other);
+        self.cells.get(self.classes.iter().zip(&next.classes).position(alike)?)
+    }
+
     /// Whether some column holds values of one type in `below`, and something else in this row.
     fn stands_out_from(&self, below: &[Self]) -> bool {
         let is_value = |class: &Class| !matches!(class, Class::Blank | Class::Missing);
@@ -121,9 +134,13 @@ fn table_start(rows: &[Row], known: &[String]) -> usize {
             let gap = row.line > rows[index - 1].line + 1;
             let (much_wider, more_fields) = (filled >= widest * 2, row.cells.len() > most_fields);
             let signs = [gap, row.stands_out_from(below), much_wider || more_fields];
-            // One word over `a;b;c` is sooner the name of a column of lists than a title.
-            let one_word = index == 1 && most_fields == 1 && !rows[0].cells[0].contains(' ');
-            if signs.iter().filter(|&&sign| sign).count() >= 2 || (much_wider && filled >= 3 && !one_word) {
+            // Right above longer rows, one word or several names are sooner a header than a title.
+            let above = &rows[0];
+            let named =
+                if above.cells.len() == 1 { !above.cells[0].contains(' ') } else { above.filled() > 1 };
+            let under_header = index == 1 && more_fields && named && above.typed() == 0;
+            let wide_text = much_wider && filled >= 3 && !under_header && !row.recurs_in(below);
+            if signs.iter().filter(|&&sign| sign).count() >= 2 || wide_text {
                 start = index;
             }
         }
@@ -192,8 +209,16 @@ impl Layout {
             && first.cells.iter().skip(1).zip(0u32..).all(|(cell, number)| *cell == number.to_string())
             && first.cells[0].is_empty();
         let years = first.lists_years() && !below.iter().any(Row::lists_years);
-        let header = !options.no_header
-            && (told || named || numbered || years || first.typed() == 0 || first.stands_out_from(below));
+        let sure = told || named || numbered || years || first.typed() == 0;
+        let header = !options.no_header && (sure || first.stands_out_from(below));
+        if let Some(value) = below.first().and_then(|next| first.value_like(next)).filter(|_| header && !sure)
+        {
+            warnings.push(format!(
+                "took line {} for the header, though {} looks like a value. If it is data, pass --no-header",
+                first.line,
+                quoted(value)
+            ));
+        }
         let mut cells = if header { first.cells.clone() } else { vec![String::new(); first.cells.len()] };
         let positional = !header && (first.extent()..=cells.len()).contains(&known.len());
         if positional {
@@ -259,13 +284,15 @@ impl Layout {
     fn check(&self, text: &[u8], row: &[Span]) -> Result<(), String> {
         let (width, above) =
             (self.names.len(), if self.header_line.is_some() { "header" } else { "first row" });
-        let counts = format!("the {above} has {width} fields and this row has {}", row.len());
+        let (fields, flags) =
+            if width == 1 { ("field", "--delimiter, --decimal") } else { ("fields", "--delimiter") };
+        let counts = format!("the {above} has {width} {fields} and this row has {}", row.len());
         if let Some(extra) =
             row.iter().skip(width).find(|span| span.kind != Kind::Null && span.start < span.end)
         {
             return Err(format!(
                 "{counts}, so {} has no column. Put values that hold the delimiter in quotes, or \
-                 pass --delimiter or --skip-rows",
+                 pass {flags} or --skip-rows",
                 quoted(extra.of(text))
             ));
         }

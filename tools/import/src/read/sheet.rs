@@ -49,7 +49,7 @@ impl Sheet {
         let mut filled = Vec::new();
         for name in names {
             let mut rows = Vec::new();
-            each_row(&mut workbook, &file.name, name, settings, |line, text, spans| {
+            each_row(&mut workbook, &file.name, name, settings, &|_, _| Ok(()), |line, text, spans| {
                 rows.push(Row::new(line, text, spans));
                 text.clear();
                 Ok(rows.len() < HEAD_ROWS)
@@ -80,36 +80,47 @@ impl Sheet {
         let source = BufReader::new(meter.watch(file.open()?));
         let mut workbook = Xlsx::new(source).map_err(|error| Error::damaged(&file.name, error))?;
         let mut block = self.layout.block(0);
-        let rest = each_row(&mut workbook, &file.name, &self.name, settings, |line, text, spans| {
-            let pushed = self.layout.push(&mut block, line, text, spans);
-            pushed.map_err(|problem| Error::input(format!("{}, row {line}: {problem}", file.name)))?;
-            if text.len() + block.rows() * block.columns.len() >= settings.chunk {
-                let mut full = std::mem::replace(&mut block, self.layout.block(0));
-                full.text = std::mem::take(text);
-                emit(Box::new(move || Ok(Piece::Cells(full))))?;
-            }
-            Ok(true)
-        })?;
+        let unsaved = |line: u64, column: usize| -> Result<()> {
+            let column = self.layout.names.get(column).map_or_else(|| (column + 1).to_string(), quoted);
+            Err(Error::input(format!(
+                "{}, row {line}, column {column}: the formula has no saved value. Open the workbook in a \
+                 spreadsheet and save it again",
+                file.name
+            )))
+        };
+        let rest =
+            each_row(&mut workbook, &file.name, &self.name, settings, &unsaved, |line, text, spans| {
+                let pushed = self.layout.push(&mut block, line, text, spans);
+                pushed.map_err(|problem| Error::input(format!("{}, row {line}: {problem}", file.name)))?;
+                if text.len() + block.rows() * block.columns.len() >= settings.chunk {
+                    let mut full = std::mem::replace(&mut block, self.layout.block(0));
+                    full.text = std::mem::take(text);
+                    emit(Box::new(move || Ok(Piece::Cells(full))))?;
+                }
+                Ok(true)
+            })?;
         block.text = rest;
         emit(Box::new(move || Ok(Piece::Cells(block))))
     }
 }
 
 /// Calls `visit` with each row that has content, while it returns true. The cells pile up in one text,
-/// which it may take or clear, and whose rest is returned.
+/// which it may take or clear, and whose rest is returned. `unsaved` gets the row and the column of each
+/// formula that has no value, as programs that do not calculate write them.
 fn each_row<R: Read + Seek>(
     workbook: &mut Xlsx<R>,
     file: &str,
     sheet: &str,
     settings: &Settings,
+    unsaved: &dyn Fn(u64, usize) -> Result<()>,
     mut visit: impl FnMut(u64, &mut Vec<u8>, &[Span]) -> Result<bool>,
 ) -> Result<Vec<u8>> {
     let damaged = |error| Error::damaged(file, error);
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
     let (mut text, mut spans, mut line) = (Vec::new(), Vec::new(), 0);
     loop {
-        let cell = cells.next_cell().map_err(damaged)?;
-        let position = cell.as_ref().map(|cell| cell.get_position());
+        let cell = cells.next_cell_with_formula_metadata().map_err(damaged)?;
+        let position = cell.as_ref().map(|cell| cell.pos);
         if position.is_none_or(|(row, _)| u64::from(row) + 1 != line) && !spans.is_empty() {
             if !visit(line, &mut text, &spans)? {
                 return Ok(text);
@@ -123,8 +134,11 @@ fn each_row<R: Read + Seek>(
         }
         line = u64::from(row) + 1;
         if line > settings.options.skip_rows.unwrap_or(0) as u64 {
+            if cell.formula.is_some() && matches!(cell.value, DataRef::Empty) {
+                unsaved(line, column)?;
+            }
             let start = text.len();
-            let kind = write_cell(&mut text, cell.get_value()).map_err(|error| Error::io(file, error))?;
+            let kind = write_cell(&mut text, &cell.value).map_err(|error| Error::io(file, error))?;
             if !text[start..].trim_ascii().is_empty() {
                 spans.resize(spans.len().max(column + 1), Span::NULL);
                 spans[column] = Span::new(start, text.len(), kind);

@@ -201,3 +201,13 @@ fn typed_files_and_text_agree_on_a_type_that_holds_both() {
         ["1.0", "2.5"]
     );
 }
+
+#[test]
+fn nested_parts_that_hold_only_nulls_become_text() {
+    let element = Arc::new(arrow_schema::Field::new("item", arrow_schema::DataType::Null, true));
+    let offsets = arrow_buffer::OffsetBuffer::from_lengths([0, 1]);
+    let lists = arrow_array::ListArray::new(element, offsets, Arc::new(NullArray::new(1)), None);
+    let loaded = Desk::new().load(column(lists));
+    assert_eq!(loaded.columns, "v list<string>");
+    assert_eq!(loaded.rows, ["[]", "[null]"]);
+}

@@ -267,3 +267,40 @@ fn no_text_stops_a_thread() {
         }
     }
 }
+
+#[test]
+fn a_header_over_rows_with_too_many_fields_is_no_title() {
+    let desk = Desk::new();
+    desk.refuses("a,b\nw,x,y,z\nq,r,s,t\n", &["line 2", "\"y\""]);
+    desk.refuses("home address\nRue A,Paris,FR\nRue B,Lyon,FR\n", &["line 2", "1 field and"]);
+    assert_eq!(
+        desk.load("the remark\nlate;torn;wet\nlate;lost;dry\n").rows,
+        ["late;torn;wet", "late;lost;dry"]
+    );
+    assert_eq!(desk.load("Our staff\nname,city,role\nAnn,Rome,cook\n").rows, ["Ann|Rome|cook"]);
+}
+
+#[test]
+fn a_header_that_may_be_data_draws_a_warning() {
+    let loaded = Desk::new().load("ann,<5,1\nbob,6,2\ncid,7,3\n");
+    mentions(&loaded.warnings, &["line 1", "\"1\"", "--no-header"]);
+}
+
+#[test]
+fn names_that_are_too_long_are_cut_and_match_again() {
+    let (desk, question) = (Desk::new(), "é".repeat(200));
+    let file = [desk.file("form.csv", format!("{question}a,{question}b\n1,2\n"))];
+    let cut = "é".repeat(120);
+    assert_eq!(
+        desk.load_into("form", &file, &Default::default()).columns,
+        format!("{cut}… long, {cut}…_2 long")
+    );
+    assert_eq!(desk.load_into("form", &file, &Default::default()).rows, ["1|2", "1|2"]);
+}
+
+#[test]
+fn a_file_that_shares_no_column_with_the_others_draws_a_warning() {
+    let desk = Desk::new();
+    let files = [desk.file("a.csv", "a,b\n1,2\n"), desk.file("x.csv", "x,y\n3,4\n")];
+    mentions(&desk.load_into("t", &files, &Default::default()).warnings, &["x.csv shares no column"]);
+}

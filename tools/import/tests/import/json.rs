@@ -88,3 +88,12 @@ fn an_empty_file_adds_nothing_and_never_wipes_a_table() {
     assert_eq!(desk.load_into("t", &empty, &Options::default()).rows, ["1"]);
     desk.refuses_into("t", &empty, &options![mode: Mode::Overwrite], &["empty.jsonl is empty"]);
 }
+
+#[test]
+fn arrays_of_other_things_and_blank_keys_are_refused() {
+    let desk = Desk::new();
+    desk.refuses("[[1,2],[3,4]]", &["line 1", "not a JSON object"]);
+    desk.refuses(r#"["a", "b"]"#, &["line 1", "not a JSON object"]);
+    desk.refuses(r#"{"": 1, "b": 2}"#, &["input", "cannot name a column"]);
+    assert_eq!(desk.load("[id],[name]\n1,x\n").columns, "[id] long, [name] string");
+}

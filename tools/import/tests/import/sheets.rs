@@ -5,7 +5,8 @@ use bergy_import::Options;
 use crate::desk::{Desk, mentions, options, zip};
 
 /// A workbook of (name, rows). Cells are separated by `|`, and start with `n:` for a number, `d:` for a
-/// number shown as a date, `b:` for a boolean and `e:` for an error.
+/// number shown as a date, `b:` for a boolean, `e:` for an error, and `f:` or `t:` for a formula
+/// with that number or text as its saved value.
 fn workbook(from_1904: bool, sheets: &[(&str, &[&str])]) -> Vec<u8> {
     let office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let (mut entries, mut links, mut members) = (String::new(), String::new(), Vec::new());
@@ -20,6 +21,8 @@ fn workbook(from_1904: bool, sheets: &[(&str, &[&str])]) -> Vec<u8> {
                 let body = match cell.split_once(':') {
                     Some(("n", number)) => format!("><v>{number}</v>"),
                     Some(("d", serial)) => format!(r#" s="1"><v>{serial}</v>"#),
+                    Some(("f", saved)) => format!("><f>A2</f><v>{saved}</v>"),
+                    Some(("t", saved)) => format!(r#" t="str"><f>A2</f><v>{saved}</v>"#),
                     Some((kind @ ("b" | "e"), value)) => format!(r#" t="{kind}"><v>{value}</v>"#),
                     _ => format!(r#" t="inlineStr"><is><t>{cell}</t></is>"#),
                 };
@@ -108,4 +111,12 @@ fn faults_name_the_sheets_row() {
         &["b.xlsx, row 4", "\"a\"", "2.75"],
     );
     desk.refuses(&book[..book.len() / 2], &["truncated"]);
+}
+
+#[test]
+fn a_formula_gives_its_saved_value_and_is_refused_without_one() {
+    let desk = Desk::new();
+    let book = |rows: &[&str]| workbook(false, &[("S", rows)]);
+    assert_eq!(desk.load(book(&["a|b", "n:1|f:2", "n:3|t:"])).rows, ["1|2", "3|∅"]);
+    desk.refuses(book(&["a|b", "n:1|f:2", "n:3|f:"]), &["row 3", "\"b\"", "no saved value"]);
 }

@@ -221,3 +221,14 @@ fn several_files_make_one_table_in_one_commit() {
         &["d.csv, line 2"],
     );
 }
+
+#[test]
+fn a_decimal_point_that_nothing_speaks_for_draws_a_warning() {
+    let desk = Desk::new();
+    for doubtful in ["n,x\n1.234,\"1,5\"\n950,\"2,25\"\n", "n\tx\n1.234\ta\n950\tb\n"] {
+        mentions(&desk.load(doubtful).warnings, &["line 2", "\"n\"", "\"1.234\"", "--decimal ,"]);
+    }
+    for plain in ["n,x\n1.234,a\n", "n\tx\n1.234\t2.5\n", "n\tx\n1.234\ta\n0.5\tb\n"] {
+        assert_eq!(desk.load(plain).warnings, "");
+    }
+}
