@@ -1,10 +1,10 @@
 //! `scan`, `count` and `changes`.
 
-use bergy::{At, Table};
+use bergy::{At, ErrorKind, Table};
 use clap::Args;
 
 use crate::arguments::{StorePath, names};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::open::OpenFlags;
 use crate::output::{OutputFlags, print};
 
@@ -122,7 +122,11 @@ impl Changes {
             Some(to) => store.table_at(&self.table, to.as_str())?,
             None => store.table(&self.table)?,
         };
-        let batches = table.changes(self.from, self.to.map(At::from))?;
+        let batches =
+            table.changes(self.from, self.to.map(At::from)).map_err(|error| match error.kind() {
+                ErrorKind::Expired => Failure::Error(format!("{error}. --from sets where the changes start")),
+                _ => error.into(),
+            })?;
         output.rows(batches.schema(), batches).map(drop)
     }
 }

@@ -38,9 +38,12 @@ impl Verify {
 }
 
 fn tell(damage: &Damage) {
-    say(format!("damaged: {}: {}", damage.file.display(), damage.problem));
+    say(&damage.problem);
     for table in &damage.tables {
-        say(format!("  touches table {:?}, versions {} to {}", table.name, table.first, table.last));
+        let (name, first, last) = (&table.name, table.first, table.last);
+        let versions =
+            if first == last { format!("version {first}") } else { format!("versions {first} to {last}") };
+        say(format!("  touches table {name:?}, {versions}"));
     }
 }
 

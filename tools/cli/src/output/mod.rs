@@ -43,6 +43,9 @@ impl OutputFlags {
     /// Settles the format. Call it first, so that wrong usage is found before any work is done.
     pub fn resolve(self) -> Result<Output> {
         let file = self.output.filter(|path| path != Path::new("-"));
+        if let Some(file) = file.as_deref().filter(|file| belongs_to_a_store(file)) {
+            return Err(Failure::Usage(format!("{file:?} is part of a store. Write the output elsewhere")));
+        }
         let on_terminal = file.is_none() && io::stdout().is_terminal();
         let format = match (self.format, &file) {
             (Some(format), _) => format,
@@ -58,6 +61,16 @@ impl OutputFlags {
         }
         Ok(Output { format, file, spreadsheet: self.spreadsheet })
     }
+}
+
+/// Whether this is an existing file that some store may rely on.
+fn belongs_to_a_store(file: &Path) -> bool {
+    let Ok(file) = file.canonicalize() else { return false };
+    file.ancestors().take(2).any(|part| {
+        let is_own =
+            ["catalog.redb", "lock", "reserve", "data", "log"].iter().any(|name| part.ends_with(name));
+        is_own && part.with_file_name("catalog.redb").exists()
+    })
 }
 
 fn format_of(file: &Path) -> Result<Format> {

@@ -87,6 +87,19 @@ fn a_failed_scan_keeps_the_old_file_and_leaves_no_other() {
     assert_eq!((desk.read("out.csv"), names()), ("precious".to_owned(), before));
 }
 
+#[test]
+fn output_never_replaces_a_file_of_a_store() {
+    let desk = Desk::with_readings("");
+    desk.ok("compact plant");
+    let before = desk.files("plant");
+    for file in before.keys() {
+        let file = file.strip_prefix(desk.path("")).unwrap().display();
+        desk.run(&format!("scan plant readings --format csv -o {file}")).exits(2).says("part of a store");
+    }
+    assert!(before.len() > 3 && desk.files("plant") == before);
+    desk.ok("scan plant readings -o plant/notes.csv");
+}
+
 #[cfg(unix)]
 #[test]
 fn output_goes_through_a_link_and_keeps_permissions() {
