@@ -20,6 +20,8 @@ pub(crate) struct Draft {
     counters: Counters,
     /// Fields so far, nested ones included.
     size: usize,
+    /// It sets what another change could set otherwise, so it matters even where it changes nothing.
+    pub insists: bool,
 }
 
 fn size(field: &Field) -> usize {
@@ -28,7 +30,7 @@ fn size(field: &Field) -> usize {
 
 impl Draft {
     pub fn new(definition: Definition, counters: Counters) -> Self {
-        Self { size: definition.columns.iter().map(size).sum(), definition, counters }
+        Self { size: definition.columns.iter().map(size).sum(), definition, counters, insists: false }
     }
 
     pub fn finish(mut self) -> (Arc<TableSchema>, Counters) {
@@ -166,6 +168,7 @@ impl Draft {
     }
 
     pub fn set_partitioning(&mut self, texts: &[String]) -> Result<()> {
+        self.insists = true;
         let spec = &mut self.definition.spec;
         let mut fields: Vec<PartitionField> = Vec::new();
         for (source, transform) in parse_partitioning(&self.definition.columns, texts)? {
@@ -189,6 +192,7 @@ impl Draft {
     }
 
     pub fn set_sort_order(&mut self, texts: &[String]) -> Result<()> {
+        self.insists = true;
         self.definition.sort_order = parse_sort_order(&self.definition.columns, texts)?;
         Ok(())
     }

@@ -9,6 +9,7 @@ use bergy_format::record::Operation;
 
 use super::draft::{Draft, gone};
 use super::work::Work;
+use crate::commit::Assume;
 use crate::schema::{self, check_name, same_name};
 use crate::snapshot::{Hold, View, find_table, missing_table};
 use crate::{At, Error, Result, TableDef};
@@ -64,7 +65,10 @@ impl Draft {
         let (old, table) = self.find(old)?;
         self.check_name_free(new, Some(table))?;
         if old != new {
-            self.work(table, &old)?.did(Operation::Rename);
+            let work = self.work(table, &old)?;
+            work.did(Operation::Rename);
+            // Also where a later rename brings the old name back.
+            work.assumes.push_front_mut(Assume::SameSchema);
             self.set_name(table, Some(new));
         }
         Ok((0, 0))
@@ -79,6 +83,9 @@ impl Draft {
         let work = self.work(table, name)?;
         let mut next = schema::Draft::new(work.schema.definition.clone(), work.counters);
         change(&mut next)?;
+        if next.insists {
+            work.assumes.push_front_mut(Assume::SameSchema);
+        }
         if next.definition != work.schema.definition {
             (work.schema, work.counters) = next.finish();
             work.new_schemas.push(work.schema.clone());
