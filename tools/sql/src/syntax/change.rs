@@ -180,9 +180,12 @@ impl Grammar {
 
     fn target(&mut self) -> Result<Target> {
         let table = self.name()?;
-        // Without AS a keyword is no alias, or `DELETE FROM t CASCADE` would pass.
-        let bare = matches!(&self.parser.peek_token_ref().token, Token::Word(word)
-            if matches!(word.keyword, NoKeyword | TARGET | OLD | NEW));
+        // A stray last word is no alias, or `DELETE FROM t CASCADE` would empty the table.
+        let is_clause = |ahead| {
+            matches!(&self.parser.peek_nth_token_ref(ahead).token,
+                Token::Word(word) if matches!(word.keyword, SET | USING | WHERE))
+        };
+        let bare = !is_clause(0) && is_clause(1);
         let alias = if self.accept(&[AS]) || bare { Some(self.name()?) } else { None };
         Ok(Target { table, alias })
     }

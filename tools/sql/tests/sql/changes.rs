@@ -18,7 +18,7 @@ fn only_the_named_rows_change() {
             ("DELETE FROM t WHERE id IN (SELECT id FROM u)", "1,40 3,6"),
             ("DELETE FROM t WHERE v = 40", "2,NULL 3,6"),
             ("DELETE FROM t WHERE v <> 40", "1,40 2,NULL"),
-            ("DELETE FROM t x USING u, u AS again WHERE x.id = u.id", "1,40 3,6"),
+            ("DELETE FROM t data USING u, u AS again WHERE data.id = u.id", "1,40 3,6"),
             ("DELETE FROM t WHERE v = (SELECT min(v) FROM t)", "1,40 2,NULL"),
             ("DELETE FROM t WHERE NOT EXISTS (SELECT * FROM u WHERE u.id = t.id) AND v < 9", "1,40 2,NULL"),
             ("TRUNCATE t", ""),
