@@ -221,8 +221,11 @@ impl Catalog {
         transaction.ok_or_else(|| Error::invalid("the catalog is not open for writing"))
     }
 
-    fn commit(&self, handle: &Handle, transaction: WriteTransaction) -> Result<()> {
+    fn commit(&self, handle: &Handle, mut transaction: WriteTransaction) -> Result<()> {
         let Handle::ReadWrite(_, exposure) = handle else { return Ok(()) };
+        // A shared catalog does this anyway. In one phase, a failed sync leaves pages that only the cache holds,
+        // the next open adopts them, and a later power cut ruins the file.
+        transaction.set_two_phase_commit(true);
         exposure.reset();
         self.opener.guarded(|| transaction.commit().map_err(|error| redb_error(&self.path, error))).map_err(
             |error| {
