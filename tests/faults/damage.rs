@@ -21,6 +21,14 @@ pub static WHOLE: LazyLock<SimDisk> = LazyLock::new(|| {
     disk
 });
 
+/// The same after its writer was killed, so that the next open has to recover the catalog.
+static KILLED: LazyLock<SimDisk> = LazyLock::new(|| {
+    let disk = WHOLE.fork();
+    let store = sample::open(&disk, STORE, &sample::options()).unwrap();
+    store.set_config("retention.age", "forever").unwrap();
+    disk.fork()
+});
+
 static ANSWERS: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| {
     let store = sample::open(&WHOLE.fork(), STORE, &sample::options()).unwrap();
     survey(&store).into_iter().map(|(_, answer)| answer.unwrap()).collect()
@@ -204,7 +212,7 @@ fn damage_gives_the_right_rows_or_an_error_that_names_the_file() {
             (file, how) = harm_any(&OsDisk, dir.path(), rng);
             outcome = examine(OsDisk, dir.path(), &file, rng);
         } else {
-            let disk = WHOLE.fork();
+            let disk = if number % 3 == 0 { KILLED.fork() } else { WHOLE.fork() };
             (file, how) = harm_any(&disk, Path::new(STORE), rng);
             outcome = examine(disk, Path::new(STORE), &file, rng);
         }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use bergy::{Error, ErrorKind, Store};
 use bergy_tests::{Call, Loss, SimDisk, Tap, Verdict};
 use fastrand::Rng;
+use parking_lot::Mutex;
 
 use crate::campaign::{self, Checked, ensure};
 use crate::recovery::{holds, recover, write};
@@ -18,14 +19,22 @@ struct Fault {
     seen: AtomicU64,
     first: u64,
     end: AtomicU64,
+    /// The numbers of those that were syncs.
+    syncs: Mutex<Vec<u64>>,
 }
 
 impl Fault {
     fn on(disk: &SimDisk, first: u64, end: u64) -> (Arc<Fault>, Tap) {
-        let fault = Arc::new(Fault { seen: AtomicU64::new(0), first, end: AtomicU64::new(end) });
+        let fault = Arc::new(Fault {
+            seen: AtomicU64::new(0),
+            first,
+            end: AtomicU64::new(end),
+            syncs: Mutex::default(),
+        });
         let (shared, inner) = (fault.clone(), disk.clone());
         let tap = Tap::new(disk.clone(), move |io| {
             let number = shared.seen.fetch_add(1, Relaxed);
+            shared.syncs.lock().extend(matches!(io.call, Call::Sync | Call::SyncDir).then_some(number));
             if !(first..shared.end.load(Relaxed)).contains(&number) {
                 return Verdict::Proceed;
             }
@@ -101,18 +110,17 @@ fn trial(workload: &Workload, nth: u64, for_good: bool, rng: &mut Rng) -> Checke
     recover(&disk.power_cut(Loss::Some, rng.u64(..)), &promise, &workload.options(), rng).map(drop)
 }
 
-#[test]
-fn a_failure_of_any_io_is_reported_and_loses_no_commit() {
+/// Fails each sync or each other I/O, or in the quick slice an even sample of them.
+fn fail_each(syncs: bool, what: &str) {
     let mut cases = Vec::new();
     for (number, workload) in WORKLOADS.iter().enumerate() {
         let (fault, tap) = Fault::on(&workload.disk(), u64::MAX, u64::MAX);
         run_until_struck(workload, &tap, &fault).unwrap();
-        cases.extend(
-            (0..fault.seen.load(Relaxed)).flat_map(|nth| [(number, nth, false), (number, nth, true)]),
-        );
+        let chosen = (0..fault.seen.load(Relaxed)).filter(|nth| fault.syncs.lock().contains(nth) == syncs);
+        cases.extend(chosen.flat_map(|nth| [(number, nth, false), (number, nth, true)]));
     }
     let all = cases.len() as u64;
-    let count = campaign::setting("BERGY_FAILURES").unwrap_or(200).min(all);
+    let count = campaign::setting("BERGY_FAILURES").unwrap_or(100).min(all);
     campaign::run(count, |number, rng| {
         let (workload, nth, for_good) =
             cases[rng.u64(number * all / count..(number + 1) * all / count) as usize];
@@ -122,6 +130,16 @@ fn a_failure_of_any_io_is_reported_and_loses_no_commit() {
     });
     campaign::report(
         count,
-        &format!("failed I/Os, of the {all} there are when each fails once and for good"),
+        &format!("failed {what}, of the {all} there are when each fails once and for good"),
     );
+}
+
+#[test]
+fn a_failure_of_any_sync_is_reported_and_loses_no_commit() {
+    fail_each(true, "syncs");
+}
+
+#[test]
+fn a_failure_of_any_other_io_is_reported_and_loses_no_commit() {
+    fail_each(false, "other I/Os");
 }

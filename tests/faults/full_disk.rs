@@ -34,6 +34,9 @@ fn stocked() -> SimDisk {
             .unwrap();
     }
     store.close().unwrap();
+    // The store is old enough for the system to have written back the reserve, which needs no sync of its own.
+    disk.open(&Path::new(STORE).join("reserve"), Mode::Write).unwrap().sync_data().unwrap();
+    disk.sync_dir(Path::new(STORE)).unwrap();
     disk
 }
 
@@ -85,11 +88,12 @@ fn trial(stocked: &SimDisk, number: u64, rng: &mut Rng) -> Checked {
 
     let full = disk.used();
     match number % 3 {
-        0 => store.drop_table("bulk")?,
-        1 => store.table("bulk")?.delete(bergy::lit(true))?,
-        _ => store.table("bulk")?.delete("id > 50")?,
-    };
-    let freed = store.vacuum_with(everything())?.bytes_freed;
+        0 => store.drop_table("bulk"),
+        1 => store.table("bulk")?.delete(bergy::lit(true)),
+        _ => store.table("bulk")?.delete("id > 50"),
+    }
+    .map_err(|error| format!("the removal: {error}"))?;
+    let freed = store.vacuum_with(everything()).map_err(|error| format!("the vacuum: {error}"))?.bytes_freed;
     let reserve = Tuning::default().reserve_bytes as u64;
     ensure!(freed > 2 * reserve && disk.used() + reserve < full, "only {freed} bytes came back");
     let reserve_now = disk.map(&Path::new(STORE).join("reserve"))?.len() as u64;

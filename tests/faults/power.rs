@@ -137,7 +137,9 @@ fn leaving_out_any_one_kind_of_sync_loses_data() {
             Verdict::Proceed
         };
         record(workload, &workload.disk(), note).unwrap();
-        for class in seen.lock().iter() {
+        // Only the catalog is written another way when it is exclusive.
+        for class in seen.lock().iter().filter(|class| !workload.exclusive || class.ends_with("catalog.redb"))
+        {
             if !classes.iter().any(|(other, known)| known == class && other.exclusive == workload.exclusive) {
                 classes.push((workload, class.clone()));
             }
@@ -154,9 +156,10 @@ fn leaving_out_any_one_kind_of_sync_loses_data() {
         let skipped = Some(class.clone());
         let skip = move |io: Io<'_>| if class_of(io) == skipped { Verdict::Skip } else { Verdict::Proceed };
         let moments = record(workload, &workload.disk(), skip)?;
-        let mut fails = |loss| moments.iter().rev().any(|moment| cut(workload, moment, loss, rng).is_err());
-        // Some syncs only put two changes in order, which shows if the second survives alone.
-        let noticed = fails(Loss::All) || (0..20).any(|_| fails(Loss::Some));
+        let mut fails = |moment, loss| cut(workload, moment, loss, rng).is_err();
+        // Some syncs only put two changes in order, which shows when the second survives alone.
+        let noticed = moments.last().is_some_and(|last| fails(last, Loss::All))
+            || (0..10).any(|_| moments.iter().any(|moment| fails(moment, Loss::Some)));
         ensure!(noticed, "no power cut showed that {class} was not synced");
         Ok(())
     });

@@ -122,6 +122,8 @@ fn without_a_catalog_the_rows_of_the_log_and_of_data_files_are_saved_as_unlisted
         keyed.append(rows(ids, "row")).unwrap();
     }
     let truth = state::tables(&store.snapshot().unwrap()).unwrap();
+    let in_log: u64 =
+        keyed.layout().unwrap().pieces.iter().filter(|p| p.path.is_none()).map(|p| p.rows).sum();
     keyed.delete("id = 1").unwrap();
     store.close().unwrap();
     disk.remove(&Path::new(STORE).join("catalog.redb")).unwrap();
@@ -137,7 +139,7 @@ fn without_a_catalog_the_rows_of_the_log_and_of_data_files_are_saved_as_unlisted
         disk.open(file, unstable::Mode::Write).unwrap().write(30, b"damage").unwrap();
     }
     let (report, saved) = rescue(&disk).unwrap();
-    assert_eq!(saved["t_unlisted"].len(), 5);
+    assert_eq!(saved["t_unlisted"].len() as u64, in_log);
     assert!(report.problems.iter().any(|problem| problem.contains(data[0].to_str().unwrap())), "{report:?}");
 }
 

@@ -86,14 +86,25 @@ const SCRIPT: [&[Step]; 7] = [
 ];
 
 fn group_commit(store: &Store) -> Result<()> {
-    let group = vec![store.begin()?, store.begin()?, store.begin()?];
-    group[0].table("plain")?.append(rows(200..202, "group"))?;
-    group[1].table("keyed")?.delete("id = 9")?;
-    group[2].table("parted")?.append(rows(200..200 + MANY, "group"))?;
-    // A failed sync fails them all, and the worst verdict is the one to go by.
-    let mut errors: Vec<_> = unstable::commit_together(group).into_iter().filter_map(Result::err).collect();
-    errors.sort_by_key(|error| error.kind() == bergy::ErrorKind::OutcomeUnknown);
-    errors.pop().map_or(Ok(()), Err)
+    let member = |number| {
+        let transaction = store.begin()?;
+        match number {
+            0 => transaction.table("plain")?.append(rows(200..202, "group")),
+            1 => transaction.table("keyed")?.delete("id = 9"),
+            _ => transaction.table("parted")?.append(rows(200..200 + MANY, "group")),
+        }
+        .map(|_| transaction)
+    };
+    let verdicts = unstable::commit_together((0..3).map(member).collect::<Result<_>>()?);
+    let errors = || {
+        verdicts.iter().enumerate().filter_map(|(number, verdict)| Some((number, verdict.as_ref().err()?)))
+    };
+    if errors().count() == verdicts.len() {
+        let worst = errors().max_by_key(|(_, error)| error.kind() == bergy::ErrorKind::OutcomeUnknown);
+        return Err(worst.unwrap().1.clone());
+    }
+    // A read that failed refuses only the member that needed it, which then goes alone.
+    errors().try_for_each(|(number, _)| member(number)?.commit().map(drop))
 }
 
 fn maintain(store: &Store, table: &str, task: Task) -> Result<bergy::Commit> {

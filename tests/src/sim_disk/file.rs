@@ -61,19 +61,22 @@ impl File {
 
     fn survivor(&self, loss: Loss, rng: &mut Rng) -> Content {
         let mut content = self.durable.clone();
-        let share = loss.share_kept(rng);
+        let (share, mut set_len) = (loss.share_kept(rng), content.len());
         for change in &self.unsynced {
             let kept = rng.f32() < share;
             match change {
-                Change::SetLen(len) if kept => content.set_len(*len),
+                Change::SetLen(len) if kept => {
+                    content.set_len(*len);
+                    set_len = *len;
+                }
                 Change::Write(offset, data) if kept => content.write(*offset, data),
                 Change::Write(offset, data) if share > 0.0 => tear(&mut content, *offset, data, rng),
                 _ => {}
             }
         }
-        // The length is metadata, which can lag behind the data that made it grow.
-        if 0.0 < share && share < 1.0 && content.len() > self.durable.len() && rng.u8(..4) == 0 {
-            content.set_len(rng.u64(self.durable.len()..content.len()));
+        // Setting the length is atomic, but the length can lag behind writes that made it grow.
+        if 0.0 < share && share < 1.0 && content.len() > set_len && rng.u8(..4) == 0 {
+            content.set_len(rng.u64(set_len..content.len()));
         }
         content
     }
