@@ -238,6 +238,21 @@ fn time_travel_finds_the_newest_version_not_after_a_time() {
 }
 
 #[test]
+fn time_travel_sees_through_expired_maintenance() {
+    let site = Site::new(Layout::Log.tuning());
+    let store = site.open();
+    let table = pair_table(&store);
+    let start = site.disk.now();
+    table.append(pairs([(1, 0)])).unwrap();
+    site.disk.set_time(start + DAY);
+    table.compact().unwrap();
+    site.disk.set_time(start + DAY * 3);
+    table.append(pairs([(2, 0)])).unwrap();
+    assert_eq!(store.vacuum_with(head_only().keep(100)).unwrap().versions_expired, 1);
+    assert_eq!(table.scan().at(start + DAY * 2).count().unwrap(), 1);
+}
+
+#[test]
 fn order_is_by_number_when_the_clock_jumps_back() {
     let site = Site::new(Layout::Log.tuning());
     let store = site.open();

@@ -170,7 +170,9 @@ fn pass(engine: &Arc<Engine>, due: &Due, always_vacuum: bool) -> Result<()> {
     let run = || {
         // Whoever holds it is doing the same work.
         let Some(_alone) = engine.locks.try_take(Byte::Maintenance)? else { return Ok(false) };
-        let all = due.all_tables.then(|| View::open(engine, None, Hold::Version)).transpose()?;
+        // Only a pass over every table shows that an earlier failure is over.
+        let all_tables = due.all_tables || engine.background.failure(engine)?.is_some();
+        let all = all_tables.then(|| View::open(engine, None, Hold::Version)).transpose()?;
         let tables =
             all.map_or_else(|| due.tables.clone(), |view| view.directory.values().copied().collect());
         // One table's failure stops neither the others nor the vacuum.

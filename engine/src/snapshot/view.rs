@@ -62,19 +62,46 @@ pub(crate) fn resolve_version(reader: Reader<'_>, head: &Head, at: Option<&At>) 
 }
 
 fn version_at(reader: Reader<'_>, head: &Head, time: i64) -> Result<Version> {
-    let (expired, mut found) = (reader.expired()?, Version(0));
+    // Each is a version, and the version that wrote its directory.
+    let (mut found, mut next) = ((Version(0), Version(0)), None);
+    let expired = reader.expired()?;
     reader.scan_versions(head.version, &expired, |version, record| {
-        found = if record.time <= time { version } else { found };
-        Ok(found.0 == 0)
+        match record.time <= time {
+            true => found = (version, record.directory),
+            false => next = Some((version, record.directory)),
+        }
+        Ok(record.time > time)
     })?;
-    // The times of expired versions are gone, so one just after may have been the answer.
+    // The times of expired versions are gone, so one of them may have been the answer.
+    if let Some(next) = next.filter(|next| next.0.0 > found.0.0 + 1)
+        && has_write_between(reader, found, next)?
+    {
+        return Err(expired_error("the version of that time"));
+    }
     match found.0 {
-        _ if expired.contains(Version(found.0 + 1)) => Err(expired_error("the version of that time")),
-        0 => Err(Error::not_found(
+        Version(0) => Err(Error::not_found(
             "the store had no commit yet at that time. Use a time that the history lists",
         )),
-        _ => Ok(found),
+        version => Ok(version),
     }
+}
+
+/// Whether anything but maintenance may lie between two retained versions.
+fn has_write_between(
+    reader: Reader<'_>,
+    first: (Version, Version),
+    last: (Version, Version),
+) -> Result<bool> {
+    if first.1 != last.1 {
+        return Ok(true);
+    }
+    for table in reader.require::<Directory>(&keys::directory(last.1))?.into_values() {
+        let (record, _) = reader.table_record(table, last.0)?;
+        if first.0 < if record.last_write == last.0 { record.previous_write } else { record.last_write } {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 pub(crate) fn missing_table(directory: &Directory, name: &str) -> Error {

@@ -1,6 +1,6 @@
 //! The life of a transaction, which its table handles share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bergy_format::Version;
 use parking_lot::Mutex;
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::TransactionOptions;
 use super::draft::Draft;
 use crate::call::Call;
-use crate::commit::{Proposal, Published, commit};
+use crate::commit::{Proposal, Published, commit, first_commit};
 use crate::disk::Lock;
 use crate::engine::Engine;
 use crate::snapshot::{Hold, View};
@@ -19,6 +19,8 @@ pub(crate) struct Session {
     pub base: Version,
     call: Call,
     stage: Mutex<Stage>,
+    /// The first commit with its key, once a statement has relied on there being one.
+    repeats: OnceLock<Commit>,
 }
 
 enum Stage {
@@ -42,13 +44,20 @@ impl Session {
             base,
             call: call.clone(),
             stage: Stage::Open(Draft::new(view, options.isolation)).into(),
+            repeats: OnceLock::new(),
         }))
     }
 
     pub fn prepared(proposal: Proposal) -> Arc<Self> {
         let (engine, base, call) =
             (proposal.base.engine.clone(), proposal.base.version, proposal.call.clone());
-        Arc::new(Self { engine, base, call, stage: Stage::Prepared(proposal).into() })
+        Arc::new(Self {
+            engine,
+            base,
+            call,
+            stage: Stage::Prepared(proposal).into(),
+            repeats: OnceLock::new(),
+        })
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
@@ -77,7 +86,13 @@ impl Session {
     }
 
     pub fn commit(&self, turn: Option<Arc<Lock>>) -> Result<Published> {
-        commit(Proposal { turn, ..self.propose()? })
+        let proposal = Proposal { turn, ..self.propose()? };
+        self.repeats.get().map_or_else(|| commit(proposal), |first| Ok(Published::unchanged(*first)))
+    }
+
+    /// Whether its commit key has been used. It then writes nothing, so the first commit's rows are not in its way.
+    pub fn is_repeat(&self) -> Result<bool> {
+        Ok(first_commit(&self.engine, &self.call)?.map(|first| self.repeats.get_or_init(|| first)).is_some())
     }
 
     pub fn end(&self) {

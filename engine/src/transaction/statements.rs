@@ -130,7 +130,9 @@ impl Statement<'_> {
             if checks_key && work.schema.has_key() {
                 let key = work.schema.key_fields();
                 let taken = rows_with_keys(engine, self.call, &new, &key, &work.rows(&self.view)?)?;
-                if let Some(values) = first_key(engine, &taken, &key)? {
+                if let Some(values) = first_key(engine, &taken, &key)?
+                    && !self.session.is_repeat()?
+                {
                     // The caller learns that this row exists, and may act on that.
                     draft.read(self.table.id, &key_filter(&key, &values)?);
                     let (table, key) = (self.table.name(), row_text(&key, &values, 0));
