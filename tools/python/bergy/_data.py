@@ -114,9 +114,15 @@ def _column(name: str, kind: Any) -> tuple[str, Any, bool]:
 
 def _from_pandas(frame: Any, table: _native.Table | None) -> Any:
     arrow = library("pyarrow")
-    # A named index is data. One with no name only numbers the rows, and is left out.
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(named) if named else frame
+    if frame.columns.nlevels > 1:
+        raise InvalidInputError("the DataFrame's columns have several levels. Give each column one name")
+    # An index is data, unless it has no name and only numbers the rows.
+    levels = [
+        level
+        for level, name in enumerate(frame.index.names)
+        if (frame.index.get_level_values(level).dtype.kind not in "iu" if name is None else name not in frame)
+    ]
+    frame = frame.reset_index(levels) if levels else frame
     for name, dtype in frame.dtypes.items():
         if _is(dtype, "pandas", "PeriodDtype"):
             raise InvalidInputError(f"column {name!r} holds periods. Convert it with to_timestamp()")

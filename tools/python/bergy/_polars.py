@@ -140,12 +140,8 @@ def _values(series: pl.Series | None, dtype: pl.DataType) -> list[Any] | None:
         return None
     same = series.dtype == dtype or (series.dtype.is_signed_integer() and dtype.is_signed_integer())
     # Python's datetime would drop nanoseconds.
-    exact = (
-        not dtype.is_nested()
-        and dtype != pl.Time
-        and dtype != pl.Datetime("ns", "*")
-        and dtype != pl.Datetime("ns")
-    )
+    in_nanoseconds = dtype == pl.Time or (isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns")
+    exact = not dtype.is_nested() and not in_nanoseconds
     return series.to_list() if same and exact else None
 
 

@@ -45,9 +45,15 @@ class Scan:
         return (batch for data in iter(cursor.next, None) for batch in reader.from_stream(data))
 
     def to_pandas(self, **options: Any) -> pd.DataFrame:
-        """All the rows as a pandas DataFrame. The options go to pyarrow's `Table.to_pandas`."""
-        library("pandas")
-        return self.to_arrow().to_pandas(**options)
+        """All the rows as a pandas DataFrame. The options go to pyarrow's `Table.to_pandas`.
+
+        If a long column has a null, long columns are pandas' nullable `Int64`: floats would lose digits.
+        """
+        pandas, long = library("pandas"), library("pyarrow").int64()
+        rows = self.to_arrow()
+        if any(column.type == long and column.null_count for column in rows.columns):
+            options.setdefault("types_mapper", {long: pandas.Int64Dtype()}.get)
+        return rows.to_pandas(**options)
 
     @overload
     def to_polars(self, lazy: Literal[False] = False) -> pl.DataFrame: ...

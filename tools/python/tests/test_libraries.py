@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 from polars.testing import assert_frame_equal
 
+import bergy
 from bergy import _polars
 
 ROWS = [{"id": 1, "name": "a name that is longer than a view holds"}, {"id": 2, "name": None}]
@@ -66,7 +67,7 @@ def test_pandas_timestamps_categoricals_and_missing_values(db):
     assert narrow.scan().to_pylist() == [{"zoned": noon, "n": 1}, {"zoned": None, "n": None}]
 
 
-def test_a_named_pandas_index_is_data_and_an_unnamed_one_is_not(db):
+def test_a_pandas_index_is_data_unless_it_only_numbers_the_rows(db):
     frame = pd.DataFrame({"a": [3, 1, 2], "b": [4, 5, 6]})
     cases = [
         (frame.sort_values("a"), ["a", "b"]),
@@ -74,9 +75,31 @@ def test_a_named_pandas_index_is_data_and_an_unnamed_one_is_not(db):
         (frame.set_index("b", drop=False), ["a", "b"]),
         (frame.rename_axis("row"), ["row", "a", "b"]),
         (frame.set_index("b", append=True), ["b", "a"]),
+        (frame.set_axis(pd.date_range("2020", periods=3)), ["index", "a", "b"]),
+        (frame.describe(), ["index", "a", "b"]),
     ]
     for number, (given, names) in enumerate(cases):
         assert db.create_table(f"t{number}", given).schema.names == names
+
+
+def test_pandas_columns_of_several_levels_are_refused(db):
+    frame = pd.DataFrame({"a": [1], "v": [2]}).groupby("a").agg({"v": ["sum", "max"]})
+    with pytest.raises(bergy.InvalidInputError, match="several levels"):
+        db.create_table("t", frame)
+
+
+def test_a_trip_through_pandas_keeps_every_digit_beside_a_null(db):
+    rows = [{"id": 1, "n": 2**60 + 1}, {"id": 2, "n": None}]
+    table = db.create_table("t", rows, primary_key=["id"])
+    table.upsert(table.scan().to_pandas())
+    assert table.scan().to_pylist() == rows
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_a_lazy_filter_keeps_nanoseconds(db, zone):
+    table = db.create_table("t", pa.table({"t": pa.array([0, 1, 1001], pa.timestamp("ns", zone))}))
+    times = table.scan().to_polars()["t"]
+    assert len(table.scan().to_polars(lazy=True).filter(pl.col("t").is_in(times.implode())).collect()) == 3
 
 
 def test_polars_types(db):
