@@ -4,7 +4,9 @@
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, JoinHandle};
 
 use bergy_format::FileKey;
 use bergy_format::record::{BLOCK_BYTES, DataFile};
@@ -14,11 +16,16 @@ use crc32fast::Hasher;
 use crate::disk::{DATA, File, Mode, StoreDir};
 use crate::{Error, Result};
 
+const EARLY_SYNC_BYTES: u64 = 2 << 20;
 const WRITE_BYTES: usize = 256 << 10;
 const BLOCK: usize = BLOCK_BYTES as usize;
 
 pub(super) struct BlockWriter {
-    file: File,
+    file: Arc<File>,
+    /// Lets the disk work while rows are still being encoded, so that the last sync has little left to do.
+    early_sync: Option<JoinHandle<Result<()>>>,
+    /// The length at which the next one is due.
+    next_sync: u64,
     buffer: Vec<u8>,
     len: u64,
     /// The checksum of the current block, or of the trailer so far.
@@ -28,15 +35,35 @@ pub(super) struct BlockWriter {
 }
 
 impl BlockWriter {
-    pub fn new(file: File) -> Self {
+    pub fn new(file: File, may_spawn: bool) -> Self {
         Self {
-            file,
+            file: Arc::new(file),
+            early_sync: None,
+            next_sync: if may_spawn { EARLY_SYNC_BYTES } else { u64::MAX },
             buffer: Vec::new(),
             len: 0,
             hasher: Hasher::new(),
             checksums: Vec::new(),
             body_len: None,
         }
+    }
+
+    /// A failed sync is reported only once, so its result must not be lost.
+    fn join_early_sync(&mut self) -> Result<()> {
+        let stopped = |_| Error::io(self.file.path(), "sync", io::ErrorKind::Interrupted.into());
+        self.early_sync.take().map_or(Ok(()), |thread| thread.join().map_err(stopped)?)
+    }
+
+    /// Writes what is buffered, and starts a sync if enough has gathered.
+    pub fn pause(&mut self) -> Result<()> {
+        self.drain()?;
+        if self.len >= self.next_sync && self.early_sync.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.join_early_sync()?;
+            let file = self.file.clone();
+            self.early_sync = thread::Builder::new().spawn(move || file.sync()).ok();
+            self.next_sync = self.len + EARLY_SYNC_BYTES;
+        }
+        Ok(())
     }
 
     fn end_block(&mut self) {
@@ -52,16 +79,24 @@ impl BlockWriter {
         std::mem::take(&mut self.checksums)
     }
 
-    pub fn drain(&mut self) -> Result<()> {
+    fn drain(&mut self) -> Result<()> {
         let buffer = std::mem::take(&mut self.buffer);
         if buffer.is_empty() { Ok(()) } else { self.file.write(self.len - buffer.len() as u64, &buffer) }
     }
 
     pub fn finish(&mut self, key: FileKey) -> Result<DataFile> {
         self.drain()?;
+        self.join_early_sync()?;
         self.file.sync()?;
         let checksum = self.hasher.clone().finalize();
         Ok(DataFile { key, len: self.len, body_len: self.body_len.unwrap_or(0), checksum })
+    }
+}
+
+impl Drop for BlockWriter {
+    /// The file must be closed before it can be removed.
+    fn drop(&mut self) {
+        let _ = self.join_early_sync();
     }
 }
 

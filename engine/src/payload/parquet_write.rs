@@ -57,10 +57,11 @@ impl ParquetWriter {
         summary: Summary,
         sample: &[RecordBatch],
         page_rows: usize,
+        threads: usize,
     ) -> Result<Self> {
         let path = dir.path((DATA, staged.key));
         let fields = summary.schema.stored_columns(summary.with_row_ids);
-        let sink = BlockWriter::new(dir.create((DATA, staged.key))?);
+        let sink = BlockWriter::new(dir.create((DATA, staged.key))?, threads > 1);
         let start = || {
             let properties = Arc::new(properties(&fields, sample, page_rows));
             let writer = SerializedFileWriter::new(sink, parquet_schema(&fields)?, properties)?;
@@ -106,7 +107,7 @@ impl ParquetWriter {
         };
         append().map_err(|error| failure(&self.path, error))?;
         // Many files may be open at once, and their buffers would add up.
-        self.writer.inner_mut().drain()
+        self.writer.inner_mut().pause()
     }
 
     /// Writes the key index, the checksums and the footer, and syncs the file.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Time64MicrosecondType};
 use arrow_array::{
-    Array, ArrayRef, FixedSizeBinaryArray, ListArray, RecordBatch, StructArray, UInt32Array, new_null_array,
+    Array, ArrayRef, FixedSizeBinaryArray, ListArray, RecordBatch, StringArray, StringViewArray, StructArray,
+    UInt32Array, new_null_array,
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_cast::display::array_value_to_string;
@@ -117,6 +118,7 @@ pub(crate) fn conform_array(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
         | (A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_), Type::Binary, _) => {
             // A slice of a large array keeps its large offsets, so it is copied first.
             match array.data_type() {
+                A::Utf8View => from_views(array.as_string_view())?,
                 A::LargeUtf8 | A::LargeBinary => strict_cast(&trimmed(array)?, &target)?,
                 _ => strict_cast(array, &target)?,
             }
@@ -148,6 +150,32 @@ pub(crate) fn conform_array(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
 fn trimmed(array: &ArrayRef) -> Result<ArrayRef> {
     let rows = (0..array.len()).map(|row| array.is_valid(row).then_some(row as u32));
     Ok(take(array, &rows.collect::<UInt32Array>(), None)?)
+}
+
+/// Polars gives all its text as views, and Arrow's own cast takes a sixth of a load.
+fn from_views(views: &StringViewArray) -> Result<ArrayRef> {
+    const INLINE_BYTES: usize = 12;
+    let total: usize = views.views().iter().map(|view| *view as u32 as usize).sum();
+    i32::try_from(total).map_err(|_| Error::invalid("the text is too long"))?;
+    let (mut data, mut offsets) =
+        (Vec::with_capacity(total + INLINE_BYTES), Vec::with_capacity(views.len() + 1));
+    offsets.push(0);
+    for (row, view) in views.views().iter().enumerate() {
+        let len = if views.is_valid(row) { *view as u32 as usize } else { 0 };
+        if len <= INLINE_BYTES {
+            // A copy of a fixed size needs no call.
+            data.extend_from_slice(&view.to_le_bytes()[4..]);
+            data.truncate(data.len() - (INLINE_BYTES - len));
+        } else {
+            data.extend_from_slice(views.value(row).as_bytes());
+        }
+        offsets.push(data.len() as i32);
+    }
+    Ok(Arc::new(StringArray::try_new(
+        OffsetBuffer::new(offsets.into()),
+        data.into(),
+        views.nulls().cloned(),
+    )?))
 }
 
 fn same_kind(a: &DataType, b: &DataType) -> bool {

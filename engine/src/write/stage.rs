@@ -240,7 +240,14 @@ impl Stager {
         let (staged, page_rows) = (StagedFile::new(dir, origin, lock), self.engine.tuning.page_rows);
         self.writers.insert(
             self.pieces.len(),
-            ParquetWriter::create(dir, staged, self.summary(partition), sample, page_rows)?,
+            ParquetWriter::create(
+                dir,
+                staged,
+                self.summary(partition),
+                sample,
+                page_rows,
+                self.engine.options.threads,
+            )?,
         );
         self.pieces.push(None);
         self.open.push_back(partition.clone());
