@@ -153,10 +153,14 @@ fn a_write_over_too_many_partitions_is_refused_before_its_input_ends() {
 fn ten_thousand_partitions_need_only_256_open_files() {
     capped(Cap::OpenFiles(256), || {
         let dir = tempfile::tempdir().unwrap();
-        let store = Options::new().auto_maintenance(false).open(dir.path()).unwrap();
+        // Left to itself, the engine would put such small pieces in the log. Plain reads keep files open.
+        let options = Options::new().auto_maintenance(false).memory_maps(false);
+        let tuning = bergy::unstable::Tuning { small_bytes: 0, ..Default::default() };
+        let disk = std::sync::Arc::new(bergy::unstable::OsDisk);
+        let store = bergy::unstable::open(&options, dir.path(), disk, tuning).unwrap();
         let table = store.create_table(table("t").partition_by("id")).unwrap();
         table.append(rows(0..10_000, "row")).unwrap();
-        assert_eq!(table.describe().unwrap().partitions, 10_000);
+        assert_eq!(table.describe().unwrap().files, 10_000);
         assert_eq!(sample::ids(&table).unwrap(), Vec::from_iter(0..10_000));
         crate::state::verify(&store).unwrap();
     });

@@ -42,7 +42,7 @@ impl Puppet {
         let left = countdown.clone();
         let disk = Tap::new(OsDisk, move |io| {
             if io.call.changes_disk() && left.fetch_sub(1, Relaxed) == 0 {
-                child::answer(&format!("frozen {:?} {}", io.call, io.path.display()));
+                child::answer(&format!("frozen {:?} {} {}", io.call, io.bytes, io.path.display()));
                 // A line lets it go on to its next I/O, and the parent's death lets it finish.
                 if stdin().read_line(&mut String::new()).unwrap() > 0 {
                     left.store(0, Relaxed);

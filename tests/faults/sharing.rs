@@ -52,8 +52,8 @@ fn freeze_then_kill(nth: u64, end: i64, vacuum_first: bool) -> Checked<bool> {
     if place == "ok" {
         return Ok(false);
     }
-    // redb locks its header against readers for the length of one write, which no sync is part of.
-    if !(place.starts_with("frozen Write") && place.ends_with("catalog.redb")) {
+    // redb locks its header against readers for the length of one write of it, which no sync is part of.
+    if !(place.starts_with("frozen Write 320 ") && place.ends_with("catalog.redb")) {
         ensure!(ids_in(&open(&dir, &sample::options())) == [-1, 0, 1], "{place}: a reader saw the commit");
     }
     writer.kill();
@@ -69,7 +69,7 @@ fn freeze_then_kill(nth: u64, end: i64, vacuum_first: bool) -> Checked<bool> {
 }
 
 #[test]
-fn a_writer_frozen_anywhere_in_a_commit_stops_no_reader_and_its_death_loses_nothing() {
+fn a_writer_frozen_in_a_commit_stops_no_reader_and_its_death_loses_nothing() {
     campaign::run(2, |number, _| {
         let (end, mut nth) = ([4, 2 + MANY][number as usize], 0);
         while freeze_then_kill(nth, end, number == 1)? {
