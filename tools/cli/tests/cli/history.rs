@@ -55,7 +55,9 @@ fn a_renamed_table_is_found_in_the_past_by_either_name() {
     }
     assert_eq!(desk.json("describe plant readings --at 2")[0]["rows"], 3);
     desk.run("export-iceberg plant readings out --at 1").exits(0).says("4 rows");
-    desk.run("describe plant gauges --at 2").exits(1).says("readings");
+    assert_eq!(desk.json("describe plant gauges --at 2")[0]["name"], "readings");
+    desk.run("export-iceberg plant gauges out2 --at 1").exits(0).says("4 rows");
+    desk.run("describe plant dials --at 2").exits(1).says("readings");
 }
 
 #[test]

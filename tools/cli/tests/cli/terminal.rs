@@ -87,6 +87,9 @@ fn long_work_shows_progress_on_a_terminal() {
 
 #[test]
 fn ctrl_c_in_a_pipeline_commits_none_of_the_rows_that_had_come() {
+    // A background job ignores Ctrl-C, and so would its children. With a handler here, they get the default.
+    let always = std::sync::Arc::new(true.into());
+    signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, always).unwrap();
     let desk = Desk::new();
     desk.feed("import plant t -", numbered(0..1)).exits(0);
     let mut child = desk.command("import plant t -").stdin(Stdio::piped()).spawn().unwrap();

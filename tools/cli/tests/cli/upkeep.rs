@@ -50,7 +50,7 @@ fn damage_is_named_and_the_rest_is_rescued() {
     desk.ok("compact plant");
     desk.run("rescue plant whole").exits(0).says("4 rows saved, 0 rows lost");
     let file = desk.damage_a_data_file();
-    desk.run("verify plant").exits(1).says(&file).says("table \"readings\", versions").says("bergy rescue");
+    desk.run("verify plant").exits(1).says(&file).says("table \"readings\", version 2").says("bergy rescue");
     desk.run("scan plant readings").exits(1).says(&file);
     desk.run("rescue plant saved").exits(1).says(&file).says("2 rows saved, 2 rows lost");
     assert_eq!(desk.ok("count saved readings"), "2\n");
