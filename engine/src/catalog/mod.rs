@@ -21,7 +21,7 @@ use redb::{CompactionMode, ReadableDatabase, TableDefinition, TransactionError, 
 use create::make_durable;
 pub(crate) use create::{ensure_store, fill_new_store};
 pub(crate) use leaves::{Leaf, scan_leaves};
-use open::{ANOTHER_WRITER, Attempt, Handle, Opener, redb_error};
+use open::{ANOTHER_WRITER, Attempt, Handle, Opener, Shared, redb_error};
 pub(crate) use queries::{removed_after, removed_at};
 pub(crate) use records::{Order, Reader, Writer};
 
@@ -50,7 +50,7 @@ pub(crate) struct Catalog {
 #[derive(Default)]
 struct Slot {
     /// Empty after a failure, which leaves a redb handle useless.
-    handle: Option<Arc<Handle>>,
+    handle: Option<Arc<Shared>>,
     closed: bool,
 }
 
@@ -83,14 +83,14 @@ impl Catalog {
         &self.path
     }
 
-    fn current(&self) -> Result<Option<Arc<Handle>>> {
+    fn current(&self) -> Result<Option<Arc<Shared>>> {
         self.process.check()?;
         let slot = self.slot.lock();
         if slot.closed { Err(Error::invalid("the store is closed")) } else { Ok(slot.handle.clone()) }
     }
 
-    fn install(&self, handle: Handle) -> Arc<Handle> {
-        let handle = Arc::new(handle);
+    fn install(&self, handle: Handle) -> Arc<Shared> {
+        let handle = Arc::new(Shared(handle));
         let mut slot = self.slot.lock();
         let old = if slot.closed { None } else { slot.handle.replace(handle.clone()) };
         drop(slot);
@@ -98,14 +98,14 @@ impl Catalog {
         handle
     }
 
-    fn discard(&self, handle: &Arc<Handle>) {
+    fn discard(&self, handle: &Arc<Shared>) {
         self.slot.lock().handle.take_if(|current| Arc::ptr_eq(current, handle));
     }
 
-    fn for_reading(&self) -> Result<Arc<Handle>> {
+    fn for_reading(&self) -> Result<Arc<Shared>> {
         if let Some(handle) = self.current()? {
             // A recovery in memory is right only until a process that can write has recovered the file.
-            return match *handle {
+            return match handle.0 {
                 Handle::Recovered(_) => match self.opener.try_read_only(false)? {
                     Attempt::Open(newer) => Ok(self.install(newer)),
                     Attempt::NeedsRecovery => Ok(handle),
@@ -120,10 +120,10 @@ impl Catalog {
         }
     }
 
-    fn for_writing(&self, wait: Wait<'_>) -> Result<Arc<Handle>> {
+    fn for_writing(&self, wait: Wait<'_>) -> Result<Arc<Shared>> {
         let _opening = self.opening.lock();
         match self.current()? {
-            Some(handle) if matches!(*handle, Handle::ReadWrite(..)) => return Ok(handle),
+            Some(handle) if matches!(handle.0, Handle::ReadWrite(..)) => return Ok(handle),
             Some(handle) if self.opener.exclusive => self.discard(&handle),
             _ => {}
         }
@@ -135,10 +135,11 @@ impl Catalog {
         let begin = || {
             let handle = self.for_reading()?;
             let table = self.opener.guarded(|| {
-                let transaction = match &*handle {
+                let transaction = match &handle.0 {
                     Handle::ReadOnly(database) => database.begin_read(),
                     Handle::ReadWrite(database, _) => database.read().begin_read(),
                     Handle::Recovered(database) => database.begin_read(),
+                    Handle::Closed => Err(redb::StorageError::DatabaseClosed.into()),
                 };
                 let transaction = transaction.map_err(|error| redb_error(&self.path, error))?;
                 transaction.open_table(RECORDS).map_err(|error| redb_error(&self.path, error))
@@ -156,7 +157,7 @@ impl Catalog {
     }
 
     /// Drops a handle on which redb has met a failure, so that the next use reopens the file.
-    fn watch<T>(&self, handle: &Arc<Handle>, result: Result<T>) -> Result<T> {
+    fn watch<T>(&self, handle: &Arc<Shared>, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| {
             if error.file() == Some(&self.path) {
                 self.discard(handle);
@@ -186,7 +187,7 @@ impl Catalog {
             let changed = writer.changed;
             drop(writer);
             match changed {
-                true => self.commit(&handle, transaction)?,
+                true => self.commit(&handle.0, transaction)?,
                 false => transaction.abort().map_err(|error| redb_error(&self.path, error))?,
             }
             Ok(outcome)
@@ -194,11 +195,11 @@ impl Catalog {
         self.watch(&handle, result)
     }
 
-    fn begin_write(&self, handle: &Arc<Handle>, wait: Wait<'_>) -> Result<WriteTransaction> {
+    fn begin_write(&self, handle: &Arc<Shared>, wait: Wait<'_>) -> Result<WriteTransaction> {
         let path = self.path.clone();
         let handle = handle.clone();
         let begin = move |block: bool| {
-            let Handle::ReadWrite(database, _) = &*handle else { return Ok(None) };
+            let Handle::ReadWrite(database, _) = &handle.0 else { return Ok(None) };
             match if block { database.read().begin_write() } else { database.read().try_begin_write() } {
                 Err(TransactionError::WouldBlock) => Ok(None),
                 result => result.map(Some).map_err(|error| redb_error(&path, error)),
@@ -246,7 +247,7 @@ impl Catalog {
     /// Checks every page of the file against its checksum.
     pub fn check_pages(&self) -> Result<()> {
         let handle = self.for_reading()?;
-        match &*handle {
+        match &handle.0 {
             Handle::ReadWrite(database, _) if self.opener.exclusive => {
                 let _writing = self.writing.lock();
                 let check = || match database.write().check_integrity() {
@@ -265,7 +266,7 @@ impl Catalog {
         let (Some(_writing), Some(handle)) = (self.writing.try_lock(), self.current()?) else {
             return Ok(());
         };
-        let Handle::ReadWrite(database, _) = &*handle else { return Ok(()) };
+        let Handle::ReadWrite(database, _) = &handle.0 else { return Ok(()) };
         let Some(mut database) = database.try_write() else { return Ok(()) };
         let compact = || {
             // Compaction would wait for a writer, with no time-out.
@@ -283,14 +284,11 @@ impl Catalog {
 
     pub fn close(&self) {
         let handle = std::mem::replace(&mut *self.slot.lock(), Slot { handle: None, closed: true }).handle;
-        if handle.as_deref().is_some_and(|handle| matches!(handle, Handle::ReadWrite(..))) {
+        if handle.as_ref().is_some_and(|handle| matches!(handle.0, Handle::ReadWrite(..))) {
             // A clean close spares the next open a recovery, which is not worth a long wait.
-            let opener = self.opener.clone();
             let close = move || {
-                opener.guarded(|| {
-                    drop(handle);
-                    Ok(())
-                })
+                drop(handle);
+                Ok(())
             };
             let _ = Call::default()
                 .wait(self.timeout.min(Duration::from_secs(5)))

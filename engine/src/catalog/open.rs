@@ -23,6 +23,18 @@ pub(super) enum Handle {
     ReadWrite(RwLock<Database>, Arc<Exposure>),
     /// Recovered in memory, since the file needs it and cannot be written.
     Recovered(Database),
+    /// Only while the handle is being dropped.
+    Closed,
+}
+
+/// A handle in use. redb writes to the file as it closes, and may panic there if the file is damaged.
+pub(super) struct Shared(pub Handle);
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let handle = std::mem::replace(&mut self.0, Handle::Closed);
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(move || drop(handle)));
+    }
 }
 
 #[derive(Clone)]

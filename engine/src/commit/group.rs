@@ -48,9 +48,7 @@ impl Queue {
             }
             let outcome = if !state.has_leader {
                 state.has_leader = true;
-                let led = MutexGuard::unlocked(&mut state, || {
-                    no_panic(|| self.lead(engine, call), |why| Error::invalid(why))
-                });
+                let led = MutexGuard::unlocked(&mut state, || self.lead(engine, call));
                 state.has_leader = false;
                 self.changed.notify_all();
                 led
@@ -88,14 +86,18 @@ pub(crate) fn commit_group(
     group: &mut Vec<Proposal>,
     gather: impl FnOnce(&mut Vec<Proposal>),
 ) -> Result<Vec<Result<Verdict>>> {
-    let outcome = engine.catalog.write(engine.wait(call), |writer| {
-        gather(group);
-        let mut publisher = Publisher::new(engine, writer)?;
-        let verdicts =
-            group.iter_mut().map(|proposal| publisher.decide(proposal)).collect::<Result<Vec<_>>>()?;
-        publisher.finish().map(|()| verdicts)
-    });
-    match outcome {
+    let write = || {
+        engine.catalog.write(engine.wait(call), |writer| {
+            gather(group);
+            let mut publisher = Publisher::new(engine, writer)?;
+            let verdicts =
+                group.iter_mut().map(|proposal| publisher.decide(proposal)).collect::<Result<Vec<_>>>()?;
+            publisher.finish().map(|()| verdicts)
+        })
+    };
+    // Whatever happens, every thread of the group must get a verdict, or it waits for ever.
+    match no_panic(write, |why| Error::new(ErrorKind::OutcomeUnknown, format!("the commit broke off: {why}")))
+    {
         Ok(verdicts) => {
             let made_version = |verdict: &Result<Verdict>| matches!(verdict, Ok(Verdict::Published(p)) if !p.commit.repeated);
             group
