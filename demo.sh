@@ -8,7 +8,9 @@ trap 'rm -rf "$(dirname "$store")"' EXIT
 
 bergy() {
     printf '\n$ bergy'
-    printf ' %s' "${@/#$store/plant}"
+    for word in "${@/#$store/plant}"; do
+        case $word in *[\ \(]*) printf ' "%s"' "$word" ;; *) printf ' %s' "$word" ;; esac
+    done
     printf '\n'
     cargo run --locked --quiet -p bergy-cli -- "$@"
 }
