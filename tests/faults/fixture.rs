@@ -65,6 +65,17 @@ fn write_types(store: &Store) -> Result<()> {
     types.append(batch(&columns, TYPED_ROWS)).map(drop)
 }
 
+/// Values that get dictionaries, and pages that are worth compressing.
+fn write_pages(store: &Store) -> Result<()> {
+    let columns = [("same", "string"), ("each", "string"), ("number", "double"), ("count", "int")];
+    let columns = schema(columns.map(|(name, ty)| (name.to_owned(), ty)));
+    let pages = store.create_table(TableDef::new("pages", columns.clone()))?;
+    let text = "ab".repeat(40);
+    let rows: String = (0..4).map(|row| format!(r#"["{text}", "{text}{row}", 0.5, {}]"#, row / 2)).collect();
+    pages.append(batch(&columns, &format!("[] {rows}")))?;
+    maintain(&pages, Task::Flush)
+}
+
 fn write_parts(store: &Store) -> Result<()> {
     let columns =
         [("id", "int"), ("site", "string"), ("ts", "timestamp"), ("on", "date"), ("price", "decimal(5,2)")];
@@ -100,6 +111,7 @@ fn write_history(store: &Store, disk: &SimDisk) -> Result<()> {
     people.append(rows(20..40, "person"))?;
     people.compact()?;
     write_types(store)?;
+    write_pages(store)?;
     write_parts(store)?;
     store.set_config("retention.age", "forever")?;
     store.set_config("retention.commit-keys", "forever")?;

@@ -79,9 +79,8 @@ impl Node {
         Ok(match self {
             Self::Against(value, comparison, datum) => {
                 let array = value.evaluate(frame)?;
-                let (column, bound) = (Column::of(&array)?, datum.cell());
                 BooleanArray::new(
-                    column.test(|cell| comparison.accepts(cell.cmp(&bound))),
+                    comparison.against(&Column::of(&array)?, datum.cell()),
                     array.nulls().cloned(),
                 )
             }
@@ -95,10 +94,7 @@ impl Node {
             Self::Compare(pair, comparison) => {
                 let (a, b) = (pair[0].evaluate(frame)?, pair[1].evaluate(frame)?);
                 let (a, b) = (Column::of(&a)?, Column::of(&b)?);
-                let values = BooleanBuffer::collect_bool(frame.rows, |row| {
-                    comparison.accepts(a.get(row).cmp(&b.get(row)))
-                });
-                BooleanArray::new(values, NullBuffer::union(a.nulls, b.nulls))
+                BooleanArray::new(comparison.between(&a, &b), NullBuffer::union(a.nulls, b.nulls))
             }
             Self::Like(pair, ignore_case) => {
                 let pattern: Box<dyn Datum> = match &pair[1] {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use bergy_format::{Cell, Column, Datum, Partition, PartitionSpec, Type, Values};
+use bergy_format::{Cell, Column, Datum, Partition, PartitionSpec, Type};
 
+use super::Comparison;
 use crate::Result;
 
 /// Sorted values, behind a bit filter that turns most other values away at once.
@@ -39,10 +40,8 @@ impl ValueSet {
     }
 
     fn test(&self, column: &Column<'_>) -> BooleanBuffer {
-        match (column.values, self.values.as_slice()) {
-            (Values::I64(all), [Datum::Int(only)]) => {
-                BooleanBuffer::collect_bool(all.len(), |row| all[row] == *only)
-            }
+        match self.values.as_slice() {
+            [only @ (Datum::Int(_) | Datum::Decimal(_))] => Comparison::Equal.against(column, only.cell()),
             _ => column.test(
                 #[inline(always)]
                 |cell| self.contains(cell),

@@ -2,6 +2,7 @@
 //! to a typed `Node`, which is run on rows (`eval`) or on statistics (`prune`).
 
 mod bind;
+mod compare;
 mod describe;
 mod eval;
 mod functions;

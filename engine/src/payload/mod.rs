@@ -5,6 +5,7 @@ mod extent;
 mod index;
 mod inspect;
 mod log;
+mod pages;
 mod parquet_read;
 mod parquet_schema;
 mod parquet_stats;

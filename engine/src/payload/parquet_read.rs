@@ -18,6 +18,7 @@ use parquet::file::metadata::PageIndexPolicy;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::blocks::BlockReader;
+use super::pages::{self, ChunkSource};
 use super::parquet_schema::first_leaves;
 use super::parquet_stats::{Zone, group_stats, page_zones};
 use super::parquet_write::{GROUP_BYTES, own_error};
@@ -104,7 +105,7 @@ impl ParquetFile {
         Ok(Self {
             index_start: index_start
                 .ok_or_else(|| Error::corrupt(&blocks.path, "it has the wrong count of rows"))?,
-            leaves: first_leaves(piece.schema.columns()),
+            leaves: first_leaves(&piece.schema.stored_columns(piece.has_id_column())),
             stats: piece.schema.columns().iter().map(|_| OnceLock::new()).collect(),
             schema: piece.schema.clone(),
             blocks,
@@ -149,29 +150,53 @@ impl ParquetFile {
 
     /// `columns` are positions, in order.
     pub(super) fn read(&self, columns: &[usize], selection: &Selection) -> Result<Vec<ArrayRef>> {
-        let group = &self.groups[selection.group].0;
-        let (rows, skipped) = (selection.mask.count_set_bits(), (selection.start - group.start) as usize);
+        let (footer, group) = (self.metadata.metadata(), selection.group);
+        let start = (selection.start - self.groups[group].0.start) as usize;
+        let is_own = |at: &usize| pages::covers(&self.metadata.parquet_schema().columns()[self.leaves[*at]]);
+        let lacks = |what: &str| ParquetError::General(format!("a row group lacks {what}"));
         Source::run(&self.blocks, |source| {
-            let mut reader =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(source, self.metadata.clone())
-                    .with_projection(ProjectionMask::roots(
-                        self.metadata.parquet_schema(),
-                        columns.iter().copied(),
-                    ))
-                    .with_row_groups(vec![selection.group])
-                    .with_batch_size(rows);
-            if rows < group.len() {
-                let runs = selection.mask.set_slices().map(|(start, end)| skipped + start..skipped + end);
-                reader = reader.with_row_selection(RowSelection::from_consecutive_ranges(runs, group.len()));
-            }
-            let batches = reader.build()?.collect::<std::result::Result<Vec<_>, _>>()?;
-            let whole = batches
-                .first()
-                .map(|first| arrow_select::concat::concat_batches(first.schema_ref(), &batches));
-            match whole.transpose()? {
-                Some(batch) if batch.num_rows() == rows => Ok(batch.columns().to_vec()),
-                _ => Err(ParquetError::General("a row group has too few rows".to_owned())),
-            }
+            let others: Vec<_> = columns.iter().copied().filter(|at| !is_own(at)).collect();
+            let mut others = self.read_by_library(&source, others, start, selection)?.into_iter();
+            let read = |at: &usize| {
+                if !is_own(at) {
+                    return others.next().ok_or_else(|| lacks("some rows"));
+                }
+                let leaf = self.leaves[*at];
+                let pages = footer.page_index().and_then(|index| index.page_locations(group, leaf));
+                let (metadata, pages) =
+                    (footer.row_group(group).column(leaf), pages.ok_or_else(|| lacks("an index"))?);
+                let ty = self.metadata.schema().field(*at).data_type();
+                pages::read_chunk(&ChunkSource { file: &source, metadata, pages }, ty, start, &selection.mask)
+            };
+            columns.iter().map(read).collect()
         })
+    }
+
+    /// Gives no arrays unless it finds every row.
+    fn read_by_library(
+        &self,
+        source: &Source,
+        columns: Vec<usize>,
+        start: usize,
+        Selection { group, mask, .. }: &Selection,
+    ) -> parquet::errors::Result<Vec<ArrayRef>> {
+        if columns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (rows, group_rows) = (mask.count_set_bits(), self.groups[*group].0.len());
+        let mut reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(source.clone(), self.metadata.clone())
+                .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns))
+                .with_row_groups(vec![*group])
+                .with_batch_size(rows);
+        if rows < group_rows {
+            let runs = mask.set_slices().map(|(from, to)| start + from..start + to);
+            reader = reader.with_row_selection(RowSelection::from_consecutive_ranges(runs, group_rows));
+        }
+        let batches = reader.build()?.collect::<std::result::Result<Vec<_>, _>>()?;
+        let whole =
+            batches.first().map(|first| arrow_select::concat::concat_batches(first.schema_ref(), &batches));
+        let whole = whole.transpose()?.filter(|batch| batch.num_rows() == rows);
+        Ok(whole.map(|batch| batch.columns().to_vec()).unwrap_or_default())
     }
 }

@@ -1,14 +1,14 @@
 //! The Parquet schema and encodings of a data file. The types are those that Iceberg prescribes.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use bergy_format::{Column, Field, MAP_ENTRIES, Type};
-use parquet::basic::{Compression, Encoding, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel};
+use bergy_format::{Field, MAP_ENTRIES, Type};
+use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel};
 use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::{ColumnPath, Type as Node, TypePtr};
+
+use super::pages::PAGE_BYTES;
 
 /// Decimals up to this precision are stored as integers.
 const LONG_DIGITS: u8 = 18;
@@ -81,36 +81,17 @@ pub(super) fn first_leaves(fields: &[Field]) -> Vec<usize> {
     fields.iter().scan(0, |next, field| Some(std::mem::replace(next, *next + leaves(field)))).collect()
 }
 
-/// Chooses encodings from the first rows. A dictionary of values that hardly repeat is slow and saves nothing.
-pub(super) fn properties(fields: &[Field], sample: &[RecordBatch], page_rows: usize) -> WriterProperties {
-    const SAMPLE_ROWS: usize = 2048;
-    /// Reading one row decompresses a whole page.
-    const PAGE_BYTES: usize = 64 << 10;
-    let mut properties = WriterProperties::builder()
+/// For the columns that the parquet crate encodes.
+pub(super) fn properties(fields: &[Field], page_rows: usize) -> WriterProperties {
+    let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_data_page_size_limit(PAGE_BYTES)
         .set_data_page_row_count_limit(page_rows)
         .set_write_batch_size(page_rows.min(1024));
-    for (at, field) in fields.iter().enumerate().filter(|(_, field)| !field.ty.is_nested()) {
-        let cells =
-            sample.iter().filter_map(|batch| Column::of(batch.column(at)).ok()).flat_map(Column::iter);
-        let hashes: Vec<u64> = cells.take(SAMPLE_ROWS).flatten().map(|cell| cell.quick_hash()).collect();
-        let is_integer = match field.ty {
-            Type::Decimal { precision, .. } => precision <= LONG_DIGITS,
-            ref other => matches!(other, Type::Int | Type::Long | Type::Time) || other.tick_nanos().is_some(),
-        };
-        let distinct = hashes.iter().collect::<HashSet<_>>().len();
-        // Keys and times often come in runs of equal values, and still never repeat later.
-        let runs = hashes.chunk_by(|a, b| a == b).count();
-        if distinct * 2 > hashes.len() || is_integer && distinct == runs && runs > 64 {
-            let path = ColumnPath::new(vec![field.name.clone()]);
-            properties = properties.set_column_dictionary_enabled(path.clone(), false);
-            if is_integer {
-                properties = properties.set_column_encoding(path, Encoding::DELTA_BINARY_PACKED);
-            } else if matches!(field.ty, Type::String | Type::Binary) {
-                properties = properties.set_column_encoding(path, Encoding::DELTA_LENGTH_BYTE_ARRAY);
-            }
-        }
-    }
-    properties.build()
+    // Identifiers and wide decimals hardly repeat, so a dictionary of them is slow and saves nothing.
+    let flat = fields.iter().filter(|field| !field.ty.is_nested());
+    flat.fold(properties, |properties, field| {
+        properties.set_column_dictionary_enabled(ColumnPath::new(vec![field.name.clone()]), false)
+    })
+    .build()
 }

@@ -9,9 +9,11 @@ use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory,
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnDescPtr;
 
 use super::blocks::BlockWriter;
 use super::index::{index_bytes, index_entries};
+use super::pages::{self, EncodedChunk, Encoder};
 use super::parquet_schema::{first_leaves, parquet_schema, properties};
 use super::parquet_stats::group_stats;
 use super::{Piece, Place, StagedFile, Summary, batch_bytes};
@@ -23,7 +25,7 @@ pub(super) const GROUP_BYTES: &str = "bergy.group-bytes";
 
 pub(crate) struct ParquetWriter {
     writer: SerializedFileWriter<BlockWriter>,
-    factory: Arc<ArrowRowGroupWriterFactory>,
+    columns: Arc<Columns>,
     path: PathBuf,
     /// Counts the rows given to [`Self::encode`], appended or not.
     pub summary: Summary,
@@ -34,8 +36,20 @@ pub(crate) struct ParquetWriter {
 }
 
 pub(crate) struct EncodedGroup {
-    chunks: Vec<ArrowColumnChunk>,
+    chunks: Vec<Chunk>,
     index: Vec<u64>,
+}
+
+enum Chunk {
+    Own(EncodedChunk),
+    Library(ArrowColumnChunk),
+}
+
+/// What it takes to encode a row group.
+struct Columns {
+    factory: ArrowRowGroupWriterFactory,
+    leaves: Vec<ColumnDescPtr>,
+    page_rows: usize,
 }
 
 /// Recovers the store's own error from inside the library's.
@@ -55,7 +69,6 @@ impl ParquetWriter {
         dir: &StoreDir,
         staged: Arc<StagedFile>,
         summary: Summary,
-        sample: &[RecordBatch],
         page_rows: usize,
         threads: usize,
     ) -> Result<Self> {
@@ -63,16 +76,17 @@ impl ParquetWriter {
         let fields = summary.schema.stored_columns(summary.with_row_ids);
         let sink = BlockWriter::new(dir.create((DATA, staged.key))?, threads > 1);
         let start = || {
-            let properties = Arc::new(properties(&fields, sample, page_rows));
+            let properties = Arc::new(properties(&fields, page_rows));
             let writer = SerializedFileWriter::new(sink, parquet_schema(&fields)?, properties)?;
             let factory = ArrowRowGroupWriterFactory::try_new(
                 &writer,
                 summary.schema.stored_arrow(summary.with_row_ids),
             )?;
-            Ok((writer, Arc::new(factory)))
+            let leaves = writer.schema_descr().columns().to_vec();
+            Ok((writer, Arc::new(Columns { factory, leaves, page_rows })))
         };
-        let (writer, factory) = start().map_err(|error: ParquetError| failure(&path, error))?;
-        Ok(Self { writer, factory, path, summary, group_bytes: Vec::new(), index: Vec::new(), staged })
+        let (writer, columns) = start().map_err(|error: ParquetError| failure(&path, error))?;
+        Ok(Self { writer, columns, path, summary, group_bytes: Vec::new(), index: Vec::new(), staged })
     }
 
     /// The job that encodes the next row group.
@@ -80,7 +94,7 @@ impl ParquetWriter {
         &mut self,
         batches: Vec<RecordBatch>,
     ) -> impl FnOnce() -> Result<EncodedGroup> + Send + use<> {
-        let (factory, schema, path) = (self.factory.clone(), self.summary.schema.clone(), self.path.clone());
+        let (columns, schema, path) = (self.columns.clone(), self.summary.schema.clone(), self.path.clone());
         let (number, start) = (self.group_bytes.len(), self.summary.rows);
         let bytes = batches.iter().map(batch_bytes).sum();
         self.group_bytes.push(bytes);
@@ -92,7 +106,7 @@ impl ParquetWriter {
                 index_entries(&schema, batch, start + index.len(), &mut index)?;
             }
             Ok(EncodedGroup {
-                chunks: encode_columns(&factory, number, &batches).map_err(|e| failure(&path, e))?,
+                chunks: columns.encode(number, &batches).map_err(|e| failure(&path, e))?,
                 index,
             })
         }
@@ -102,7 +116,10 @@ impl ParquetWriter {
         self.index.extend(group.index);
         let append = || {
             let mut writer = self.writer.next_row_group()?;
-            group.chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
+            group.chunks.into_iter().try_for_each(|chunk| match chunk {
+                Chunk::Own(chunk) => writer.append_column(&chunk.bytes, chunk.close),
+                Chunk::Library(chunk) => chunk.append_to_row_group(&mut writer),
+            })?;
             writer.close()
         };
         append().map_err(|error| failure(&self.path, error))?;
@@ -138,25 +155,29 @@ impl ParquetWriter {
     }
 }
 
-/// One column at a time, so that only one holds a compressor and a dictionary.
-fn encode_columns(
-    factory: &ArrowRowGroupWriterFactory,
-    group: usize,
-    batches: &[RecordBatch],
-) -> parquet::errors::Result<Vec<ArrowColumnChunk>> {
-    let mut unused = factory.create_column_writers(group)?.into_iter();
-    let mut chunks = Vec::new();
-    let fields = batches.first().map(|batch| batch.schema_ref().fields().to_vec()).unwrap_or_default();
-    for (at, field) in fields.iter().enumerate() {
-        let mut writers = Vec::new();
-        for batch in batches {
-            let leaves = compute_leaves(field, batch.column(at))?;
-            writers.extend(unused.by_ref().take(leaves.len() - writers.len()));
-            writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
+impl Columns {
+    /// One column at a time, so that only one holds a dictionary.
+    fn encode(&self, group: usize, batches: &[RecordBatch]) -> parquet::errors::Result<Vec<Chunk>> {
+        let mut unused = self.factory.create_column_writers(group)?.into_iter();
+        let (mut chunks, mut encoder) = (Vec::new(), Encoder::new(self.page_rows)?);
+        let fields = batches.first().map(|batch| batch.schema_ref().fields().to_vec()).unwrap_or_default();
+        for (at, field) in fields.iter().enumerate() {
+            let arrays: Vec<_> = batches.iter().map(|batch| batch.column(at)).collect();
+            if let Some(leaf) = self.leaves.get(chunks.len()).filter(|leaf| pages::covers(leaf)) {
+                chunks.push(Chunk::Own(encoder.encode(leaf, &arrays)?));
+                unused.next();
+                continue;
+            }
+            let mut writers = Vec::new();
+            for array in arrays {
+                let leaves = compute_leaves(field, array)?;
+                writers.extend(unused.by_ref().take(leaves.len() - writers.len()));
+                writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
+            }
+            for writer in writers {
+                chunks.push(Chunk::Library(writer.close()?));
+            }
         }
-        for writer in writers {
-            chunks.push(writer.close()?);
-        }
+        Ok(chunks)
     }
-    Ok(chunks)
 }

@@ -225,7 +225,7 @@ impl Stager {
         }
     }
 
-    fn open_file(&mut self, partition: &Partition, sample: &[RecordBatch]) -> Result<usize> {
+    fn open_file(&mut self, partition: &Partition) -> Result<usize> {
         if self.open.len() >= MOST_OPEN_FILES {
             self.close_oldest();
         }
@@ -244,7 +244,6 @@ impl Stager {
                 dir,
                 staged,
                 self.summary(partition),
-                sample,
                 page_rows,
                 self.engine.options.threads,
             )?,
@@ -274,7 +273,7 @@ impl Stager {
         };
         let Buffer { batches, bytes, file, .. } = std::mem::take(buffer);
         self.buffered -= bytes;
-        let number = file.map_or_else(|| self.open_file(partition, &batches), Ok)?;
+        let number = file.map_or_else(|| self.open_file(partition), Ok)?;
         self.buffers.insert(partition.clone(), Buffer { file: Some(number), ..Buffer::default() });
         if let Some(writer) = self.writers.get_mut(&number) {
             let encode = writer.encode(batches);

@@ -1,0 +1,77 @@
+//! Integers in few bytes, and in few bits. A reader moves its slice on, and gives `None` where the bytes run out.
+
+use std::ops::Range;
+
+pub(super) fn put_varint(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+pub(super) fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+pub(super) fn put_zigzag(value: i64, out: &mut Vec<u8>) {
+    put_varint((value << 1 ^ value >> 63) as u64, out);
+}
+
+pub(super) fn zigzag(bytes: &mut &[u8]) -> Option<i64> {
+    varint(bytes).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+}
+
+/// The bits that `value` needs.
+pub(super) fn width_of(value: u64) -> usize {
+    (u64::BITS - value.leading_zeros()) as usize
+}
+
+/// Writes `width` bits for each value, lowest first, and then zeros up to `count` values.
+pub(super) fn pack(values: impl Iterator<Item = u64>, width: usize, count: usize, out: &mut Vec<u8>) {
+    let end = out.len() + (count * width).div_ceil(8);
+    let (mut word, mut used) = (0u64, 0);
+    for value in values {
+        word |= value << used;
+        used += width;
+        if used >= 64 {
+            out.extend_from_slice(&word.to_le_bytes());
+            used -= 64;
+            word = value >> 1 >> (width - used - 1);
+        }
+    }
+    out.extend_from_slice(&word.to_le_bytes());
+    out.resize(end, 0);
+}
+
+/// Packed values by their numbers. It is quickest if `bytes` goes on past them, and reads zeros past its end.
+#[inline(always)]
+pub(super) fn unpack(bytes: &[u8], width: usize, numbers: Range<usize>) -> impl Iterator<Item = u64> {
+    let mask = u64::MAX.unbounded_shr(64u32.saturating_sub(width as u32));
+    numbers.map(move |number| {
+        let (at, shift) = (number * width / 8, number * width % 8);
+        match bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
+            Some(word) if width <= 56 => u64::from_le_bytes(*word) >> shift & mask,
+            _ => long_word(bytes, at, shift) & mask,
+        }
+    })
+}
+
+#[inline(never)]
+fn long_word(bytes: &[u8], at: usize, shift: usize) -> u64 {
+    let rest = bytes.get(at..).unwrap_or_default();
+    let word = rest.first_chunk().copied().unwrap_or_else(|| {
+        let mut word = [0; 16];
+        word[..rest.len()].copy_from_slice(rest);
+        word
+    });
+    (u128::from_le_bytes(word) >> shift) as u64
+}

@@ -1,0 +1,38 @@
+//! Parquet's pages for top-level columns of numbers and text, which hold nearly all the bytes of real tables.
+//!
+//! The parquet crate does the rest: other columns, the footer and the page index. Its own pages take twice as
+//! long to write, and it cannot read a few rows without decoding all that come before them in a page.
+
+mod bits;
+mod bounds;
+mod delta;
+mod dictionary;
+mod header;
+mod hybrid;
+mod read;
+mod sink;
+#[cfg(test)]
+mod tests;
+mod value;
+mod write;
+
+use parquet::basic::Type as Physical;
+use parquet::schema::types::ColumnDescriptor;
+
+pub(super) use read::{ChunkSource, read_chunk};
+pub(super) use write::{EncodedChunk, Encoder};
+
+/// Reading one row decompresses a whole page.
+pub(super) const PAGE_BYTES: usize = 64 << 10;
+
+/// Whether a column's pages are written and read here.
+pub(super) fn covers(column: &ColumnDescriptor) -> bool {
+    use Physical::{BYTE_ARRAY, DOUBLE, FLOAT, INT32, INT64};
+    column.path().parts().len() == 1
+        && matches!(column.physical_type(), INT32 | INT64 | FLOAT | DOUBLE | BYTE_ARRAY)
+}
+
+/// Whether a number takes four bytes, and not eight.
+fn is_narrow(physical: Physical) -> bool {
+    matches!(physical, Physical::INT32 | Physical::FLOAT)
+}
