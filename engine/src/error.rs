@@ -5,8 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::ArrowError;
-use bergy_format::{FORMAT_VERSION, FormatError, Version};
+use bergy_format::{FORMAT_VERSION, Field, FormatError, Version};
 
 const AFTER_DAMAGE: &str = ". Verify the store, then use a backup or rescue what is intact";
 
@@ -89,6 +90,10 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
+    /// Where in the input the fault lies. It is shown ahead of the message.
+    place: Option<String>,
+    row: Option<u64>,
+    key: Option<RecordBatch>,
     conflict: Option<Conflict>,
     file: Option<PathBuf>,
     source: Option<Arc<dyn StdError + Send + Sync>>,
@@ -97,7 +102,16 @@ struct Details {
 impl Error {
     /// An error of your own, for a closure or a stream that must return one.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), conflict: None, file: None, source: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            place: None,
+            row: None,
+            key: None,
+            conflict: None,
+            file: None,
+            source: None,
+        }))
     }
 
     /// Wraps another library's error as invalid input. One of this library's stays as it is.
@@ -125,6 +139,33 @@ impl Error {
     /// The file that is damaged or could not be used.
     pub fn file(&self) -> Option<&Path> {
         self.0.file.as_deref()
+    }
+
+    /// The row of a write's input that was refused, counted from 1 over all its batches.
+    pub fn row(&self) -> Option<u64> {
+        self.0.row
+    }
+
+    /// The key that was null, repeated or taken, as one row of the key's columns.
+    pub fn key(&self) -> Option<&RecordBatch> {
+        self.0.key.as_ref()
+    }
+
+    /// Says where the refused input came from, such as a file's line, in place of its row number.
+    pub fn with_place(mut self, place: impl Into<String>) -> Self {
+        self.0.place = Some(place.into());
+        self
+    }
+
+    pub(crate) fn at_row(mut self, row: usize) -> Self {
+        self.0.row = Some(row as u64);
+        self.with_place(format!("row {row} of the input"))
+    }
+
+    pub(crate) fn of_key(mut self, fields: &[Field], arrays: &[ArrayRef], row: usize) -> Self {
+        let columns = fields.iter().zip(arrays).map(|(field, array)| (&field.name, array.slice(row, 1)));
+        self.0.key = RecordBatch::try_from_iter(columns).ok();
+        self
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -207,7 +248,8 @@ impl Error {
 
     /// Says where the error arose, ahead of its message.
     pub(crate) fn context(mut self, place: impl fmt::Display) -> Self {
-        self.0.message = format!("{place}: {}", self.0.message);
+        self.0.message = format!("{place}: {self}");
+        self.0.place = None;
         self
     }
 }
@@ -231,7 +273,8 @@ pub(crate) fn excerpt(text: &str) -> String {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.message.chars().try_for_each(|c| match c.is_control() {
+        let place = self.0.place.iter().flat_map(|place| place.chars().chain(": ".chars()));
+        place.chain(self.0.message.chars()).try_for_each(|c| match c.is_control() {
             true => write!(f, "{}", c.escape_default()),
             false => f.write_char(c),
         })

@@ -77,6 +77,11 @@ impl Store {
         self.owner.first().options.threads
     }
 
+    /// See [`Options::read_only`].
+    pub fn is_read_only(&self) -> bool {
+        self.owner.first().options.read_only
+    }
+
     /// The newest version.
     pub fn version(&self) -> Result<Version> {
         Ok(self.engine()?.catalog.read(|reader| reader.head())?.version)

@@ -90,13 +90,15 @@ impl Statement<'_> {
                 if let Some(range) = range {
                     let positions = self.schema.positions(range.fields.iter().map(|field| field.id))?;
                     let arrays = rows.project(&positions)?.columns().to_vec();
-                    if let Some(row) = range.matches(arrays.clone(), rows.num_rows())?.iter().position(|inside| !inside) {
+                    if let Some(row) =
+                        range.matches(arrays.clone(), rows.num_rows())?.iter().position(|inside| !inside)
+                    {
                         return Err(Error::constraint(format!(
-                            "row {} of the input ({}) is outside the filter {}. Leave it out, or widen the filter",
-                            first + row,
+                            "the row with {} is outside the filter {}. Leave it out, or widen the filter",
                             row_text(&range.fields, &arrays, row),
                             range.text
-                        )));
+                        ))
+                        .at_row(first + row));
                     }
                 }
                 stager.push(rows)
@@ -135,10 +137,10 @@ impl Statement<'_> {
                 {
                     // The caller learns that this row exists, and may act on that.
                     draft.read(self.table.id, &key_filter(&key, &values)?);
-                    let (table, key) = (self.table.name(), row_text(&key, &values, 0));
-                    return Err(Error::constraint(format!(
-                        "table {table:?} already has the key {key}. Upsert to replace its row"
-                    )));
+                    let (table, text) = (self.table.name(), row_text(&key, &values, 0));
+                    let message =
+                        format!("table {table:?} already has the key {text}. Upsert to replace its row");
+                    return Err(Error::constraint(message).of_key(&key, &values, 0));
                 }
             }
             work.add(&new);

@@ -111,7 +111,7 @@ impl<'a> Intake<'a> {
         row_by_row(
             batch,
             |slice| conform_batch(slice, self.schema),
-            |error, row| error.context(format!("row {} of the input", first + row)),
+            |error, row| error.at_row(first + row),
             |slice, start| self.call.go_on().and_then(|()| sink(slice, first + start)),
         )
     }

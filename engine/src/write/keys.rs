@@ -121,9 +121,8 @@ impl Matcher<'_> {
                 if key.clone().count() < columns.len() {
                     if self.strict {
                         let key = row_text(self.fields, &chunk.arrays, row);
-                        return Err(Error::constraint(format!(
-                            "a key cannot be null, and the input has {key}"
-                        )));
+                        let message = format!("a key cannot be null, and the input has {key}");
+                        return Err(Error::constraint(message).of_key(self.fields, &chunk.arrays, row));
                     }
                 } else if passes == 1 || key_index::hash(key.clone(), &mut scratch) % passes == pass {
                     values.extend(key.map(|cell| cell.to_datum()));
@@ -138,8 +137,10 @@ impl Matcher<'_> {
         keys.sort_unstable();
         let key = keys.windows(2).find(|pair| pair[0] == pair[1]).map_or(&[][..], |pair| pair[0]);
         let arrays = key.iter().zip(self.fields).map(|(value, field)| constant(Some(value), &field.ty, 1));
-        let key = row_text(self.fields, &arrays.collect::<Result<Vec<_>>>()?, 0);
-        Ok(Error::constraint(format!("the key {key} would be written twice. Keep one row for each key")))
+        let arrays = arrays.collect::<Result<Vec<_>>>()?;
+        let key = row_text(self.fields, &arrays, 0);
+        let message = format!("the key {key} would be written twice. Keep one row for each key");
+        Ok(Error::constraint(message).of_key(self.fields, &arrays, 0))
     }
 
     /// The rows of `source` whose key has the hash of another row's, there or in `targets`.

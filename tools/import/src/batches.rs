@@ -16,14 +16,20 @@ use crate::read::Piece;
 use crate::survey::{Event, Inputs};
 use crate::value::{Mark, Spelling};
 
+pub(crate) struct Rows {
+    pub batch: RecordBatch,
+    /// The line or row of its file that each row came from.
+    pub origins: Vec<u64>,
+}
+
 /// Each batch has the columns of its own file, so that the table fills in its defaults for the rest.
 pub(crate) fn batches(
     inputs: &Arc<Inputs>,
     plan: &Arc<Plan>,
     pass: u64,
-) -> Result<Results<(usize, Event<RecordBatch>)>> {
+) -> Result<Results<(usize, Event<Rows>)>> {
     let (shared, plan) = (Arc::clone(inputs), Arc::clone(plan));
-    inputs.pass(pass, move |file, piece| {
+    inputs.pass(pass, 0, move |file, piece| {
         let (routes, given) = (&plan.routes[file], &shared.settings.spelling);
         let refuse = |route: &Route, origin: u64, fault: Fault| {
             let column = quoted(format!("{}{}", route.source, fault.path));
@@ -72,12 +78,17 @@ pub(crate) fn batches(
             route.target.as_ref().clone().with_data_type(array.data_type().clone())
         };
         let schema = Arc::new(Schema::new(routes.iter().zip(&arrays).map(field).collect::<Vec<_>>()));
-        RecordBatch::try_new_with_options(
+        let batch = RecordBatch::try_new_with_options(
             schema,
             arrays,
             &RecordBatchOptions::new().with_row_count(Some(rows)),
         )
-        .map_err(|error| Error::damaged(&shared.files[file].name, error))
+        .map_err(|error| Error::damaged(&shared.files[file].name, error))?;
+        let origins = match piece {
+            Piece::Cells(block) => block.origins,
+            Piece::Batch { first_row, .. } => (first_row..).take(rows).collect(),
+        };
+        Ok(Rows { batch, origins })
     })
 }
 

@@ -54,6 +54,23 @@ pub(crate) struct Block {
     pub columns: Vec<Vec<Span>>,
     /// Where each row came from: its line or, for the inside of nested values, the row that holds it.
     pub origins: Vec<u64>,
+    pub remarks: Skipped,
+}
+
+/// Lines that were left out.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Skipped {
+    pub first: u64,
+    pub count: u64,
+}
+
+impl Skipped {
+    pub fn add(&mut self, first: u64, count: u64) {
+        if self.count == 0 {
+            self.first = first;
+        }
+        self.count += count;
+    }
 }
 
 impl Block {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use bergy::{Assumption, Commit, Description, ErrorKind, Store, Table, TableDef, Type};
 
-use crate::batches::batches;
+use crate::batches::{Rows, batches};
 use crate::error::{Error, Result, listed, printable, quoted};
 use crate::options::{Mode, Options, Settings, Source};
 use crate::plan::{self, Plan};
 use crate::survey::{Event, Inputs, Survey, survey};
-use crate::{names, read};
+use crate::{blame, names, read};
 
 const PREVIEW_ROWS: usize = 10;
 /// An attempt is lost only to a commit that creates the table or changes its schema.
@@ -45,11 +45,13 @@ pub struct Preview {
 }
 
 /// Imports all `sources` into `table` in one commit, which also creates the table if it is missing.
-///
-/// `store` is the store if it exists. Otherwise `create` is called for it, but only once all the input
-/// has been checked, so that bad input leaves nothing behind.
-pub fn import(
-    store: Option<&Store>,
+pub fn import(store: &Store, table: &str, sources: &[Source], options: &Options) -> Result<Imported> {
+    Job::start(Some(store), table, sources, options, |_| 1)?.finish(store)
+}
+
+/// As [`import`], where there is no store yet. `create` is called for it only once all the input has been
+/// checked, so that bad input leaves nothing behind.
+pub fn import_into_new_store(
     create: impl FnOnce() -> bergy::Result<Store>,
     table: &str,
     sources: &[Source],
@@ -57,54 +59,25 @@ pub fn import(
 ) -> Result<Imported> {
     // The survey proves that text fits the types inferred from it, and nothing else.
     let unproven = |files: &[read::Input]| {
-        store.is_none()
-            && (has_row_rules(options)
-                || !options.types.is_empty()
-                || files.iter().any(|it| it.schema().is_some()))
+        has_row_rules(options) || !options.types.is_empty() || files.iter().any(|it| it.schema().is_some())
     };
-    let mut job = Job::start(store, table, sources, options, |files| 1 + u64::from(unproven(files)))?;
-    let mut store = match store {
-        Some(store) => store.clone(),
-        None => {
-            let rows = unproven(&job.inputs.files).then(|| batches(&job.inputs, &job.plan, 1)).transpose()?;
-            job.rehearse(rows.into_iter().flatten().filter_map(only_rows))?;
-            options.check_cancel()?;
-            create()?
-        }
-    };
-    if let Some(message) = &options.message {
-        store = store.with_message(message);
-    }
-    if let Some(key) = &options.commit_key {
-        store = store.with_commit_key(key);
-    }
-    if let Some(cancel) = options.cancel.clone() {
-        store = store.with_monitor(move |_| !cancel());
-    }
-    let mut attempts = 1..MOST_ATTEMPTS;
-    loop {
-        match job.commit(&store) {
-            Err(Error::Store(error)) if lost_schema_race(&error) && attempts.next().is_some() => {}
-            outcome => {
-                let commit = outcome?;
-                return Ok(Imported {
-                    created: job.existing.is_none() && !commit.repeated,
-                    commit,
-                    warnings: job.warnings(),
-                });
-            }
-        }
-    }
+    let job = Job::start(None, table, sources, options, |files| 1 + u64::from(unproven(files)))?;
+    let rows = unproven(&job.inputs.files).then(|| batches(&job.inputs, &job.plan, 1)).transpose()?;
+    job.rehearse(rows.into_iter().flatten().filter_map(only_rows))?;
+    options.check_cancel()?;
+    job.finish(&create()?)
 }
 
-/// Reads and checks all that [`import`] would, and changes nothing.
+/// Reads and checks all that [`import`] would, and changes nothing. `store` is the store if it exists.
+///
+/// Where keys or a filter must be checked against a table, the rows go into a transaction that is then aborted.
 pub fn dry_run(store: Option<&Store>, table: &str, sources: &[Source], options: &Options) -> Result<Preview> {
     let job = Job::start(store, table, sources, options, |_| 1)?;
     let (mut detected, mut first_rows, mut rows) = (Vec::new(), None, 0);
     let mut watched = batches(&job.inputs, &job.plan, 1)?.filter_map(|event| {
         match &event {
             Ok((_, Event::End(found))) => detected.push(found.description.clone()),
-            Ok((_, Event::Rows(batch))) if batch.num_rows() > 0 => {
+            Ok((_, Event::Rows(Rows { batch, .. }))) if batch.num_rows() > 0 => {
                 rows += batch.num_rows() as u64;
                 first_rows.get_or_insert_with(|| batch.slice(0, batch.num_rows().min(PREVIEW_ROWS)));
             }
@@ -112,9 +85,19 @@ pub fn dry_run(store: Option<&Store>, table: &str, sources: &[Source], options: 
         }
         only_rows(event)
     });
-    match job.existing {
+    let mut warnings = job.warnings();
+    match store.zip(job.existing.as_ref()) {
         None => job.rehearse(watched)?,
-        Some(_) => watched.try_for_each(|batch| batch.map(drop))?,
+        Some((store, table)) => {
+            let ruled =
+                has_row_rules(options) || !table.primary_key.is_empty() || options.mode == Mode::Upsert;
+            if ruled && store.is_read_only() {
+                warnings.push("the store is open as read-only, so keys and --where were not checked".into());
+            } else if ruled {
+                job.try_out(store, &mut watched)?;
+            }
+            watched.try_for_each(|batch| batch.map(drop))?;
+        }
     }
     let schema = &job.plan.schema;
     let spelled = |field: &arrow_schema::FieldRef| -> bergy::Result<_> {
@@ -125,7 +108,7 @@ pub fn dry_run(store: Option<&Store>, table: &str, sources: &[Source], options: 
         columns: schema.fields().iter().map(spelled).collect::<bergy::Result<_>>()?,
         first_rows: first_rows.unwrap_or_else(|| RecordBatch::new_empty(Arc::clone(schema))),
         rows,
-        warnings: job.warnings(),
+        warnings,
     })
 }
 
@@ -138,9 +121,9 @@ fn lost_schema_race(error: &bergy::Error) -> bool {
     error.conflict().is_some_and(|it| matches!(it.assumption, Assumption::NameFree | Assumption::SameSchema))
 }
 
-fn only_rows(event: Result<(usize, Event<RecordBatch>)>) -> Option<Result<RecordBatch>> {
+fn only_rows(event: Result<(usize, Event<Rows>)>) -> Option<Result<RecordBatch>> {
     match event {
-        Ok((_, Event::Rows(batch))) => (batch.num_rows() > 0).then_some(Ok(batch)),
+        Ok((_, Event::Rows(Rows { batch, .. }))) => (batch.num_rows() > 0).then_some(Ok(batch)),
         Ok((_, Event::End(_))) => None,
         Err(error) => Some(Err(error)),
     }
@@ -230,6 +213,46 @@ impl<'a> Job<'a> {
         warnings.iter().map(|warning| printable(warning)).collect()
     }
 
+    /// A handle that carries the options of the commit.
+    fn handle(&self, store: &Store) -> Store {
+        let mut store = store.clone();
+        if let Some(message) = &self.options.message {
+            store = store.with_message(message);
+        }
+        if let Some(key) = &self.options.commit_key {
+            store = store.with_commit_key(key);
+        }
+        match self.options.cancel.clone() {
+            Some(cancel) => store.with_monitor(move |_| !cancel()),
+            None => store,
+        }
+    }
+
+    fn finish(mut self, store: &Store) -> Result<Imported> {
+        let (store, mut attempts) = (self.handle(store), 1..MOST_ATTEMPTS);
+        let commit = loop {
+            match self.commit(&store) {
+                Err(Error::Store(error)) if lost_schema_race(&error) && attempts.next().is_some() => {}
+                outcome => break outcome?,
+            }
+        };
+        Ok(Imported {
+            created: self.existing.is_none() && !commit.repeated,
+            commit,
+            warnings: self.warnings(),
+        })
+    }
+
+    /// Writes `rows` to the existing table, and commits nothing.
+    fn try_out(&self, store: &Store, rows: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
+        let transaction = self.handle(store).begin()?;
+        let table = transaction.table(self.table)?;
+        if self.plan.changes_schema {
+            table.merge_schema(&self.plan.schema)?;
+        }
+        self.write(&table, rows).map(|_| transaction.abort())
+    }
+
     /// Plans again if the table is not as it was, and makes one attempt to commit.
     fn commit(&mut self, store: &Store) -> Result<Commit> {
         let transaction = store.begin()?;
@@ -282,7 +305,7 @@ impl<'a> Job<'a> {
             (Mode::Upsert, _) if self.options.on.is_empty() => table.upsert(input),
             (Mode::Upsert, _) => table.upsert_on(&self.options.on, input),
         };
-        written.map_err(|error| failure.unwrap_or_else(|| error.into()))
+        written.map_err(|error| failure.unwrap_or_else(|| blame::locate(error, &self.inputs, &self.plan)))
     }
 
     /// Lets the engine judge the new table in a scratch store, with as little of `rows` as its rules need.
@@ -294,7 +317,7 @@ impl<'a> Job<'a> {
         if let Some(limit) = settings.options.memory_limit {
             open = open.memory_limit(limit);
         }
-        let store = open.open(folder.path().join("store"))?;
+        let store = self.handle(&open.open(folder.path().join("store"))?);
         let transaction = store.begin()?;
         let table = transaction.create_table(self.definition())?;
         let keys = [&options.primary_key[..], &options.on].concat();

@@ -14,6 +14,7 @@ pub enum Error {
     Input(String),
     /// The operating system refused to read a source or to write a temporary file.
     #[error("{name}: {source}")]
+    #[non_exhaustive]
     Io {
         /// What was being read or written.
         name: String,

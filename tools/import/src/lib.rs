@@ -8,16 +8,18 @@
 //! let file = folder.path().join("prices.csv");
 //! std::fs::write(&file, "day;price\n31.01.2026;1.234,50\n")?;
 //!
-//! let create = || Store::open(folder.path().join("shop"));
-//! let imported = import(None, create, "prices", &[Source::Path(file)], &Options::default())?;
+//! let store = Store::open(folder.path().join("shop"))?;
+//! let imported = import(&store, "prices", &[Source::Path(file)], &Options::default())?;
 //! assert_eq!(imported.commit.rows_added, 1);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 // `read` cuts files into blocks of untyped cells. A first pass over them (`survey`, `infer`) profiles every
 // column, `plan` gives each its place and type in the table, a second pass (`batches`, `convert`) makes
-// Arrow batches, and `commit` hands those to the engine. `export` goes the other way.
+// Arrow batches, and `commit` hands those to the engine. `blame` finds the line of a row that the engine
+// refuses. `export` goes the other way.
 mod batches;
+mod blame;
 mod block;
 mod commit;
 mod convert;
@@ -34,7 +36,7 @@ mod read;
 mod survey;
 mod value;
 
-pub use commit::{Imported, Preview, dry_run, import};
+pub use commit::{Imported, Preview, dry_run, import, import_into_new_store};
 pub use error::Error;
 pub use export::{Output, Writer, cell_text};
 pub use options::{Format, Mode, Options, Source};

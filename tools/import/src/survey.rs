@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::block::{Block, Kind};
+use crate::block::{Block, Kind, Skipped};
 use crate::error::{Error, Result, quoted};
 use crate::infer::{Profile, settle_file};
 use crate::names;
@@ -28,10 +28,12 @@ pub(crate) struct Inputs {
 }
 
 impl Inputs {
-    /// Runs `work` on every piece. Pass 0 is the survey, which has no use for files that come typed.
+    /// Runs `work` on every piece, from the file numbered `first` on. Pass 0 is the survey, which has no use
+    /// for files that come typed.
     pub fn pass<T: Send + 'static>(
         self: &Arc<Self>,
         number: u64,
+        first: usize,
         work: impl Fn(usize, Piece) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Results<(usize, Event<T>)>> {
         let (inputs, work) = (Arc::clone(self), Arc::new(work));
@@ -43,6 +45,10 @@ impl Inputs {
             let mut before = if number == 0 { 0 } else { surveyed + all * (number - 1) };
             for (index, file) in inputs.files.iter().enumerate() {
                 if number == 0 && file.schema().is_some() {
+                    continue;
+                }
+                if index < first {
+                    before += file.size();
                     continue;
                 }
                 let meter = Meter::new(options, before, file.size(), total);
@@ -70,65 +76,113 @@ impl Inputs {
 pub(crate) type Survey = Vec<Vec<(String, Profile)>>;
 
 pub(crate) fn survey(inputs: &Arc<Inputs>, warnings: &mut Vec<String>) -> Result<Survey> {
-    // A header gives columns even where no row follows it.
-    let headed = |file: &Input| {
-        let names = file.layout().into_iter().flat_map(|layout| layout.names.iter());
-        names.map(|name| (name.clone(), Profile::default())).collect()
-    };
-    let mut survey: Survey = inputs.files.iter().map(headed).collect();
+    let mut survey = Survey::new();
+    let escaped = || inputs.files.iter().filter(|file| file.has_backslashes()).count();
+    loop {
+        let before = escaped();
+        match survey_rest(inputs, &mut survey, warnings) {
+            // A file's first `\"` may come anywhere, and changes how all of it is read.
+            Err(Error::Input(_)) if escaped() > before => {}
+            outcome => break outcome?,
+        }
+    }
+    survey.resize_with(inputs.files.len(), Vec::new);
+    settle(&mut survey, &inputs.files);
+    Ok(survey)
+}
+
+/// Adds the files after those that `survey` has, each once it has been read to its end.
+fn survey_rest(inputs: &Arc<Inputs>, survey: &mut Survey, warnings: &mut Vec<String>) -> Result<()> {
     let shared = Arc::clone(inputs);
-    let events = inputs.pass(0, move |file, piece| {
-        let Piece::Cells(block) = piece else { return Ok((Vec::new(), 0, None)) };
+    let events = inputs.pass(0, survey.len(), move |file, piece| {
+        let Piece::Cells(block) = piece else { return Ok(Findings::default()) };
         let locate = |row: usize| (file, block.origins[row]);
         let profile = |index| Profile::of(block.column(index), &shared.settings.spelling, &locate);
         let columns = block.names.iter().enumerate().map(|(index, name)| (name.clone(), profile(index)));
-        Ok((columns.collect(), block.rows(), totals_row(&block)))
+        let (rows, totals, remarks) = (block.rows(), totals_row(&block), block.remarks);
+        Ok(Findings { columns: columns.collect(), rows, totals, remarks })
     })?;
-    let (mut rows, mut totals) = (0, None);
+    let mut open = None;
     for event in events {
         let (index, event) = event?;
-        let ended = matches!(event, Event::End(_));
-        let (file, columns) = (&inputs.files[index], &mut survey[index]);
-        if matches!(event, Event::End(Detected { guessed_encoding: true, .. })) {
-            let advice = "If its accents come out wrong, name its encoding with --encoding";
-            warnings.push(format!("{} is not UTF-8, and was read as Windows-1252. {advice}", file.name));
-        }
-        match (event, file.layout()) {
-            (Event::Rows((later, more, last_row)), layout) => {
-                Profile::merge_named(columns, &later);
-                if more > 0 {
-                    (rows, totals) = (rows + more, last_row);
-                }
-                if layout.is_none() && columns.len() > MOST_KEYS {
+        let file = &inputs.files[index];
+        let mut found = open.take().unwrap_or_else(|| Findings::of_header(file));
+        match event {
+            Event::Rows(later) => {
+                found.add(later);
+                if file.layout().is_none() && found.columns.len() > MOST_KEYS {
+                    let name = &file.name;
                     return Err(Error::input(format!(
-                        "{}: the rows have over {MOST_KEYS} different keys",
-                        file.name
+                        "{name}: the rows have over {MOST_KEYS} different keys"
                     )));
                 }
+                open = Some(found);
             }
-            (Event::End(_), Some(layout)) => {
-                let mut unnamed = layout.unnamed.iter();
-                columns.retain(|(_, profile)| !(unnamed.next() == Some(&true) && profile.is_empty()));
-                warnings.extend(totals.as_ref().map(|(line, label)| {
-                    let problem = "looks like a totals row, and is imported as data. Remove it if it is one";
-                    format!("{}: {label} {problem}", file.place(*line))
-                }));
+            Event::End(detected) => {
+                found.warn(file, &detected, warnings);
+                let mut unnamed = file.layout().into_iter().flat_map(|layout| &layout.unnamed);
+                found.columns.retain(|(_, profile)| !(unnamed.next() == Some(&true) && profile.is_empty()));
+                survey.resize_with(index, Vec::new);
+                survey.push(found.columns);
             }
-            (Event::End(_), None)
-                if rows == 1 && columns.iter().any(|(_, profile)| profile.may_hold_rows()) =>
-            {
-                let advice =
-                    "If its rows lie inside that, write them as an array of objects or as JSON Lines";
-                warnings.push(format!("{} is one JSON object, and so one row. {advice}", file.name));
-            }
-            (Event::End(_), None) => {}
-        }
-        if ended {
-            (rows, totals) = (0, None);
         }
     }
-    settle(&mut survey, &inputs.files);
-    Ok(survey)
+    Ok(())
+}
+
+/// What some rows of a file show.
+#[derive(Default)]
+struct Findings {
+    columns: Vec<(String, Profile)>,
+    rows: usize,
+    totals: Option<(u64, String)>,
+    remarks: Skipped,
+}
+
+impl Findings {
+    /// A header gives columns even where no row follows it.
+    fn of_header(file: &Input) -> Self {
+        let names = file.layout().into_iter().flat_map(|layout| layout.names.iter());
+        Self { columns: names.map(|name| (name.clone(), Profile::default())).collect(), ..Self::default() }
+    }
+
+    fn add(&mut self, later: Self) {
+        Profile::merge_named(&mut self.columns, &later.columns);
+        self.remarks.add(later.remarks.first, later.remarks.count);
+        if later.rows > 0 {
+            (self.rows, self.totals) = (self.rows + later.rows, later.totals);
+        }
+    }
+
+    fn warn(&self, file: &Input, detected: &Detected, warnings: &mut Vec<String>) {
+        let name = &file.name;
+        if detected.guessed_encoding {
+            let advice = "If its accents come out wrong, name its encoding with --encoding";
+            warnings.push(format!("{name} is not UTF-8, and was read as Windows-1252. {advice}"));
+        }
+        if file.has_backslashes() {
+            warnings.push(format!("{name} escapes quotes with a backslash, and was read that way"));
+        }
+        if self.remarks.count > 0 {
+            let others = match self.remarks.count - 1 {
+                0 => String::new(),
+                more => format!(", and {more} more"),
+            };
+            warnings.push(format!(
+                "{}: skipped a comment, a rule or a row count{others}. Put its first value in quotes if it is data",
+                file.place(self.remarks.first)
+            ));
+        }
+        if let Some((line, label)) = self.totals.as_ref().filter(|_| file.layout().is_some()) {
+            let problem = "looks like a totals row, and is imported as data. Remove it if it is one";
+            warnings.push(format!("{}: {label} {problem}", file.place(*line)));
+        }
+        let wraps = || self.columns.iter().any(|(_, profile)| profile.may_hold_rows());
+        if file.layout().is_none() && self.rows == 1 && wraps() {
+            let advice = "If its rows lie inside that, write them as an array of objects or as JSON Lines";
+            warnings.push(format!("{name} is one JSON object, and so one row. {advice}"));
+        }
+    }
 }
 
 /// The line and the label of the block's last row, if it is labelled as a sum.

@@ -243,7 +243,7 @@ impl Store {
         let store = &self.0;
         let imported = call(py, || {
             import::run(store, files, options, |sources, options| {
-                bergy_import::import(Some(store), || Ok(store.clone()), table, sources, options)
+                bergy_import::import(store, table, sources, options)
             })
         })?;
         Ok((commit_fields(imported.commit), imported.warnings))

@@ -109,8 +109,7 @@ pub fn memory_child(dir: &Path, csv: PathBuf, rows: u64) -> Result<()> {
         let mut options = bergy_import::Options::default();
         options.memory_limit = Some(MEMORY_LIMIT);
         let sources = [bergy_import::Source::Path(csv)];
-        let imported =
-            bergy_import::import(Some(&store), || Store::open(dir), "lineitem", &sources, &options)?;
+        let imported = bergy_import::import(&store, "lineitem", &sources, &options)?;
         check("rows imported", imported.commit.rows_added, rows)
     })?;
     let table = store.table("lineitem")?;

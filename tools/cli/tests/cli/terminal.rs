@@ -117,3 +117,21 @@ fn ctrl_c_during_a_write_commits_nothing_and_leaves_no_file() {
     assert_eq!(desk.ok("count plant t"), "1\n");
     assert!(desk.files("plant/data").is_empty());
 }
+
+#[test]
+fn ctrl_c_during_a_first_import_leaves_no_store_but_one_that_is_in_use() {
+    let desk = Desk::new();
+    desk.write("long.csv", numbered(1..600_000));
+    for (store, in_use) in [("plant", false), ("shared", true)] {
+        let mut child =
+            desk.command(&format!("import {store} t long.csv --memory-limit 32MiB")).spawn().unwrap();
+        while !desk.path(store).join("catalog.redb").exists() {
+            assert!(child.try_wait().unwrap().is_none(), "the import ended before it made a store");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let _rival = in_use.then(|| bergy::Store::open(desk.path(store)).unwrap());
+        press_ctrl_c(&child);
+        Ran::from(child.wait_with_output().unwrap()).exits(130).says("interrupted");
+        assert_eq!(desk.path(store).exists(), in_use);
+    }
+}

@@ -12,6 +12,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 pub(crate) use self::cells::{Cells, is_uuid};
+use crate::read::Remark;
 
 /// Text is handed to the destination in pieces of about this size.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -130,7 +131,8 @@ impl TextEncoder {
             self.buffer.extend((index > 0).then_some(b','));
             // The header is what an import tells the format and the delimiter from.
             let name = field.name();
-            let misleading = name.contains([';', '|', '\t']) || name.starts_with(['[', '{', '<', '\u{feff}']);
+            let misleading =
+                name.contains([';', '|', '\t']) || name.starts_with(['[', '{', '<', '#', '\u{feff}']);
             self.field(name.as_bytes(), true, misleading);
         }
         self.buffer.push(b'\n');
@@ -185,7 +187,8 @@ impl TextEncoder {
         let quote = must_quote
             || matches!(text, b"" | b"\\N" | b"\x1A")
             || text.trim_ascii().len() != text.len()
-            || text.iter().any(special);
+            || text.iter().any(special)
+            || (is_text && Remark::resembled_by(text).is_some());
         self.buffer.extend(quote.then_some(b'"'));
         self.buffer.extend(formula.then_some(b'\''));
         if quote {

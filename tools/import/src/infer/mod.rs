@@ -38,4 +38,6 @@ mod seen {
     pub const FULL_TIME: u16 = 512;
     /// `NA` or its like.
     pub const MISSING: u16 = 1024;
+    /// A value that its format had typed, so that it is no code.
+    pub const LITERAL: u16 = 2048;
 }

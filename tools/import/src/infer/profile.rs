@@ -93,7 +93,11 @@ impl Profile {
                 }
                 continue;
             }
-            profile.seen |= if kind == Kind::String { seen::VALUE } else { seen::VALUE | seen::UNQUOTED };
+            profile.seen |= match kind {
+                Kind::String => seen::VALUE,
+                Kind::Literal => seen::VALUE | seen::UNQUOTED | seen::LITERAL,
+                _ => seen::VALUE | seen::UNQUOTED,
+            };
             if profile.readings & readings != 0 {
                 profile.readings &= readings;
                 profile.lean += 1;
@@ -300,7 +304,7 @@ impl Profile {
     }
 }
 
-/// A date with a short year, or a number with a currency or a unit.
+/// A date with a short year or the name of a zone, or a number with a currency or a unit.
 fn resembles_typed(text: &[u8]) -> bool {
     let Ok(value) = str::from_utf8(text) else { return false };
     let is_symbol = |c: char| "$€£¥₹%° \u{a0}".contains(c);
@@ -308,5 +312,6 @@ fn resembles_typed(text: &[u8]) -> bool {
     let number = value.rsplit_once(' ').filter(|(_, unit)| is_unit(unit)).map_or(value, |(number, _)| number);
     let number = number.trim_start_matches('-').trim_matches(is_symbol).as_bytes();
     moment::has_short_year(text)
+        || moment::has_zone_name(value)
         || [Mark::Point, Mark::Comma].iter().any(|&mark| Needs::of(number, mark).is_some())
 }

@@ -12,6 +12,8 @@ use crate::value::number::Needs;
 use crate::value::{Mark, Order, Spelling};
 
 const MOST_PRECISION: u32 = 38;
+const DATE_WORDS: [&str; 7] = ["date", "day", "at", "datetime", "timestamp", "datum", "fecha"];
+const VERSION_WORDS: [&str; 4] = ["version", "ver", "revision", "firmware"];
 
 /// Decides the decimal mark and the date order of each column of one file. Each comes with the profile
 /// that its column has in all the files together.
@@ -82,7 +84,7 @@ impl Profile {
 
     fn number_type(&self, mark_given: bool) -> Option<DataType> {
         let needs = self.needs();
-        let fraction = needs.has(Needs::FRACTION | Needs::NON_FINITE);
+        let fraction = needs.has(Needs::FRACTION | Needs::BARE_POWER | Needs::NON_FINITE);
         if needs.has(Needs::CODE)
             || !needs.has(Needs::FINITE)
             || (needs.has(Needs::CODE_GROUPS) && !fraction && !mark_given)
@@ -98,7 +100,26 @@ impl Profile {
         }
     }
 
-    fn scalar_type(&self, given: &Spelling) -> Result<DataType, Doubt<'_>> {
+    /// Whether the numbers were text in their file, and have `flag`.
+    fn is_written(&self, flag: u16) -> bool {
+        !self.has(seen::LITERAL) && self.needs().has(flag)
+    }
+
+    /// Why a column of numbers may not mean what it reads as.
+    fn misgiving(&self, path: &str) -> Option<String> {
+        let needs = self.needs();
+        if needs.whole == 5 && ends_in(path, &DATE_WORDS) {
+            let advice = "If so, format those cells as dates and export them again";
+            Some(format!("holds numbers that may be a spreadsheet's serial dates. {advice}"))
+        } else if self.is_written(Needs::TENTHS) && needs.has(Needs::ROUND_HUNDREDTHS) && needs.scale == 2 {
+            let advice = format!("If they are versions or the like, pass --type {path}=string");
+            Some(format!("is read as numbers, so that 1.10 is the same as 1.1. {advice}"))
+        } else {
+            None
+        }
+    }
+
+    fn scalar_type(&self, path: &str, given: &Spelling) -> Result<DataType, Doubt<'_>> {
         let plain = || self.missing.as_ref().map_or(Doubt::None, Doubt::Missing);
         let strings = !self.has(seen::UNQUOTED);
         match (self.readings, &self.unsure) {
@@ -112,6 +133,12 @@ impl Profile {
             (reading::NUMBER, None) => match self.number_type(given.mark.is_some()) {
                 Some(_) if strings => {
                     Err(Doubt::Said("its numbers are JSON strings. --type reads them as numbers"))
+                }
+                Some(_) if self.is_written(Needs::BARE_POWER) && !self.needs().has(Needs::FRACTION) => {
+                    Err(Doubt::Said("values of the form 12E4 may be codes. --type reads them as numbers"))
+                }
+                Some(_) if self.is_written(Needs::FRACTION) && ends_in(path, &VERSION_WORDS) => {
+                    Err(Doubt::Said("version 1.10 is not 1.1. --type reads its values as numbers"))
                 }
                 Some(number) => Ok(number),
                 None if self.needs().has(Needs::CODE) || !self.needs().has(Needs::FINITE) => Err(plain()),
@@ -158,18 +185,10 @@ impl Profile {
             };
             return DataType::Struct(self.fields.iter().map(field).collect());
         }
-        let (example, reason) = match self.scalar_type(given) {
+        let (example, reason) = match self.scalar_type(path, given) {
             Ok(data_type) => {
-                if data_type.is_numeric() && self.needs().whole == 5 && names_a_date(path) {
-                    let advice = "If so, format those cells as dates and export them again";
-                    let name = quoted(path);
-                    doubts.push((
-                        None,
-                        format!(
-                            "column {name} holds numbers that may be a spreadsheet's serial dates. {advice}"
-                        ),
-                    ));
-                }
+                let misgiving = self.misgiving(path).filter(|_| data_type.is_numeric());
+                doubts.extend(misgiving.map(|it| (None, format!("column {} {it}", quoted(path)))));
                 return data_type;
             }
             Err(Doubt::None) => return DataType::Utf8,
@@ -236,8 +255,9 @@ impl Profile {
     }
 }
 
-fn names_a_date(name: &str) -> bool {
-    const WORDS: [&str; 7] = ["date", "day", "at", "datetime", "timestamp", "datum", "fecha"];
+/// Whether the last word of a name such as `order_date` or `appVersion` is one of `words`.
+fn ends_in(name: &str, words: &[&str]) -> bool {
     let last = name.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
-    last.ends_with("Date") || WORDS.iter().any(|word| last.eq_ignore_ascii_case(word))
+    let hump = &last[last.rfind(char::is_uppercase).unwrap_or(0)..];
+    words.iter().any(|word| last.eq_ignore_ascii_case(word) || hump.eq_ignore_ascii_case(word))
 }

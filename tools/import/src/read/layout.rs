@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::remark::Remark;
 use crate::block::{Block, Kind, Span};
 use crate::error::quoted;
 use crate::names;
@@ -26,9 +27,12 @@ enum Class {
 
 /// One of the first rows that have any content.
 pub(crate) struct Row {
-    line: u64,
+    pub line: u64,
     cells: Vec<String>,
     classes: Vec<Class>,
+    /// How many of its first cells are in quotes.
+    quoted: usize,
+    pub remark: Option<Remark>,
 }
 
 impl Row {
@@ -36,7 +40,39 @@ impl Row {
         let cell =
             |span: &Span| String::from_utf8_lossy(span.of(text)).trim_start_matches('\u{feff}').trim().into();
         let cells: Vec<String> = spans.iter().map(cell).collect();
-        Self { line, classes: cells.iter().map(|cell| classify(cell.as_bytes())).collect(), cells }
+        let classes = cells.iter().map(|cell| classify(cell.as_bytes())).collect();
+        let quoted = spans.iter().take_while(|span| span.kind == Kind::Quoted).count();
+        Self { line, classes, cells, quoted, remark: Remark::of(text, spans) }
+    }
+
+    pub fn is_all_quoted(&self) -> bool {
+        self.quoted == self.cells.len()
+    }
+
+    /// Drops a rule or a comment above the table, and tells whether there was a comment. One such as
+    /// `# x,y` stays if it may name the columns.
+    pub fn drop_opening_remarks(rows: &mut Vec<Self>, known: &[String], no_header: bool) -> bool {
+        let [first, next, below @ ..] = &rows[..] else { return false };
+        let other_width = first.cells.len() != next.cells.len();
+        let comment = first.remark == Some(Remark::Comment)
+            && !first.names_all(known)
+            && (other_width || no_header || (next.typed() == 0 && next.stands_out_from(below)));
+        if comment || (first.remark == Some(Remark::Rule) && other_width) {
+            rows.remove(0);
+        }
+        comment
+    }
+
+    /// Whether each of `below` starts with a number in quotes that this header has no name for, as R writes.
+    fn lacks_row_names(&self, below: &[Self]) -> bool {
+        let number = |row: &Self| {
+            let longer = row.quoted > 0 && row.cells.len() == self.cells.len() + 1;
+            row.cells.first()?.parse::<u64>().ok().filter(|_| longer)
+        };
+        let numbers: Option<std::collections::HashSet<u64>> = below.iter().map(number).collect();
+        self.is_all_quoted()
+            && numbers.is_some_and(|numbers| numbers.len() == below.len().max(2))
+            && below.iter().any(|row| row.extent() == row.cells.len())
     }
 
     fn filled(&self) -> usize {
@@ -171,7 +207,7 @@ pub(crate) struct Layout {
     pub unnamed: Vec<bool>,
     pub header_line: Option<u64>,
     /// Rows that start before this line are not data.
-    first_line: u64,
+    pub first_line: u64,
     /// A row may leave out only unnamed columns.
     least_fields: usize,
     pub score: Score,
@@ -191,10 +227,18 @@ impl Layout {
                 row.classes.resize(width, Class::Blank);
             }
         }
+        let mut warnings = Vec::new();
+        if let [header, below @ ..] = &mut rows[..]
+            && !options.no_header
+            && header.lacks_row_names(below)
+        {
+            header.cells.insert(0, String::new());
+            header.classes.insert(0, Class::Blank);
+            warnings.push("the header is one name short, so the first column is taken for row numbers, as R writes them".into());
+        }
         let told = options.no_header || options.skip_rows.is_some();
         let (titles, table) = rows.split_at(if told { 0 } else { table_start(&rows, known) });
         let (first, below) = table.split_first()?;
-        let mut warnings = Vec::new();
         if let Some(title) = titles.first() {
             warnings.push(format!(
                 "took line {} for the header and skipped the title above it, {}. --skip-rows sets where the \
@@ -261,7 +305,12 @@ impl Layout {
 
     pub fn block(&self, rows: usize) -> Block {
         let columns = self.names.iter().map(|_| Vec::with_capacity(rows)).collect();
-        Block { text: Vec::new(), names: Arc::clone(&self.names), columns, origins: Vec::with_capacity(rows) }
+        Block {
+            names: Arc::clone(&self.names),
+            columns,
+            origins: Vec::with_capacity(rows),
+            ..Block::default()
+        }
     }
 
     /// Adds a row whose cells lie in `text`, or says why it does not fit.
@@ -271,7 +320,7 @@ impl Layout {
             return Ok(());
         }
         if row.len() != block.columns.len() {
-            self.check(text, row)?;
+            self.check(text, row, line == self.first_line)?;
             block.columns.iter_mut().skip(row.len()).for_each(|column| column.push(Span::NULL));
         }
         for (column, &span) in block.columns.iter_mut().zip(row) {
@@ -281,7 +330,7 @@ impl Layout {
         Ok(())
     }
 
-    fn check(&self, text: &[u8], row: &[Span]) -> Result<(), String> {
+    fn check(&self, text: &[u8], row: &[Span], first: bool) -> Result<(), String> {
         let (width, above) =
             (self.names.len(), if self.header_line.is_some() { "header" } else { "first row" });
         let (fields, flags) =
@@ -290,9 +339,16 @@ impl Layout {
         if let Some(extra) =
             row.iter().skip(width).find(|span| span.kind != Kind::Null && span.start < span.end)
         {
+            let row_names = match self.header_line {
+                Some(line) if first && row.len() == width + 1 => format!(
+                    ". If every row starts with a name of its own, put a delimiter before the header, or pass \
+                     --skip-rows {line} --no-header"
+                ),
+                _ => String::new(),
+            };
             return Err(format!(
                 "{counts}, so {} has no column. Put values that hold the delimiter in quotes, or \
-                 pass {flags} or --skip-rows",
+                 pass {flags} or --skip-rows{row_names}",
                 quoted(extra.of(text))
             ));
         }

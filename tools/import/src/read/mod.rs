@@ -5,6 +5,7 @@ mod csv;
 mod file;
 mod json;
 mod layout;
+mod remark;
 mod sheet;
 mod split;
 mod text;
@@ -17,6 +18,7 @@ use arrow_schema::SchemaRef;
 use self::csv::Dialect;
 use self::file::{Gatherer, InputFile, Packing};
 pub(crate) use self::layout::Layout;
+pub(crate) use self::remark::Remark;
 use self::sheet::Sheet;
 use self::text::Text;
 use crate::block::Block;
@@ -165,10 +167,19 @@ impl Input {
         }
     }
 
+    /// Whether a row has shown that the file writes a quote as `\"`.
+    pub fn has_backslashes(&self) -> bool {
+        matches!(&self.content, Content::Csv(dialect) if dialect.has_backslashes())
+    }
+
+    /// What the origin of a row counts.
+    pub fn unit(&self) -> &'static str {
+        if self.delimiter().is_some() { "line" } else { "row" }
+    }
+
     /// Names a place in the file for a message.
     pub fn place(&self, origin: u64) -> String {
-        let unit = if self.delimiter().is_some() { "line" } else { "row" };
-        format!("{}, {unit} {origin}", self.name)
+        format!("{}, {} {origin}", self.name, self.unit())
     }
 
     /// Emits every piece.
@@ -181,7 +192,8 @@ impl Input {
                 dialect.read(name, &mut text, emit)?;
                 guessed_encoding = text.is_guessed();
                 let (encoding, delimiter) = (text.encoding().name(), char::from(dialect.delimiter));
-                Ok(format!("CSV, {encoding}, delimiter {delimiter:?}, {}", dialect.layout.describe()))
+                let quotes = if dialect.has_backslashes() { "backslash escapes, " } else { "" };
+                Ok(format!("CSV, {encoding}, delimiter {delimiter:?}, {quotes}{}", dialect.layout.describe()))
             }
             Content::Json => {
                 let mut text = Text::open(file, settings, meter)?;

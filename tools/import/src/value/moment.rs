@@ -117,9 +117,13 @@ impl Moment {
             scanner.separator()?;
         }
         let first = scanner.part()?;
-        let separator = scanner.separator()?;
+        let joined = scanner.joins(first);
+        let separator = scanner.gap(joined)?;
         let second = scanner.part()?;
-        let same = scanner.separator()? == separator;
+        let same = scanner.gap(joined)? == separator;
+        if let (Part::Month(month), Part::Small(day), Some(b':')) = (first, second, scanner.0.get(2)) {
+            return Self::year_last(month, day, scanner);
+        }
         let third = scanner.part()?;
         scanner.take("日".as_bytes());
         let date = match (first, second, third) {
@@ -139,6 +143,16 @@ impl Moment {
         date.with_time(scanner)
     }
 
+    /// The rest of `Thu Jan 15 08:30:00 UTC 2026`, as C and `date` print it. The zone is optional.
+    fn year_last(month: u32, day: u32, mut scanner: Scanner<'_>) -> Option<Self> {
+        let time = Some(scanner.clock(false)?);
+        scanner.spaces();
+        let offset = if scanner.digits_ahead() > 0 { None } else { Some(scanner.zone()?) };
+        scanner.spaces();
+        let date = Self::on(days(scanner.number(4, 4)?.into(), month, day)?);
+        scanner.0.is_empty().then_some(Self { time, offset, ..date })
+    }
+
     fn with_time(self, mut scanner: Scanner<'_>) -> Option<Self> {
         if scanner.0.is_empty() {
             return Some(self);
@@ -151,7 +165,14 @@ impl Moment {
         let time = Some(scanner.clock(compact)?);
         scanner.spaces();
         let offset = if scanner.0.is_empty() { None } else { Some(scanner.zone()?) };
-        scanner.0.is_empty().then_some(Self { time, offset, ..self })
+        scanner.spaces();
+        // A zone's name adds nothing to an offset.
+        let ends = match scanner.0 {
+            [] => true,
+            [b'(', name @ .., b')'] | [b'[', name @ .., b']'] => !name.iter().any(u8::is_ascii_digit),
+            name => is_zone_name(name),
+        };
+        ends.then_some(Self { time, offset, ..self })
     }
 }
 
@@ -166,9 +187,10 @@ pub(crate) fn has_short_year(text: &[u8]) -> bool {
     let mut scanner = Scanner(text);
     let mut parts = || {
         let first = scanner.part()?;
-        scanner.separator()?;
+        let joined = scanner.joins(first);
+        scanner.gap(joined)?;
         let second = scanner.part()?;
-        scanner.separator()?;
+        scanner.gap(joined)?;
         scanner.number(2, 2)?;
         let ends = matches!(scanner.0.first(), None | Some(b' '));
         Some(
@@ -176,6 +198,20 @@ pub(crate) fn has_short_year(text: &[u8]) -> bool {
         )
     };
     parts().unwrap_or(false)
+}
+
+/// Whether `text` is a date and time but for a name such as `CST`, which stands for several offsets.
+pub(crate) fn has_zone_name(text: &str) -> bool {
+    let is_name = |word: &&str| {
+        is_zone_name(word.as_bytes()) || word.contains('/') && word.starts_with(char::is_alphabetic)
+    };
+    let dated = |rest: String| Moment::parse(rest.as_bytes(), None).is_some_and(|it| it.time.is_some());
+    let without = |name| dated(text.replacen(&format!(" {name}"), "", 1));
+    text.len() < 80 && text.split(' ').filter(is_name).any(without)
+}
+
+fn is_zone_name(word: &[u8]) -> bool {
+    (3..=5).contains(&word.len()) && word.iter().all(u8::is_ascii_uppercase) && word != b"BCE"
 }
 
 const MONTHS: [&str; 12] = [
@@ -261,6 +297,15 @@ impl Scanner<'_> {
         }
     }
 
+    /// Whether a month's name follows the day at once, as in `15JAN2026`.
+    fn joins(&self, first: Part) -> bool {
+        matches!(first, Part::Small(_)) && self.0.first().is_some_and(u8::is_ascii_alphabetic)
+    }
+
+    fn gap(&mut self, joined: bool) -> Option<u8> {
+        if joined { Some(0) } else { self.separator() }
+    }
+
     fn separator(&mut self) -> Option<u8> {
         if self.take("年".as_bytes()) || self.take("月".as_bytes()) {
             return Some(0);
@@ -297,7 +342,7 @@ impl Scanner<'_> {
     }
 
     fn zone(&mut self) -> Option<i32> {
-        let named = ["z", "utc", "gmt"].iter().any(|name| self.take_any_case(name));
+        let named = ["z", "utc", "ut", "gmt"].iter().any(|name| self.take_any_case(name));
         let sign = if self.take(b"+") {
             1
         } else if self.take(b"-") {
@@ -307,7 +352,6 @@ impl Scanner<'_> {
         };
         let hours = self.number(1, 2)?;
         let minutes = if self.take(b":") { self.number(2, 2)? } else { self.number(2, 2).unwrap_or(0) };
-        self.take(b" UTC");
         (hours < 24 && minutes < 60).then_some(sign * (hours * 3600 + minutes * 60) as i32)
     }
 }

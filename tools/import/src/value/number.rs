@@ -17,7 +17,7 @@ pub(crate) struct Needs {
 impl Needs {
     pub const FINITE: u16 = 1;
     pub const NON_FINITE: u16 = 2;
-    /// Written with a decimal mark or an exponent.
+    /// Written with a decimal mark or a signed exponent.
     pub const FRACTION: u16 = 4;
     pub const BEYOND_LONG: u16 = 8;
     pub const BEYOND_DOUBLE: u16 = 16;
@@ -27,6 +27,12 @@ impl Needs {
     pub const CODE_GROUPS: u16 = 64;
     pub const BEYOND_INT: u16 = 128;
     const GROUPED: u16 = 256;
+    /// Digits on both sides of an `E` and nothing else, which codes such as `12E4` are too.
+    pub const BARE_POWER: u16 = 512;
+    /// Has one decimal, as `1.9`.
+    pub const TENTHS: u16 = 1024;
+    /// Has two, of which the last is a zero: `1.10`.
+    pub const ROUND_HUNDREDTHS: u16 = 2048;
 
     #[inline]
     pub fn has(self, flag: u16) -> bool {
@@ -50,7 +56,12 @@ impl Needs {
     pub fn of(text: &[u8], mark: Mark) -> Option<Self> {
         match Short::parse(text, mark) {
             Some(short) if short.whole + short.scale <= 15 && !short.padded => {
-                let fraction = if short.scale > 0 { Self::FRACTION } else { 0 };
+                let fraction = match short.scale {
+                    0 => 0,
+                    1 => Self::FRACTION | Self::TENTHS,
+                    2 => Self::FRACTION | (u16::from(text.ends_with(b"0")) * Self::ROUND_HUNDREDTHS),
+                    _ => Self::FRACTION,
+                };
                 let wide = if i32::try_from(short.signed()).is_err() { Self::BEYOND_INT } else { 0 };
                 Some(Self { whole: short.whole, scale: short.scale, flags: Self::FINITE | fraction | wide })
             }
@@ -106,9 +117,7 @@ pub(crate) fn double(text: &[u8], mark: Mark) -> Option<f64> {
 /// The nearest float, unless the number is out of range, or is whole and would lose a digit.
 pub(crate) fn nearest<F: Float>(text: &[u8], mark: Mark) -> Option<F> {
     match Long::parse(text, mark) {
-        Some(long) => {
-            long.float().filter(|&float| long.flags & Needs::FRACTION != 0 || long.survives_as(float))
-        }
+        Some(long) => long.float().filter(|&float| long.may_be_rounded() || long.survives_as(float)),
         None => non_finite(text)?.parse().ok(),
     }
 }
@@ -233,7 +242,8 @@ impl Long {
             long.flags |= Needs::GROUPED | if groups(whole)? && plain { Needs::CODE_GROUPS } else { 0 };
         }
         if !plain {
-            long.flags |= Needs::FRACTION;
+            let bare = !negative && body.iter().all(u8::is_ascii_alphanumeric);
+            long.flags |= if bare { Needs::BARE_POWER } else { Needs::FRACTION };
         }
         if (whole.len() > 1 && whole[0] == b'0') || (plain && text[0] == b'+' && whole.len() >= 7) {
             long.flags |= Needs::CODE;
@@ -252,6 +262,10 @@ impl Long {
             long.exponent = i32::from(power.unwrap_or(0)) + zeros as i32 - decimals.len() as i32;
         }
         Some(long)
+    }
+
+    fn may_be_rounded(&self) -> bool {
+        self.flags & (Needs::FRACTION | Needs::BARE_POWER) != 0
     }
 
     fn digits(&self) -> &[u8] {
@@ -289,7 +303,7 @@ impl Long {
         };
         (self.len <= F::DIGITS && self.exponent > -30)
             || prints(format_args!("{float:e}"))
-            || (self.flags & Needs::FRACTION != 0 && prints(format_args!("{float:.*e}", self.len - 1)))
+            || (self.may_be_rounded() && prints(format_args!("{float:.*e}", self.len - 1)))
     }
 }
 

@@ -3,8 +3,9 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, Mutex};
 
+use arrow_array::{ArrayRef, Int8Array, RecordBatch, TimestampSecondArray};
 use bergy::Store;
-use bergy_import::{Error, Mode, Options, dry_run, import};
+use bergy_import::{Error, Mode, Options, dry_run, import_into_new_store};
 
 use crate::desk::{Desk, SMALL_MEMORY, mentions, options, strings};
 
@@ -80,8 +81,7 @@ fn bad_input_does_not_even_create_the_store() {
         (good, options![encoding: Some("klingon".into())], "klingon"),
         (good, options![date_format: Some("dd/mm".into())], "--date-format"),
     ] {
-        let outcome = import(
-            None,
+        let outcome = import_into_new_store(
             || panic!("created a store: {word}"),
             "t",
             &[desk.file("in.csv", content)],
@@ -101,7 +101,9 @@ fn rivals_that_all_find_no_store_all_succeed() {
         Store::open(&path)
     };
     let created = std::thread::scope(|scope| {
-        let run = |file| import(None, create, "t", std::slice::from_ref(file), &Options::default()).unwrap();
+        let run = |file| {
+            import_into_new_store(create, "t", std::slice::from_ref(file), &Options::default()).unwrap()
+        };
         let rivals: Vec<_> = files.iter().map(|file| scope.spawn(move || run(file))).collect();
         rivals.into_iter().map(|rival| usize::from(rival.join().unwrap().created)).sum::<usize>()
     });
@@ -173,4 +175,51 @@ fn a_dry_run_tells_all_and_changes_nothing() {
         &dry_run(Some(&desk.store), &dated, &file, &Options::default()).unwrap_err().to_string(),
         &["line 4"],
     );
+}
+
+#[test]
+fn what_the_engine_refuses_is_named_by_file_and_line_in_a_dry_run_too() {
+    let desk = Desk::new();
+    let keyed = options![primary_key: strings(&["id"]), memory_limit: SMALL_MEMORY];
+    desk.import("old", &[desk.file("old.csv", "id,n\n-1,0\n")], &keyed).unwrap();
+    let long: String = (0..10_000).map(|id| format!("{id},5\n")).collect();
+    let within = options![mode: Mode::Overwrite, filter: Some("n = 5".into()), memory_limit: SMALL_MEMORY];
+    let on_n = options![mode: Mode::Upsert, on: strings(&["n"])];
+    let both = &["old", "new"][..];
+    for (tables, options, files, words) in [
+        (both, &keyed, vec![format!("id,n\n{long}\n7,1\n")], &["0.csv, line 9 and line 10003", "id = 7"][..]),
+        (both, &keyed, vec!["id\n1\n2\n".into(), "ID\n2\n".into()], &["0.csv, line 3 and", "1.csv, line 2"]),
+        (&["old"], &keyed, vec!["id\n\n1\n-1\n".into()], &["0.csv, line 4:", "already has", "id = -1"]),
+        (both, &keyed, vec!["id,n\n1,1\n,2\n".into()], &["0.csv, line 3", "\"id\""]),
+        (both, &on_n, vec!["id,n\n1,1\n2,\n".into()], &["0.csv, line 3:", "null"]),
+        (both, &within, vec![format!("id,n\n{long}"), "id,n\n\n-5,6\n".into()], &["1.csv, line 3:", "n = 6"]),
+    ] {
+        let files: Vec<_> = files.iter().zip(0..).map(|(it, n)| desk.file(&format!("{n}.csv"), it)).collect();
+        for table in tables {
+            desk.refuses_into(table, &files, options, words);
+            mentions(&dry_run(Some(&desk.store), table, &files, options).unwrap_err().to_string(), words);
+        }
+    }
+    let again = [desk.file("again.csv", "id,n,note\n-1,1,x\n")];
+    let upsert = options![mode: Mode::Upsert, merge_schema: true];
+    assert_eq!(dry_run(Some(&desk.store), "old", &again, &upsert).unwrap().rows, 1);
+    assert_eq!((desk.rows("old"), desk.store.version().unwrap().0), (strings(&["-1|0"]), 1));
+    let reader = bergy::Options::new().read_only(true).open(desk.path("store")).unwrap();
+    mentions(&dry_run(Some(&reader), "old", &again, &upsert).unwrap().warnings[0], &["not checked"]);
+}
+
+#[test]
+fn what_the_engine_refuses_in_a_typed_file_is_named_by_row() {
+    let desk = Desk::new();
+    let file = |name: &str, column: ArrayRef| {
+        let batch = RecordBatch::try_from_iter([("v", column)]).unwrap();
+        let mut writer = arrow_ipc::writer::FileWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+        writer.write(&batch).unwrap();
+        desk.file(name, writer.into_inner().unwrap())
+    };
+    let small = [file("small.arrow", Arc::new(Int8Array::from(vec![1, 2, 1])))];
+    let keyed = options![primary_key: strings(&["v"])];
+    desk.refuses_into("t", &small, &keyed, &["small.arrow, row 1 and row 3:", "v = 1"]);
+    let far = [file("far.arrow", Arc::new(TimestampSecondArray::from(vec![0, 1 << 50])))];
+    desk.refuses_into("t", &far, &Options::default(), &["far.arrow, row 2", "\"v\"", "1125899906842624"]);
 }

@@ -36,6 +36,17 @@ fn every_way_to_save_a_table_gives_that_table() {
         format!("Prices,,\n,,\n{CLEAN}"),
         format!("Account:,12,\nExported:,2026-01-05,\n{CLEAN}"),
         format!("# written by a logger, v2, at night, again\n{CLEAN}"),
+        format!("# one, two, three\n{CLEAN}"),
+        format!("# a,\"disk\n{CLEAN}"),
+        format!("{}#\n{CLEAN}", "# a;b;c, \"d\n".repeat(5000)),
+        format!("# log\n{}", CLEAN.replace("\n2", "\n# reset, at, noon\n2")),
+        CLEAN.replace("\n2", "\n# reset\n2"),
+        format!("{}(2 rows)\n\n", CLEAN.replace(',', "|")),
+        format!("{}\n(2 rows affected)\n", CLEAN.replace("price\n", "price\n--,----,-----\n")),
+        " id | name  | price\n----+-------+------\n  1 | Zoë   |   2.5\n  2 | Al Bo |    10\n(2 rows)\n".to_owned(),
+        "+---+---+---+\n| id | name | price |\n+---+---+---+\n| 1 | Zoë | 2.5 |\n| 2 | Al Bo | 10 |\n+---+---+---+\n".to_owned(),
+        "| id | name | price |\n|---:|:---|---|\n| 1 | Zoë | 2.5 |\n| 2 | Al Bo | 10 |\n".to_owned(),
+        "\"id\" \"name\" \"price\"\n1 \"Zoë\" 2.5\n2 \"Al Bo\" 10\n".to_owned(),
         "id,name,price\n1,Zoë,2.5,\n2,Al Bo,10,\n".to_owned(),
         "id,name,price,,\n1,Zoë,2.5\n2,Al Bo,10\n".to_owned(),
         " id , name ,price \n1,\"Zoë\" ,2.5\n2, \"Al Bo\",10\n".to_owned(),
@@ -135,7 +146,7 @@ fn an_unclosed_quote_is_refused_where_it_opens() {
     let desk = Desk::new();
     desk.refuses("a,b\n1,x\n2,\"open\n3,y\n", &["line 3", "column \"b\"", "\"open\"", "not closed"]);
     desk.refuses("a,b\n2,\"open\n3,\"y\"\n", &["line 2", "column \"b\"", "not closed"]);
-    desk.refuses("a,b\n1,\"say \\\"hi\\\"\"\n", &["line 2", "double any quote"]);
+    desk.refuses("a,b\n1,\"say \"hi\"\"\n", &["line 2", "double any quote"]);
     desk.refuses("\"a,b\n1,2\n", &["line 1", "not closed"]);
     let long = desk.file("long.csv", format!("a,b\n1,x\n2,\"open\n{}", "3,y\n".repeat(600_000)));
     desk.refuses_into("t", &[long], &options![memory_limit: SMALL_MEMORY], &["line 3", "unclosed quote"]);
@@ -303,4 +314,73 @@ fn a_file_that_shares_no_column_with_the_others_draws_a_warning() {
     let desk = Desk::new();
     let files = [desk.file("a.csv", "a,b\n1,2\n"), desk.file("x.csv", "x,y\n3,4\n")];
     mentions(&desk.load_into("t", &files, &Default::default()).warnings, &["x.csv shares no column"]);
+}
+
+#[test]
+fn a_backslash_escapes_only_in_a_file_that_reads_no_other_way() {
+    let desk = Desk::new();
+    let standard = desk.load("a,b\n1,\"C:\\\\x\\\"\n");
+    assert_eq!((standard.rows, &*standard.warnings), (strings(&[r"1|C:\\x\"]), ""));
+    for (field, value) in
+        [(r#""say \"hi\"""#, r#"say "hi""#), (r#""5\", wide""#, r#"5", wide"#), (r#""5\"""#, "5\"")]
+    {
+        for delimiter in [',', '\t'] {
+            let loaded = desk.load(format!("a{delimiter}b\n1{delimiter}{field}\n2{delimiter}x\n"));
+            assert_eq!(loaded.rows, [format!("1|{value}"), "2|x".into()]);
+            mentions(&loaded.warnings, &["backslash"]);
+        }
+    }
+    // The first sign comes late, and only in the second file.
+    let early = format!("a,b\n{}", "1,\"x\\\\y\"\n".repeat(10_000));
+    let files = [desk.file("a.csv", &early), desk.file("b.csv", format!("{early}2,\"\\\"z\\\"\"\n"))];
+    let rows = desk.load_into("late", &files, &options![memory_limit: SMALL_MEMORY]).rows;
+    assert_eq!([&rows[0], &rows[10_000], &rows[20_000]], [r"1|x\\y", r"1|x\y", "2|\"z\""]);
+    desk.refuses("a,b\n1,\"\\\"x\\\"\"\n2,\"one\\ntwo\"\n", &["line 3", "column \"b\"", "backslash"]);
+    desk.refuses("a,b\n1,\"C:\\\"\n2,\"D:\\\",3\n", &["line 3", "\"3\""]);
+}
+
+#[test]
+fn a_header_one_name_short_is_read_only_over_row_numbers_in_quotes() {
+    let desk = Desk::new();
+    let from_r = "\"x\",\"y\"\n\"1\",5,\"a\"\n\"2\",6,\"b\"\n";
+    for text in [from_r.to_owned(), from_r.replace(',', " "), from_r.replace(',', "\t")] {
+        let loaded = desk.load(text);
+        assert_eq!((&*loaded.columns, &*loaded.rows[1]), ("column1 long, x long, y string", "2|6|b"));
+        mentions(&loaded.warnings, &["row numbers"]);
+    }
+    assert_eq!(desk.load("\"x\",\"y\"\n\"1\",5,\n\"2\",6,\n").columns, "x long, y long");
+    let named = "\"x\",\"y\"\n\"Fiat\",5,1\n\"Saab\",6,2\n";
+    desk.refuses(named, &["line 2", "--skip-rows 1 --no-header"]);
+    assert_eq!(desk.load_with(named, &options![skip_rows: Some(1), no_header: true]).rows[0], "Fiat|5|1");
+}
+
+#[test]
+fn only_what_cannot_be_a_row_is_skipped_as_a_remark() {
+    let desk = Desk::new();
+    mentions(&desk.load("a,b\n1,2\n# x\n3,4\n(2 rows)\n").warnings, &["line 3", "comment", "1 more"]);
+    mentions(&desk.load("# one\n# two\na,b\n1,2\n").warnings, &["comments above line 3", "--skip-rows"]);
+    assert_eq!(desk.load("# id,n\n#1,2\n").columns, "# id string, n long");
+    assert_eq!(desk.load("# x,y\n1,2\n").columns, "# x long, y long");
+    assert_eq!(desk.load("#,n\n#1,2\n# 2,3\n").rows, ["#1|2", "# 2|3"]);
+    assert_eq!(desk.load("# logger\n1,2\n3,4\n").rows, ["1|2", "3|4"]);
+    assert_eq!(desk.load("a,b\nx,y\n---,---\n").rows, ["x|y", "---|---"]);
+    desk.refuses("a,b\n#1,2\n#2\n", &["line 3"]);
+    let table = desk.fresh_name();
+    let file = [desk.file("quoted.csv", "\"# a\"\n\"---\"\n\"# b\"\n\"(2 rows)\"\n")];
+    let rows = desk.load_into(&table, &file, &Default::default()).rows;
+    assert_eq!(rows, ["---", "# b", "(2 rows)"]);
+    assert_eq!(desk.load(desk.export(&table, bergy_import::Output::Csv)).rows, rows);
+}
+
+#[test]
+fn a_wide_row_reads_as_a_narrow_one_does() {
+    let desk = Desk::new();
+    for width in [63, 64, 65, 128, 129] {
+        let header: Vec<_> = (0..width).map(|n| format!("c{n}")).collect();
+        for (field, value) in [("x", "x"), ("\"a,\"\"\"", "a,\""), (" \"a,\nb\" ", "a,\nb")] {
+            let row = format!("{},", vec![field; width - 1].join(","));
+            let loaded = desk.load(format!("{}\r\n{row}\r\n{row}", header.join(",")));
+            assert_eq!(loaded.rows, vec![format!("{}|∅", vec![value; width - 1].join("|")); 2]);
+        }
+    }
 }

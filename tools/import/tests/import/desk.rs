@@ -68,7 +68,7 @@ impl Desk {
     }
 
     pub fn import(&self, table: &str, sources: &[Source], options: &Options) -> Result<Imported, Error> {
-        import(Some(&self.store), || panic!("the store exists"), table, sources, options)
+        import(&self.store, table, sources, options)
     }
 
     pub fn load_into(&self, table: &str, sources: &[Source], options: &Options) -> Loaded {

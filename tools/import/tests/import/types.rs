@@ -130,12 +130,15 @@ fn null_spellings_are_null_only_where_they_cannot_be_text() {
 #[test]
 fn dates_and_times() {
     let day = "2026-01-31";
+    let zoned = "Sat, 31 Jan 2026 08:00:00 GMT ~ 31 Jan 2026 08:00 UT ~ Sat, 31 Jan 2026 09:00:00 +0100 (CET) ~ \
+                 Sat Jan 31 08:00:00 UTC 2026 ~ Sat Jan 31 07:00:00 -0100 2026 ~ 2026-01-31 09:00:00 +0100 CET ~ \
+                 Sat Jan 31 2026 09:00:00 GMT+0100 (Central European Time) ~ 2026-01-31T09:00+01:00[Europe/Oslo]";
     let spellings = "2026/1/31 ~ 2026.01.31 ~ 31 Jan 2026 ~ 31-JAN-2026 ~ January 31st, 2026 ~ \
-                     Sat, Jan. 31 2026 ~ 2026年1月31日";
+                     Sat, Jan. 31 2026 ~ 31JAN2026 ~ 2026年1月31日";
     check(
         ',',
         &[
-            (spellings, "date", &[day; 7].join(" ~ ")),
+            (spellings, "date", &[day; 8].join(" ~ ")),
             ("03/04/2026 ~ 31/01/2026", "date", "2026-04-03 ~ 2026-01-31"),
             ("3/4/2026 ~ 1/31/2026", "date", "2026-03-04 ~ 2026-01-31"),
             ("03.04.2026 8:05 ~ 31.01.2026", "timestamp", "2026-04-03T08:05:00 ~ 2026-01-31T00:00:00"),
@@ -155,6 +158,12 @@ fn dates_and_times() {
                 "2026-01-30T23:30:00Z ~ 2026-01-31T08:00:00Z",
             ),
             ("31/Jan/2026:08:00:00 -0530", "timestamptz", "2026-01-31T13:30:00Z"),
+            (
+                "Sat Jan 31 08:00:00 2026 ~ Tue Feb  3 08:00:00 2026 ~ 31JAN2026:09:00:00",
+                "timestamp",
+                "2026-01-31T08:00:00 ~ 2026-02-03T08:00:00 ~ 2026-01-31T09:00:00",
+            ),
+            (zoned, "timestamptz", &["2026-01-31T08:00:00Z"; 8].join(" ~ ")),
             ("1969-12-31T23:59:59.999999999Z", "timestamptz_ns", "1969-12-31T23:59:59.999999999Z"),
             ("9999-12-31 23:59:59.1234560", "timestamp", "9999-12-31T23:59:59.123456"),
             ("8:30 ~ 17:45:10 ~ 1:15 PM", "time", "08:30:00 ~ 17:45:10 ~ 13:15:00"),
@@ -173,6 +182,9 @@ fn a_date_is_never_guessed() {
             ("2026-01-31 ~ 2026-02-30", "\"2026-02-30\""),
             ("2026-01-31 08:00Z ~ 2026-01-31 09:00", "zone"),
             ("9999-01-01 00:00:00.000000001", "nanoseconds"),
+            ("2026-01-31 08:00 CST", "--date-format"),
+            ("Sat Jan 31 08:00:00 IST 2026", "--date-format"),
+            ("31JAN26", "--date-format"),
             ("1:23 ~ 2:45", ""),
         ],
     );
@@ -181,6 +193,7 @@ fn a_date_is_never_guessed() {
         ("%d/%m/%Y", "03/04/2026 ~ 2026-01-31", "2026-04-03 ~ 2026-01-31"),
         ("%m/%d/%Y", "03/04/2026 08:30", "2026-03-04T08:30:00"),
         ("%d-%b-%y", "31-Jan-26", "2026-01-31"),
+        ("%Y-%m-%d %H:%M %Z", "2026-01-31 08:00 CST", "2026-01-31T08:00:00"),
         ("%Y%m%d", "20260131", "2026-01-31"),
         ("%d.%m.%Y %H.%M %z", "03.04.2026 08.30 +0200", "2026-04-03T06:30:00Z"),
         ("%d/%m/%Y", "01/31/2026", "01/31/2026"),
@@ -231,4 +244,20 @@ fn a_decimal_point_that_nothing_speaks_for_draws_a_warning() {
     for plain in ["n,x\n1.234,a\n", "n\tx\n1.234\t2.5\n", "n\tx\n1.234\ta\n0.5\tb\n"] {
         assert_eq!(desk.load(plain).warnings, "");
     }
+}
+
+#[test]
+fn codes_and_versions_are_not_silently_numbers() {
+    check_text(',', &[("1E5 ~ 12e4 ~ 300", "codes")]);
+    check(',', &[("1e+05 ~ 300", "double", "100000.0 ~ 300.0")]);
+    let desk = Desk::new();
+    for name in ["version", "appVersion", "OS_VER"] {
+        let loaded = desk.load(format!("{name}\n1.10\n2\n"));
+        assert_eq!(loaded.rows, ["1.10", "2"]);
+        mentions(&loaded.warnings, &[name, "--type"]);
+    }
+    mentions(&desk.load("part\n1.9\n1.10\n").warnings, &["--type part=string"]);
+    assert_eq!(desk.load("price,driver\n1.90,2.5\n1.10,2.25\n").warnings, "");
+    let typed = desk.load(r#"{"version": 1.10, "n": 1e5}"#);
+    assert_eq!((&*typed.columns, &*typed.warnings), ("version double, n double", ""));
 }

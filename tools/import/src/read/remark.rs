@@ -1,0 +1,51 @@
+//! Lines of delimited text that are not rows: comments, and what database shells print around a result.
+
+use crate::block::{Kind, Span};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Remark {
+    /// `# calibrated at noon`. Values such as `#12` and `#fff` have no space after the sign.
+    Comment,
+    /// `----+------`
+    Rule,
+    /// `(3 rows)`
+    Count,
+}
+
+impl Remark {
+    /// What a line would be that had this for its only field.
+    pub fn resembled_by(field: &[u8]) -> Option<Self> {
+        match field.trim_ascii_end() {
+            [b'#'] | [b'#', b' ', ..] => Some(Self::Comment),
+            [b'(', inside @ .., b')'] => {
+                let digits = inside.iter().take_while(|byte| byte.is_ascii_digit()).count();
+                let words = &inside[digits..];
+                let words = words.strip_suffix(b" affected").unwrap_or(words);
+                (digits > 0 && matches!(words, b" row" | b" rows")).then_some(Self::Count)
+            }
+            rule => (is_drawn(rule) && rule.windows(3).any(|three| three == b"---")).then_some(Self::Rule),
+        }
+    }
+
+    /// What a record is, if it is a remark. Quotes make it data.
+    #[inline]
+    pub fn of(text: &[u8], record: &[Span]) -> Option<Self> {
+        let opening = record.iter().find(|span| span.kind != Kind::Null)?.of(text);
+        if !matches!(opening.first(), Some(b'#' | b'(' | b'-' | b'+' | b':' | b' ')) {
+            return None;
+        }
+        let mut fields = record.iter().filter(|span| span.kind != Kind::Null);
+        let kind = |span: &Span| Self::resembled_by(span.of(text)).filter(|_| span.kind == Kind::Bare);
+        match kind(&record[0]) {
+            Some(Self::Comment) => Some(Self::Comment),
+            Some(Self::Count) if record.len() == 1 => Some(Self::Count),
+            _ => (fields.clone().all(|span| span.kind == Kind::Bare && is_drawn(span.of(text)))
+                && fields.any(|span| kind(span) == Some(Self::Rule)))
+            .then_some(Self::Rule),
+        }
+    }
+}
+
+fn is_drawn(field: &[u8]) -> bool {
+    field.iter().all(|byte| b"-+: ".contains(byte))
+}
