@@ -128,6 +128,8 @@ pub struct Options {
     pub encoding: Option<String>,
     /// How many lines stand above the header.
     pub skip_rows: Option<usize>,
+    /// Lines to leave out of every CSV file or sheet, numbered from 1, such as a row of units or of totals.
+    pub drop_line: Vec<u64>,
     /// The first row is data.
     pub no_header: bool,
     /// Values that mean null, in text columns too.

@@ -169,13 +169,13 @@ impl Findings {
                 more => format!(", and {more} more"),
             };
             warnings.push(format!(
-                "{}: skipped a comment, a rule or a row count{others}. Put its first value in quotes if it is data",
+                "{}: skipped a comment or the frame of a printed table{others}. Put its first value in quotes if it is data",
                 file.place(self.remarks.first)
             ));
         }
         if let Some((line, label)) = self.totals.as_ref().filter(|_| file.layout().is_some()) {
-            let problem = "looks like a totals row, and is imported as data. Remove it if it is one";
-            warnings.push(format!("{}: {label} {problem}", file.place(*line)));
+            let problem = "looks like a totals row, and is imported as data. If it is one, pass --drop-line";
+            warnings.push(format!("{}: {label} {problem} {line}", file.place(*line)));
         }
         let wraps = || self.columns.iter().any(|(_, profile)| profile.may_hold_rows());
         if file.layout().is_none() && self.rows == 1 && wraps() {

@@ -27,6 +27,7 @@ class ImportOptions(TypedDict, total=False):
     decimal: str | None
     encoding: str | None
     skip_rows: int | None
+    drop_line: int | Iterable[int] | None
     no_header: bool
     null: Names | None
     date_format: str | None
@@ -47,6 +48,8 @@ def import_file(
     if not files:
         raise InvalidInputError("there is no file to import")
     sheet = options.get("sheet")
+    dropped = options.get("drop_line") or []
+    lines = dropped if isinstance(dropped, Iterable) else [dropped]
     plain = {
         **dict.fromkeys(known),
         "mode": "append",
@@ -59,6 +62,7 @@ def import_file(
         "sort_by": args.names(options.get("sort_by")),
         "null": args.names(options.get("null")),
         "skip_rows": args.optional_count("skip_rows", options.get("skip_rows")),
+        "drop_line": [args.count("drop_line", line) for line in lines],
         "type": list(dict(options.get("type") or {}).items()),
         "sheet": None if sheet is None else str(sheet),
     }

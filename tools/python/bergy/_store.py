@@ -203,8 +203,8 @@ class Store:
         The keywords are the options of `bergy import`: `mode` ("append", "overwrite",
         "overwrite-partitions" or "upsert"), `where`, `on`, `primary_key`, `partition_by`, `sort_by`,
         `merge_schema`, `commit_key` and `message`; and where detection needs help, `format`,
-        `delimiter`, `decimal`, `encoding`, `skip_rows`, `no_header`, `null`, `date_format`,
-        `type` (a dict from column to type) and `sheet`.
+        `delimiter`, `decimal`, `encoding`, `skip_rows`, `drop_line`, `no_header`, `null`,
+        `date_format`, `type` (a dict from column to type) and `sheet`.
 
         With `dry_run` it checks all the input, changes nothing, and returns a `Preview`.
         """

@@ -29,6 +29,7 @@ pub struct ImportOptions {
     decimal: Option<char>,
     encoding: Option<String>,
     skip_rows: Option<usize>,
+    drop_line: Vec<u64>,
     no_header: bool,
     null: Vec<String>,
     date_format: Option<String>,
@@ -54,6 +55,7 @@ impl ImportOptions {
         options.decimal = self.decimal;
         options.encoding = self.encoding;
         options.skip_rows = self.skip_rows;
+        options.drop_line = self.drop_line;
         options.no_header = self.no_header;
         options.null = self.null;
         options.date_format = self.date_format;

@@ -208,8 +208,9 @@ def test_import_file(db, tmp_path):
     assert db.version == 0
     assert db.import_file("t", files, primary_key="id", message="first").rows_added == 3
 
-    (tmp_path / "c.txt").write_text("title\nid;zip;day\n2;-;05.01.2026\n")
+    (tmp_path / "c.txt").write_text("title\nid;zip;day\n2;-;05.01.2026\nend\n")
     help = {"format": "csv", "delimiter": ";", "skip_rows": 1, "null": "-", "date_format": "%d.%m.%Y"}
+    help["drop_line"] = 4
     db.import_file("t", tmp_path / "c.txt", mode="upsert", merge_schema=True, type={"day": "date"}, **help)
     assert db.table("t").get(2) == {"id": 2, "zip": None, "day": date(2026, 1, 5)}
 

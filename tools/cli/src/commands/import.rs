@@ -92,6 +92,9 @@ struct Hints {
     /// The number of rows above the header
     #[arg(long, value_name = "N")]
     skip_rows: Option<usize>,
+    /// Leave out this line of each file, such as a row of units or of totals (repeatable)
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    drop_line: Vec<u64>,
     /// The first row is data
     #[arg(long)]
     no_header: bool,
@@ -165,6 +168,7 @@ impl Import {
         options.decimal = self.hints.decimal;
         options.encoding = self.hints.encoding.clone();
         options.skip_rows = self.hints.skip_rows;
+        options.drop_line = self.hints.drop_line.clone();
         options.no_header = self.hints.no_header;
         options.null = self.hints.null.clone();
         options.date_format = self.hints.date_format.clone();

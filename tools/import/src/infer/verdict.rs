@@ -203,8 +203,8 @@ impl Profile {
             ),
             Err(Doubt::Odd(example)) => (
                 Some(example),
-                "is not plainly a number or a date like the rest. Correct it, or pass --null, --date-format or \
-                 --skip-rows",
+                "is not plainly a number or a date like the rest. Correct it, or pass --null, --date-format, \
+                 --skip-rows or --drop-line",
             ),
             Err(Doubt::Missing(example)) => {
                 (Some(example), "stays as it is. If it means null, pass it to --null")

@@ -140,9 +140,9 @@ impl Dialect {
             let skipped = Remark::of(&splitter.text, &fields).is_some_and(|remark| match remark {
                 Remark::Comment => self.commented || misfit,
                 Remark::Rule => self.layout.header_line == Some(line - 1) || (misfit && fields.len() == 1),
-                Remark::Count => true,
+                Remark::Frame => true,
             });
-            if skipped && line >= self.layout.first_line {
+            if skipped && !self.layout.leaves_out(line) {
                 block.remarks.add(line, 1);
             } else {
                 let pushed = self.layout.push(&mut block, line, &splitter.text, &fields);

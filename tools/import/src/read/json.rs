@@ -14,7 +14,7 @@ const BLOCK_ROWS: usize = 2048;
 /// Whether text that has no telling name is JSON. A CSV header may start with a bracket too.
 pub(crate) fn resembles(head: &[u8]) -> bool {
     let mut rest = head.trim_ascii_start();
-    while rest.starts_with(b"//") || rest.starts_with(b"```") {
+    while is_remark(rest) {
         rest = rest[rest.iter().take_while(|&&byte| byte != b'\n').count()..].trim_ascii_start();
     }
     let mut tokens = rest.iter().filter(|byte| !byte.is_ascii_whitespace());
@@ -22,6 +22,11 @@ pub(crate) fn resembles(head: &[u8]) -> bool {
         (tokens.next(), tokens.next()),
         (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']' | b'[' | b'"'))
     )
+}
+
+/// A comment, or the fence of a Markdown code block. Either runs to the end of its line.
+fn is_remark(text: &[u8]) -> bool {
+    text.starts_with(b"//") || text.starts_with(b"```")
 }
 
 pub(crate) fn read(name: &Arc<str>, text: &mut Text<'_>, emit: Emit<'_>) -> Result<()> {
@@ -65,6 +70,16 @@ fn cut(text: &Text<'_>, in_array: &mut bool) -> Result<(Vec<Record>, usize), (u6
                 let start =
                     || quoted(rest.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default());
                 if byte != b'{' {
+                    let end = memchr::memchr2(b'\n', b'\r', rest);
+                    if matches!(byte, b'/' | b'`') && end.is_none() && !text.ended {
+                        break;
+                    }
+                    // A row may follow a fence on its line, and must not vanish with it.
+                    let remark = &rest[..end.unwrap_or(rest.len())];
+                    if is_remark(remark) && (byte == b'/' || !remark.contains(&b'{')) {
+                        at += remark.len();
+                        continue;
+                    }
                     let problem =
                         "is not a JSON object. Write each row as {\"column\": value}, or pass --format";
                     return Err((line, format!("{} {problem}", start())));

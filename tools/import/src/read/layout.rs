@@ -49,7 +49,7 @@ impl Row {
         self.quoted == self.cells.len()
     }
 
-    /// Drops a rule or a comment above the table, and tells whether there was a comment. One such as
+    /// Drops a remark above the table, and tells whether there was a comment. One such as
     /// `# x,y` stays if it may name the columns.
     pub fn drop_opening_remarks(rows: &mut Vec<Self>, known: &[String], no_header: bool) -> bool {
         let [first, next, below @ ..] = &rows[..] else { return false };
@@ -57,7 +57,10 @@ impl Row {
         let comment = first.remark == Some(Remark::Comment)
             && !first.names_all(known)
             && (other_width || no_header || (next.typed() == 0 && next.stands_out_from(below)));
-        if comment || (first.remark == Some(Remark::Rule) && other_width) {
+        if comment
+            || (first.remark == Some(Remark::Rule) && other_width)
+            || first.remark == Some(Remark::Frame)
+        {
             rows.remove(0);
         }
         comment
@@ -207,7 +210,8 @@ pub(crate) struct Layout {
     pub unnamed: Vec<bool>,
     pub header_line: Option<u64>,
     /// Rows that start before this line are not data.
-    pub first_line: u64,
+    first_line: u64,
+    dropped: Vec<u64>,
     /// A row may leave out only unnamed columns.
     least_fields: usize,
     pub score: Score,
@@ -220,6 +224,7 @@ impl Layout {
     /// own, so `sparse` pads them.
     pub fn find(mut rows: Vec<Row>, sparse: bool, known: &[String], settings: &Settings) -> Option<Self> {
         let options = &settings.options;
+        rows.retain(|row| !options.drop_line.contains(&row.line));
         if sparse {
             let width = rows.iter().map(Row::extent).max()?;
             for row in &mut rows {
@@ -288,6 +293,7 @@ impl Layout {
                 .collect(),
             header_line: header.then_some(first.line),
             first_line: first.line + u64::from(header),
+            dropped: options.drop_line.clone(),
             least_fields: if sparse { 0 } else { first.extent() },
             score: Score {
                 named,
@@ -313,14 +319,19 @@ impl Layout {
         }
     }
 
+    #[inline]
+    pub fn leaves_out(&self, line: u64) -> bool {
+        line < self.first_line || self.dropped.contains(&line)
+    }
+
     /// Adds a row whose cells lie in `text`, or says why it does not fit.
     #[inline]
     pub fn push(&self, block: &mut Block, line: u64, text: &[u8], row: &[Span]) -> Result<(), String> {
-        if line < self.first_line {
+        if self.leaves_out(line) {
             return Ok(());
         }
         if row.len() != block.columns.len() {
-            self.check(text, row, line == self.first_line)?;
+            self.check(line, text, row)?;
             block.columns.iter_mut().skip(row.len()).for_each(|column| column.push(Span::NULL));
         }
         for (column, &span) in block.columns.iter_mut().zip(row) {
@@ -330,7 +341,7 @@ impl Layout {
         Ok(())
     }
 
-    fn check(&self, text: &[u8], row: &[Span], first: bool) -> Result<(), String> {
+    fn check(&self, line: u64, text: &[u8], row: &[Span]) -> Result<(), String> {
         let (width, above) =
             (self.names.len(), if self.header_line.is_some() { "header" } else { "first row" });
         let (fields, flags) =
@@ -340,21 +351,21 @@ impl Layout {
             row.iter().skip(width).find(|span| span.kind != Kind::Null && span.start < span.end)
         {
             let row_names = match self.header_line {
-                Some(line) if first && row.len() == width + 1 => format!(
+                Some(header) if line == header + 1 && row.len() == width + 1 => format!(
                     ". If every row starts with a name of its own, put a delimiter before the header, or pass \
-                     --skip-rows {line} --no-header"
+                     --skip-rows {header} --no-header"
                 ),
                 _ => String::new(),
             };
             return Err(format!(
                 "{counts}, so {} has no column. Put values that hold the delimiter in quotes, or \
-                 pass {flags} or --skip-rows{row_names}",
+                 pass {flags}, --skip-rows or --drop-line {line}{row_names}",
                 quoted(extra.of(text))
             ));
         }
         match row.last().filter(|_| row.len() < self.least_fields) {
             Some(last) => Err(format!(
-                "{counts}: it ends at {}, before column {}. Complete or remove the row",
+                "{counts}: it ends at {}, before column {}. Complete the row, or pass --drop-line {line}",
                 quoted(last.of(text)),
                 quoted(&self.names[row.len()])
             )),

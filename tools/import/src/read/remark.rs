@@ -8,8 +8,8 @@ pub(crate) enum Remark {
     Comment,
     /// `----+------`
     Rule,
-    /// `(3 rows)`
-    Count,
+    /// `(3 rows)`, or the fence of a Markdown code block.
+    Frame,
 }
 
 impl Remark {
@@ -17,11 +17,14 @@ impl Remark {
     pub fn resembled_by(field: &[u8]) -> Option<Self> {
         match field.trim_ascii_end() {
             [b'#'] | [b'#', b' ', ..] => Some(Self::Comment),
+            [b'`', b'`', b'`', language @ ..] if language.iter().all(u8::is_ascii_alphabetic) => {
+                Some(Self::Frame)
+            }
             [b'(', inside @ .., b')'] => {
                 let digits = inside.iter().take_while(|byte| byte.is_ascii_digit()).count();
                 let words = &inside[digits..];
                 let words = words.strip_suffix(b" affected").unwrap_or(words);
-                (digits > 0 && matches!(words, b" row" | b" rows")).then_some(Self::Count)
+                (digits > 0 && matches!(words, b" row" | b" rows")).then_some(Self::Frame)
             }
             rule => (is_drawn(rule) && rule.windows(3).any(|three| three == b"---")).then_some(Self::Rule),
         }
@@ -31,14 +34,14 @@ impl Remark {
     #[inline]
     pub fn of(text: &[u8], record: &[Span]) -> Option<Self> {
         let opening = record.iter().find(|span| span.kind != Kind::Null)?.of(text);
-        if !matches!(opening.first(), Some(b'#' | b'(' | b'-' | b'+' | b':' | b' ')) {
+        if !matches!(opening.first(), Some(b'#' | b'(' | b'`' | b'-' | b'+' | b':' | b' ')) {
             return None;
         }
         let mut fields = record.iter().filter(|span| span.kind != Kind::Null);
         let kind = |span: &Span| Self::resembled_by(span.of(text)).filter(|_| span.kind == Kind::Bare);
         match kind(&record[0]) {
             Some(Self::Comment) => Some(Self::Comment),
-            Some(Self::Count) if record.len() == 1 => Some(Self::Count),
+            Some(Self::Frame) if record.len() == 1 => Some(Self::Frame),
             _ => (fields.clone().all(|span| span.kind == Kind::Bare && is_drawn(span.of(text)))
                 && fields.any(|span| kind(span) == Some(Self::Rule)))
             .then_some(Self::Rule),

@@ -81,6 +81,9 @@ impl Sheet {
         let mut workbook = Xlsx::new(source).map_err(|error| Error::damaged(&file.name, error))?;
         let mut block = self.layout.block(0);
         let unsaved = |line: u64, column: usize| -> Result<()> {
+            if self.layout.leaves_out(line) && self.layout.header_line != Some(line) {
+                return Ok(());
+            }
             let column = self.layout.names.get(column).map_or_else(|| (column + 1).to_string(), quoted);
             Err(Error::input(format!(
                 "{}, row {line}, column {column}: the formula has no saved value. Open the workbook in a \

@@ -36,6 +36,7 @@ fn every_way_to_save_a_table_gives_that_table() {
         format!("Prices,,\n,,\n{CLEAN}"),
         format!("Account:,12,\nExported:,2026-01-05,\n{CLEAN}"),
         format!("# written by a logger, v2, at night, again\n{CLEAN}"),
+        format!("```csv\n{CLEAN}```\n"),
         format!("# one, two, three\n{CLEAN}"),
         format!("# a,\"disk\n{CLEAN}"),
         format!("{}#\n{CLEAN}", "# a;b;c, \"d\n".repeat(5000)),
@@ -383,4 +384,16 @@ fn a_wide_row_reads_as_a_narrow_one_does() {
             assert_eq!(loaded.rows, vec![format!("{}|∅", vec![value; width - 1].join("|")); 2]);
         }
     }
+}
+
+#[test]
+fn the_lines_that_messages_name_can_be_dropped() {
+    let desk = Desk::new();
+    let statement = "day,amount\n,EUR\n2026-01-31,2.5\nTotal,2.5\n";
+    mentions(&desk.load(statement).warnings, &["line 2", "--drop-line 4"]);
+    let with_footer = format!("{statement}End of statement\n");
+    desk.refuses(&with_footer, &["--drop-line 5"]);
+    let loaded = desk.load_with(&with_footer, &options![drop_line: vec![2, 4, 5]]);
+    assert_eq!((&*loaded.columns, &*loaded.warnings), ("day date, amount double", ""));
+    assert_eq!(loaded.rows, ["2026-01-31|2.5"]);
 }

@@ -97,3 +97,13 @@ fn arrays_of_other_things_and_blank_keys_are_refused() {
     desk.refuses(r#"{"": 1, "b": 2}"#, &["input", "cannot name a column"]);
     assert_eq!(desk.load("[id],[name]\n1,x\n").columns, "[id] long, [name] string");
 }
+
+#[test]
+fn comments_and_code_fences_outside_the_rows_are_passed_over() {
+    let desk = Desk::new();
+    assert_eq!(desk.load("```json\n[{\"a\": \"//\"}, // one\n{\"a\": \"x\"}]\n```").rows, ["//", "x"]);
+    let long =
+        desk.load_with("// a note\n{\"a\": 1}\n".repeat(10_000), &options![memory_limit: SMALL_MEMORY]);
+    assert_eq!(long.rows.len(), 10_000);
+    desk.refuses("{\"a\": 1}\n```{\"a\": 2}\n", &["line 2", "not a JSON object"]);
+}
