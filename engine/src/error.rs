@@ -146,7 +146,7 @@ impl Error {
         self.0.row
     }
 
-    /// The key that was null, repeated or taken, as one row of the key's columns.
+    /// The key that was null, repeated, taken or too large for a partition, as one row of its columns.
     pub fn key(&self) -> Option<&RecordBatch> {
         self.0.key.as_ref()
     }

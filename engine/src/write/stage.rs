@@ -155,11 +155,13 @@ impl Stager {
                     let fits = |value: &Cell<'_>| !matches!(value, Cell::Bytes(bytes) if bytes.len() > limits::TEXT_BYTES);
                     field.transform.apply(cell, &self.schema.columns()[*at].ty).filter(fits).ok_or_else(
                         || {
-                            let row = row_text(self.schema.columns(), batch.columns(), row);
-                            let part = partition_text(&self.schema, field);
+                            let (fields, arrays) = (self.schema.columns(), batch.columns());
+                            let (part, text) =
+                                (partition_text(&self.schema, field), row_text(fields, arrays, row));
                             Error::invalid(format!(
-                                "the partition value {part} of the row with {row} is too large"
+                                "the partition value {part} of the row with {text} is too large"
                             ))
+                            .of_key(&fields[*at..=*at], &arrays[*at..=*at], row)
                         },
                     )
                 };

@@ -200,6 +200,13 @@ fn what_the_engine_refuses_is_named_by_file_and_line_in_a_dry_run_too() {
             mentions(&dry_run(Some(&desk.store), table, &files, options).unwrap_err().to_string(), words);
         }
     }
+    let huge = [desk.file("huge.csv", format!("s\nx\n{}\n", "y".repeat(70_000)))];
+    desk.refuses_into(
+        "new",
+        &huge,
+        &options![partition_by: strings(&["s"])],
+        &["huge.csv, line 3:", "too large"],
+    );
     let again = [desk.file("again.csv", "id,n,note\n-1,1,x\n")];
     let upsert = options![mode: Mode::Upsert, merge_schema: true];
     assert_eq!(dry_run(Some(&desk.store), "old", &again, &upsert).unwrap().rows, 1);
