@@ -112,7 +112,7 @@ impl From<DataFusionError> for Fault {
             DataFusionError::IoError(cause) => return spill_failure(cause).into(),
             DataFusionError::ArrowError(cause, _) => match &**cause {
                 ArrowError::IoError(_, cause) => return spill_failure(cause).into(),
-                cause => (cause.to_string(), Place::Statement),
+                cause => (table_types(&cause.to_string()), Place::Statement),
             },
             DataFusionError::SQL(cause, _) => return (**cause).clone().into(),
             DataFusionError::SchemaError(cause, _) => match &**cause {
@@ -121,13 +121,56 @@ impl From<DataFusionError> for Fault {
                 }
                 _ => (cause.to_string(), Place::Statement),
             },
-            DataFusionError::NotImplemented(what) => (format!("not supported: {what}"), Place::Statement),
-            _ => (root.message().into_owned(), Place::Statement),
+            DataFusionError::NotImplemented(what) => {
+                (format!("not supported: {}", feature(what)), Place::Statement)
+            }
+            _ => (table_types(&root.message()), Place::Statement),
         };
         let span = error.diagnostic().and_then(|diagnostic| diagnostic.span);
         let place = span.map_or(place, |span| Place::At(Location::new(span.start.line, span.start.column)));
         Self { error: invalid(message.split_whitespace().collect::<Vec<_>>().join(" ")), place }
     }
+}
+
+/// What DataFusion lacks, without the dump of its syntax tree.
+fn feature(message: &str) -> String {
+    if message.contains("<subquery>") {
+        return "a subquery of this form, or in this place. Write it as a join".to_owned();
+    }
+    let before_dump = message.split_once(" { ").map_or(message, |(start, _)| start);
+    table_types(before_dump.trim_start_matches("Unsupported ast node in sqltorel: "))
+}
+
+/// Respells Arrow's types as `DESCRIBE` prints them.
+fn table_types(message: &str) -> String {
+    const NAMES: [(&str, &str); 13] = [
+        ("Int32", "int"),
+        ("Int64", "long"),
+        ("Float32", "float"),
+        ("Float64", "double"),
+        ("Decimal128", "decimal"),
+        ("Utf8", "string"),
+        ("Utf8View", "string"),
+        ("Date32", "date"),
+        ("Time64(µs)", "time"),
+        ("Timestamp(µs)", "timestamp"),
+        ("Timestamp(µs, \"UTC\")", "timestamptz"),
+        ("Timestamp(ns)", "timestamp_ns"),
+        ("Timestamp(ns, \"UTC\")", "timestamptz_ns"),
+    ];
+    // Beside these it is part of a longer word, or of the user's own name or text.
+    let joins = |c: char| c.is_alphanumeric() || "_'\"".contains(c);
+    let mut text = message.to_owned();
+    for (arrow, own) in NAMES {
+        let places: Vec<_> =
+            text.rmatch_indices(arrow).map(|(start, _)| start..start + arrow.len()).collect();
+        for place in places {
+            if !text[..place.start].ends_with(joins) && !text[place.end..].starts_with(joins) {
+                text.replace_range(place, own);
+            }
+        }
+    }
+    text
 }
 
 fn first_line(text: &str) -> &str {

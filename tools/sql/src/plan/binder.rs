@@ -10,15 +10,13 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::DFSchema;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, ExcludeSelectItem, Expr, Function, FunctionArgumentClause, FunctionArguments, Ident,
-    JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, OrderBy, OrderByKind, PipeOperator, Query,
-    Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Spanned, TableAlias, TableFactor,
-    TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
+    AccessExpr, ExcludeSelectItem, Expr, Ident, JoinOperator, ObjectNamePart, OrderBy, OrderByKind,
+    PipeOperator, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Spanned, TableAlias,
+    TableFactor, TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
-use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::names::{self, Relation, Scopes};
-use super::{Planner, literals};
+use super::{Planner, calls, literals, using};
 use crate::fault::{Fault, Result};
 
 pub struct Binder<'a> {
@@ -36,7 +34,7 @@ impl<'a> Binder<'a> {
             let name = qualifier.map_or("", |qualifier| qualifier.table());
             match relations.iter_mut().find(|relation| relation.name == name) {
                 Some(relation) => relation.columns.push(field.clone()),
-                None => relations.push(Relation { name: name.to_owned(), columns: vec![field.clone()] }),
+                None => relations.push(Relation::new(name, vec![field.clone()])),
             }
         }
         Self { planner, scopes: Scopes(vec![relations]), ctes: Vec::new() }
@@ -63,7 +61,7 @@ impl<'a> Binder<'a> {
         let mut columns = self.body(&mut query.body, &mut query.order_by)?;
         self.walk(&mut query.limit_clause)?;
         for operator in &mut query.pipe_operators {
-            self.scopes.0.push(vec![Relation { name: String::new(), columns }]);
+            self.scopes.0.push(vec![Relation::new("", columns)]);
             let added = match operator {
                 PipeOperator::Select { exprs } | PipeOperator::Extend { exprs } => self.projection(exprs)?,
                 other => self.walk(other).map(|()| Vec::new())?,
@@ -91,7 +89,7 @@ impl<'a> Binder<'a> {
             }
             _ => Vec::new(),
         };
-        self.scopes.0.push(vec![Relation { name: String::new(), columns: columns.clone() }]);
+        self.scopes.0.push(vec![Relation::new("", columns.clone())]);
         self.walk(order)?;
         self.scopes.0.pop();
         Ok(columns)
@@ -105,7 +103,7 @@ impl<'a> Binder<'a> {
         let columns = self.projection(&mut select.projection)?;
 
         // The later clauses see the aliases too, behind the input's columns.
-        let aliases = vec![Relation { name: String::new(), columns: columns.clone() }];
+        let aliases = vec![Relation::new("", columns.clone())];
         self.scopes.0.insert(self.scopes.0.len() - 1, aliases);
         self.walk(&mut select.distinct)?;
         self.walk(&mut select.group_by)?;
@@ -130,9 +128,16 @@ impl<'a> Binder<'a> {
         Ok(columns)
     }
 
-    fn projection(&mut self, items: &mut [SelectItem]) -> Result<Vec<FieldRef>> {
+    fn projection(&mut self, items: &mut Vec<SelectItem>) -> Result<Vec<FieldRef>> {
         let mut columns = Vec::new();
-        for item in items {
+        for item in items.iter_mut() {
+            if let SelectItem::UnnamedExpr(Expr::Identifier(name)) = item
+                && let Some(column) = self.scopes.resolve(&mut [name.clone()])?
+                && self.scopes.shared(name)?.is_some_and(|shared| shared.is_computed())
+            {
+                let alias = Ident::with_span(name.span, column.name());
+                *item = SelectItem::ExprWithAlias { expr: Expr::Identifier(name.clone()), alias };
+            }
             self.walk(item)?;
             match item {
                 SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
@@ -143,65 +148,75 @@ impl<'a> Binder<'a> {
                 }
                 SelectItem::ExprWithAlias { alias, .. } => columns.push(named(&alias.value)),
                 SelectItem::Wildcard(options) => {
-                    self.wildcard(options)?;
-                    columns
-                        .extend(self.scopes.innermost().iter().flat_map(|relation| relation.columns.clone()));
+                    columns.extend(self.wildcard(options, self.scopes.innermost())?);
                 }
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
-                    self.wildcard(options)?;
                     if let [ObjectNamePart::Identifier(name)] = name.0.as_mut_slice()
                         && let Some(relation) = names::relation(name, self.scopes.innermost())?
                     {
-                        columns.extend(relation.columns.iter().cloned());
+                        columns.extend(self.wildcard(options, std::slice::from_ref(relation))?);
                     }
                 }
                 _ => {}
             }
         }
+        for item in std::mem::take(items) {
+            items.extend(using::expand(item, self.scopes.innermost())?);
+        }
         Ok(columns)
     }
 
-    fn wildcard(&self, options: &mut WildcardAdditionalOptions) -> Result<()> {
-        match &mut options.opt_exclude {
-            Some(ExcludeSelectItem::Single(name)) => self.column_names(std::slice::from_mut(name))?,
-            Some(ExcludeSelectItem::Multiple(names)) => self.column_names(names)?,
-            None => {}
-        }
+    /// Gives the columns that a `*` over these relations stands for.
+    fn wildcard(
+        &self,
+        options: &mut WildcardAdditionalOptions,
+        relations: &[Relation],
+    ) -> Result<Vec<FieldRef>> {
+        let columns = relations.iter().flat_map(|relation| &relation.columns);
+        let excluded = match &mut options.opt_exclude {
+            Some(ExcludeSelectItem::Single(name)) => std::slice::from_mut(name),
+            Some(ExcludeSelectItem::Multiple(names)) => names,
+            None => &mut [],
+        };
+        let excluded = excluded.iter_mut().filter_map(|name| match name.0.as_mut_slice() {
+            [ObjectNamePart::Identifier(name)] => Some(name),
+            _ => None,
+        });
         let excepted = options.opt_except.iter_mut().flat_map(|except| {
             std::iter::once(&mut except.first_element).chain(&mut except.additional_elements)
         });
         let replaced = options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items);
-        for name in excepted.chain(replaced.map(|item| &mut item.column_name)) {
-            let columns = self.scopes.innermost().iter().flat_map(|relation| &relation.columns);
-            if names::column(std::slice::from_mut(name), columns)?.is_none() {
+        let hidden = excluded.chain(excepted).map(|name| (name, true));
+        let mut listed: Vec<(&Ident, bool)> = Vec::new();
+        for (name, is_hidden) in hidden.chain(replaced.map(|item| (&mut item.column_name, false))) {
+            if names::column(std::slice::from_mut(name), columns.clone())?.is_none() {
                 return Err(Fault::invalid(name.span, format!("there is no column {:?}", name.value)));
             }
-        }
-        Ok(())
-    }
-
-    fn column_names(&self, names: &mut [ObjectName]) -> Result<()> {
-        for name in names {
-            if let [ObjectNamePart::Identifier(name)] = name.0.as_mut_slice() {
-                self.scopes.resolve(std::slice::from_mut(name))?;
+            if listed.iter().any(|(earlier, _)| earlier.value == name.value) {
+                return Err(Fault::invalid(name.span, format!("the column {:?} is named twice", name.value)));
             }
+            listed.push((name, is_hidden));
         }
-        Ok(())
+        let is_shown =
+            |column: &&FieldRef| !listed.iter().any(|(name, hidden)| *hidden && name.value == *column.name());
+        Ok(columns.filter(is_shown).cloned().collect())
     }
 
     fn joined(&mut self, from: &mut TableWithJoins) -> Result<()> {
-        use JoinOperator::*;
+        use JoinOperator::{LeftAnti, LeftSemi, RightAnti, RightSemi};
+        let first = self.scopes.innermost().len();
         self.relation(&mut from.relation)?;
         for join in &mut from.joins {
+            let right = self.scopes.innermost().len();
             self.relation(&mut join.relation)?;
-            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
-            | FullOuter(on) | LeftSemi(on) | RightSemi(on) | LeftAnti(on) | RightAnti(on) =
-                &mut join.join_operator
-                && let JoinConstraint::Using(columns) = on
-            {
-                self.column_names(columns)?;
-            }
             self.walk(&mut join.join_operator)?;
+            let Some(scope) = self.scopes.0.last_mut() else { continue };
+            let shared = using::rewrite(&mut join.join_operator, &scope[first..right], &scope[right..])?;
+            match join.join_operator {
+                LeftSemi(_) | LeftAnti(_) => scope.truncate(right),
+                RightSemi(_) | RightAnti(_) => drop(scope.drain(first..right)),
+                _ => scope.last_mut().into_iter().for_each(|last| last.shared.extend_from_slice(&shared)),
+            }
         }
         Ok(())
     }
@@ -253,6 +268,10 @@ impl<'a> Binder<'a> {
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 self.scopes.0.push(Vec::new());
                 self.joined(table_with_joins)?;
+                if self.scopes.innermost().iter().any(|relation| !relation.shared.is_empty()) {
+                    let what = "an alias for a join with USING or NATURAL (write a subquery)";
+                    return Err(Fault::unsupported(table_with_joins.span(), what));
+                }
                 let columns = self.scopes.0.pop().into_iter().flatten().flat_map(|relation| relation.columns);
                 aliased(alias.as_ref(), "", columns.collect())
             }
@@ -267,9 +286,12 @@ impl<'a> Binder<'a> {
     /// Binds one node, after its children.
     fn expr(&self, expr: &mut Expr) -> Result<()> {
         match expr {
-            Expr::Identifier(name) => drop(self.scopes.resolve(std::slice::from_mut(name))?),
+            Expr::Identifier(name) => match self.scopes.shared(name)? {
+                Some(shared) => *expr = shared.value(),
+                None => drop(self.scopes.resolve(std::slice::from_mut(name))?),
+            },
             Expr::CompoundIdentifier(path) => drop(self.scopes.resolve(path)?),
-            Expr::Function(function) => self.check_call(function)?,
+            Expr::Function(function) => calls::check(function, &self.planner.state)?,
             Expr::Value(literal) => {
                 if let Some(replacement) = literals::replace(literal, self.planner.parameters)? {
                     *expr = replacement;
@@ -295,30 +317,6 @@ impl<'a> Binder<'a> {
             **root = Expr::CompoundIdentifier(path);
         }
     }
-
-    /// DataFusion would drop the clauses of an aggregate from any other call.
-    fn check_call(&self, call: &Function) -> Result<()> {
-        let refuse = |span: Span, what| Err(Fault::invalid(span, format!("{} takes no {what}", call.name)));
-        let (distinct, inner) = match &call.args {
-            FunctionArguments::List(list) => (list.duplicate_treatment.is_some(), !list.clauses.is_empty()),
-            _ => (false, false),
-        };
-        let (name, state) = (call.name.to_string().to_lowercase(), &self.planner.state);
-        let outer = call.filter.is_some() || call.over.is_some() || call.null_treatment.is_some();
-        if state.aggregate_functions().contains_key(&name) || state.window_functions().contains_key(&name) {
-            let ordered = matches!(&call.args, FunctionArguments::List(list) if list.clauses.iter().any(|clause| {
-                matches!(clause, FunctionArgumentClause::OrderBy(_))
-            }));
-            if ordered && call.over.is_some() {
-                return refuse(call.name.span(), "ORDER BY among its arguments when it has OVER");
-            }
-        } else if state.scalar_functions().contains_key(&name)
-            && (distinct || inner || outer || !call.within_group.is_empty())
-        {
-            return refuse(call.name.span(), "DISTINCT, ORDER BY, FILTER, OVER or NULLS clause");
-        }
-        Ok(())
-    }
 }
 
 fn named(name: &str) -> FieldRef {
@@ -326,9 +324,9 @@ fn named(name: &str) -> FieldRef {
 }
 
 fn aliased(alias: Option<&TableAlias>, name: &str, columns: Vec<FieldRef>) -> Relation {
-    let Some(alias) = alias else { return Relation { name: name.to_owned(), columns } };
+    let Some(alias) = alias else { return Relation::new(name, columns) };
     let renamed: Vec<_> = alias.columns.iter().map(|column| named(&column.name.value)).collect();
-    Relation { name: alias.name.value.clone(), columns: if renamed.is_empty() { columns } else { renamed } }
+    Relation::new(&alias.name.value, if renamed.is_empty() { columns } else { renamed })
 }
 
 /// Hands the binder each expression, query and relation that is not inside another query or relation.

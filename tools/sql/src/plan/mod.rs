@@ -1,12 +1,15 @@
 //! From a parsed query or expression to DataFusion's logical plan.
 
 mod binder;
+mod calls;
 mod literals;
 mod names;
 mod operands;
 mod overflow;
 mod planner;
 mod session;
+mod sums;
+mod using;
 
 pub use names::{find, position};
 pub use operands::parse_uuid;

@@ -3,6 +3,7 @@
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::sql::sqlparser::ast::Ident;
 
+use super::using::Shared;
 use crate::fault::{Fault, Result};
 
 /// The index of the first of `names` that `ident` means.
@@ -32,11 +33,19 @@ pub fn position<'a>(ident: &Ident, names: impl Iterator<Item = &'a str> + Clone)
 }
 
 /// A table, a subquery or a list of aliases, as far as names go.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Relation {
     pub name: String,
     /// Only the type of a table's column is known.
     pub columns: Vec<FieldRef>,
+    /// The columns that its join shares with the relations before it.
+    pub shared: Vec<Shared>,
+}
+
+impl Relation {
+    pub fn new(name: &str, columns: Vec<FieldRef>) -> Self {
+        Self { name: name.to_owned(), columns, shared: Vec::new() }
+    }
 }
 
 /// The relations that are visible, innermost last.
@@ -56,6 +65,16 @@ impl Scopes {
             }
             if let Some(found) = column(path, scope.iter().flat_map(|relation| &relation.columns))? {
                 return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What a bare name means, if that is a column which the sides of a join share.
+    pub fn shared(&self, name: &Ident) -> Result<Option<Shared>> {
+        for scope in self.0.iter().rev() {
+            if column(&mut [name.clone()], scope.iter().flat_map(|relation| &relation.columns))?.is_some() {
+                return Ok(Shared::find(name, scope)?.filter(Shared::is_joined));
             }
         }
         Ok(None)

@@ -6,15 +6,17 @@ use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result, internal_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, internal_err};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs,
-    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_expr_common::datum::apply;
+
+use super::sums::checked_sums;
 
 /// Rewrites every expression, children first, given its input's columns. Names and types must stay.
 pub fn rewrite_expressions(
@@ -44,7 +46,16 @@ impl AnalyzerRule for CheckOverflow {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let plan = plan.transform_up_with_subqueries(checked_sums)?.data;
         rewrite_expressions(plan, |expr, schema| match expr {
+            Expr::Negative(operand) => {
+                match operand.get_type(schema).and_then(|ty| ScalarValue::new_zero(&ty)) {
+                    Ok(zero) if zero.data_type().is_signed_integer() => {
+                        Transformed::yes(checked(lit(zero), Operator::Minus, *operand))
+                    }
+                    _ => Transformed::no(Expr::Negative(operand)),
+                }
+            }
             Expr::BinaryExpr(BinaryExpr {
                 left,
                 op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
@@ -53,16 +64,19 @@ impl AnalyzerRule for CheckOverflow {
                 .get_type(schema)
                 .is_ok_and(|ty| ty.is_integer() && left.get_type(schema).is_ok_and(|own| own == ty)) =>
             {
-                let (mut operators, mut operands) = unfold(*left);
-                operators.push(op);
-                operands.push(*right);
-                let checked =
-                    Checked { operators, signature: Signature::variadic_any(Volatility::Immutable) };
-                Transformed::yes(ScalarUDF::from(checked).call(operands))
+                Transformed::yes(checked(*left, op, *right))
             }
             other => Transformed::no(other),
         })
     }
+}
+
+fn checked(left: Expr, operator: Operator, right: Expr) -> Expr {
+    let (mut operators, mut operands) = unfold(left);
+    operators.push(operator);
+    operands.push(right);
+    ScalarUDF::from(Checked { operators, signature: Signature::variadic_any(Volatility::Immutable) })
+        .call(operands)
 }
 
 /// The operators and operands of a chain so far. Nested calls would take cubic time to plan.

@@ -151,8 +151,7 @@ impl<'a> Planner<'a> {
         let parts = key.to_vec().into_iter().map(|part| Ident::with_quote_and_span('"', name.span, part));
         let spelled = ObjectName::from(parts.collect::<Vec<_>>());
         let provider = Arc::new(Provider::new(table)?);
-        let relation =
-            Relation { name: key.table().to_owned(), columns: provider.schema().fields().to_vec() };
+        let relation = Relation::new(key.table(), provider.schema().fields().to_vec());
         self.tables.borrow_mut().insert(key, provider);
         Ok((spelled, relation))
     }

@@ -3,8 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArguments, GroupByExpr, Query, Select, SelectFlavor, SelectItem, SetExpr, Spanned,
-    Statement, TableAlias, TableFactor, VisitorMut,
+    DataType, ExactNumberInfo, Expr, FunctionArg, FunctionArguments, GroupByExpr, JoinConstraint,
+    JoinOperator, PipeOperator, Query, Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier,
+    Spanned, Statement, TableAlias, TableFactor, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -14,6 +15,7 @@ use crate::fault::Fault;
 /// Refuses those clauses, and puts each time travel clause back on its table.
 pub struct Clauses<'a> {
     pub travels: &'a mut Vec<Travel>,
+    pub warnings: &'a mut Vec<String>,
 }
 
 fn refuse(clauses: &[(bool, &str)], span: impl FnOnce() -> Span) -> ControlFlow<Fault> {
@@ -27,6 +29,32 @@ fn check_alias(alias: Option<&TableAlias>) -> ControlFlow<Fault> {
     let Some(alias) = alias else { return ControlFlow::Continue(()) };
     let typed = alias.columns.iter().any(|column| column.data_type.is_some());
     refuse(&[(typed, "a type in an alias"), (alias.at.is_some(), "AT in an alias")], || alias.name.span)
+}
+
+/// DataFusion does not count the repeats that `INTERSECT ALL` and `EXCEPT ALL` must keep.
+fn counts_repeats(body: &SetExpr) -> bool {
+    let SetExpr::SetOperation { op, set_quantifier, left, right } = body else { return false };
+    *op != SetOperator::Union && is_all(*set_quantifier) || counts_repeats(left) || counts_repeats(right)
+}
+
+fn is_all(quantifier: SetQuantifier) -> bool {
+    matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName)
+}
+
+fn orders_groups(operator: &PipeOperator) -> bool {
+    let PipeOperator::Aggregate { full_table_exprs, group_by_expr } = operator else { return false };
+    let mut orders = full_table_exprs.iter().chain(group_by_expr).map(|item| &item.order_by);
+    orders.any(|order| order.sort.is_some() || order.nulls_first.is_some())
+}
+
+/// The binder rewrites the joins of a FROM clause only.
+fn shares_outer_columns(operator: &PipeOperator) -> bool {
+    use JoinOperator::{FullOuter, Left, LeftOuter, Right, RightOuter};
+    let PipeOperator::Join(join) = operator else { return false };
+    let (Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on)) = &join.join_operator else {
+        return false;
+    };
+    matches!(on, JoinConstraint::Using(_) | JoinConstraint::Natural)
 }
 
 impl VisitorMut for Clauses<'_> {
@@ -48,6 +76,9 @@ impl VisitorMut for Clauses<'_> {
             (query.settings.is_some(), "a query with SETTINGS"),
             (query.format_clause.is_some(), "a query with FORMAT"),
             (matches!(*query.body, SetExpr::Table(_)), "TABLE as a query"),
+            (counts_repeats(&query.body), "INTERSECT ALL or EXCEPT ALL"),
+            (query.pipe_operators.iter().any(orders_groups), "an order in AGGREGATE (add |> ORDER BY)"),
+            (query.pipe_operators.iter().any(shares_outer_columns), "an outer |> JOIN without ON"),
         ];
         refuse(&clauses, || query.span())
     }
@@ -113,9 +144,10 @@ impl VisitorMut for Clauses<'_> {
                 check_alias(alias.as_ref())?;
                 refuse(&[(sample.is_some(), "TABLESAMPLE")], || subquery.span())
             }
-            TableFactor::Function { name, alias, with_ordinality, .. } => {
+            TableFactor::Function { name, args, alias, with_ordinality, .. } => {
                 check_alias(alias.as_ref())?;
-                refuse(&[(*with_ordinality, "WITH ORDINALITY")], || name.span())
+                let named = args.iter().any(|arg| !matches!(arg, FunctionArg::Unnamed(_)));
+                refuse(&[(*with_ordinality, "WITH ORDINALITY"), (named, "a named argument")], || name.span())
             }
             TableFactor::NestedJoin { alias, .. } | TableFactor::UNNEST { alias, .. } => {
                 check_alias(alias.as_ref())
@@ -125,8 +157,20 @@ impl VisitorMut for Clauses<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Fault> {
-        let Expr::Function(function) = expr else { return ControlFlow::Continue(()) };
-        let clauses = [(function.parameters != FunctionArguments::None, "a second list of arguments")];
-        refuse(&clauses, || function.name.span())
+        let clause = match &*expr {
+            Expr::Function(call) => {
+                (call.parameters != FunctionArguments::None, "a second list of arguments")
+            }
+            Expr::Collate { .. } => (true, "COLLATE"),
+            Expr::Cast { data_type: ty @ (DataType::Char(Some(_)) | DataType::Varchar(Some(_))), .. } => {
+                self.warnings.push(format!("a cast to {ty} gives text of any length"));
+                return ControlFlow::Continue(());
+            }
+            Expr::Cast { data_type: DataType::Float(digits), .. } => {
+                (*digits != ExactNumberInfo::None, "a precision after FLOAT (write FLOAT or DOUBLE)")
+            }
+            _ => return ControlFlow::Continue(()),
+        };
+        refuse(&[clause], || expr.span())
     }
 }

@@ -136,7 +136,7 @@ impl Grammar {
         parse: impl FnOnce(&mut Parser<'static>) -> std::result::Result<T, E>,
     ) -> Result<T> {
         let mut part = parse(&mut self.parser).map_err(Into::into)?;
-        match part.visit(&mut Clauses { travels: &mut self.travels }) {
+        match part.visit(&mut Clauses { travels: &mut self.travels, warnings: &mut self.warnings }) {
             ControlFlow::Continue(()) => Ok(part),
             ControlFlow::Break(fault) => Err(fault),
         }

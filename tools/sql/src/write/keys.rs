@@ -1,11 +1,15 @@
-//! What the ON of a MERGE says about the target rows that it can match. The target's scan is narrowed
+//! What a join's condition says about the target rows that it can match. The target's scan is narrowed
 //! to those, which saves work and keeps the statement from conflicting with writers of other rows.
+
+use std::sync::Arc;
 
 use bergy::{Error, ErrorKind};
 use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::DataType;
+use datafusion::catalog::MemTable;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::provider_as_source;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
@@ -71,7 +75,8 @@ impl Keys {
         Ok(listed.into_iter().chain(fixed).reduce(bergy::Expr::and))
     }
 
-    fn listed(
+    /// A filter for the target rows that have a key of `source`.
+    pub fn listed(
         &self,
         planner: &Planner,
         target: &Target,
@@ -119,6 +124,30 @@ impl Keys {
     }
 }
 
+/// The source as a table in memory, so that it is computed once and its keys are known. `None` if it is
+/// too large for that.
+pub fn hold(planner: &Planner, source: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+    let columns = source.schema().columns();
+    let numbered =
+        columns.iter().enumerate().map(|(n, column)| Expr::Column(column.clone()).alias(format!("#{n}")));
+    let rows = planner.run(LogicalPlanBuilder::from(source.clone()).project(numbered)?.build()?)?;
+    let (schema, mut batches, mut bytes) = (rows.schema(), Vec::new(), 0);
+    for batch in rows {
+        let batch = batch?;
+        bytes += batch.get_array_memory_size();
+        if bytes > planner.runner.memory_limit / 4 {
+            return Ok(None);
+        }
+        batches.push(batch);
+    }
+    let table = provider_as_source(Arc::new(MemTable::try_new(schema, vec![batches])?));
+    let renamed = columns
+        .into_iter()
+        .enumerate()
+        .map(|(n, old)| ident(format!("#{n}")).alias_qualified(old.relation, old.name));
+    Ok(Some(LogicalPlanBuilder::scan("held", table, None)?.project(renamed)?.build()?))
+}
+
 /// Whether a source value, cast to the column's type, equals every value that DataFusion would join
 /// it with. A float equals many large integers, and a number many texts.
 fn finds_all(source: &DataType, column: &DataType) -> bool {
@@ -137,7 +166,7 @@ fn finds_all(source: &DataType, column: &DataType) -> bool {
 }
 
 /// Whether `expr` depends on nothing but one row of `schema`.
-fn reads_only(expr: &Expr, schema: &DFSchema) -> bool {
+pub fn reads_only(expr: &Expr, schema: &DFSchema) -> bool {
     let other = expr.exists(|part| {
         Ok(match part {
             Expr::Column(column) => !schema.has_column(column),

@@ -1,19 +1,15 @@
 //! MERGE: a join of the target with the source, in which each row picks the first clause that fits it.
 
-use std::sync::Arc;
-
 use bergy::Operation;
-use datafusion::catalog::MemTable;
 use datafusion::common::{DFSchema, JoinType};
-use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::expr::Case;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
 use datafusion::sql::sqlparser::ast::{Ident, Spanned, TableWithJoins};
 
 use super::Counts;
 use super::assign::assign;
 use super::edits::{Edit, Edits};
-use super::keys::{Keys, narrow};
+use super::keys::{Keys, hold, narrow};
 use super::target::{Row, Target};
 use crate::fault::{Blame, Fault, Result};
 use crate::plan::{Planner, find};
@@ -85,30 +81,6 @@ pub fn merge(planner: &Planner, merge: &Merge) -> Result<Counts> {
     let counts = edits.stage(planner, &target, joined, Operation::Merge)?;
     target.table.guard(filter.unwrap_or_else(|| bergy::lit(true)))?;
     Ok(counts)
-}
-
-/// The source as a table in memory, so that it is computed once and its keys are known. `None` if it is
-/// too large for that.
-fn hold(planner: &Planner, source: &LogicalPlan) -> Result<Option<LogicalPlan>> {
-    let columns = source.schema().columns();
-    let numbered =
-        columns.iter().enumerate().map(|(n, column)| Expr::Column(column.clone()).alias(format!("#{n}")));
-    let rows = planner.run(LogicalPlanBuilder::from(source.clone()).project(numbered)?.build()?)?;
-    let (schema, mut batches, mut bytes) = (rows.schema(), Vec::new(), 0);
-    for batch in rows {
-        let batch = batch?;
-        bytes += batch.get_array_memory_size();
-        if bytes > planner.runner.memory_limit / 4 {
-            return Ok(None);
-        }
-        batches.push(batch);
-    }
-    let table = provider_as_source(Arc::new(MemTable::try_new(schema, vec![batches])?));
-    let renamed = columns
-        .into_iter()
-        .enumerate()
-        .map(|(n, old)| ident(format!("#{n}")).alias_qualified(old.relation, old.name));
-    Ok(Some(LogicalPlanBuilder::scan("held", table, None)?.project(renamed)?.build()?))
 }
 
 /// The target rows that the statement can touch: those that can match, and those that a clause for

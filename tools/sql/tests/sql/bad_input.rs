@@ -24,6 +24,18 @@ const CASES: &[&str] = &[
     "SELECT ^abs(a) FILTER (WHERE a > 0) FROM t",
     "SELECT ^abs(DISTINCT a) FROM t",
     "SELECT ^array_agg(a ORDER BY b) OVER () FROM t",
+    "SELECT ^lag(DISTINCT a) OVER () FROM t",
+    "SELECT ^nth_value(DISTINCT a, 2 ORDER BY a) FROM t",
+    "SELECT ^rank() IGNORE NULLS OVER (ORDER BY a) FROM t",
+    "SELECT ^unnest(DISTINCT [1, 1])",
+    "SELECT ^make_map(1, 2) FILTER (WHERE false)",
+    "SELECT * FROM LATERAL ^range(stop => 3, start => 1)",
+    "SELECT * REPLACE (1 AS a, 2 AS ^A) FROM t",
+    "SELECT CAST(^a AS FLOAT(53)) FROM t",
+    "SELECT ^'a' COLLATE nocase",
+    "^SELECT a FROM t INTERSECT ALL SELECT 1",
+    "^SELECT 2 UNION SELECT a FROM t EXCEPT ALL SELECT 1 UNION SELECT 3",
+    "^FROM t |> AGGREGATE count(*) GROUP BY a DESC",
     "WITH x AS (SELECT 1) ^DELETE FROM t",
     "DELETE FROM t ^LIMIT 1",
     "DELETE FROM t WHERE a = 1 ^RETURNING a",
@@ -80,6 +92,21 @@ fn an_error_names_its_place() {
     db.refuses("DELETE FROM t WHERE", "column 20, at the end");
     db.refuses("SELECT 1;\nSELECT a / 0 FROM t", "line 2, in `SELECT a / 0");
     assert!(db.sql.execute("DELETE FROM t; SELECT 1", &[]).is_err());
+}
+
+#[test]
+fn messages_speak_of_the_tables_types() {
+    let mut db =
+        Db::new("CREATE TABLE t (a INT, s TEXT, z TIMESTAMPTZ); INSERT INTO t VALUES (1, 'Int32', NULL)");
+    db.refuses("SELECT a + s FROM t", "int + string");
+    db.refuses("SELECT * FROM t WHERE z > 5", "timestamptz > long");
+    db.refuses("SELECT s::INT FROM t", "'Int32' to value of int");
+    db.refuses(
+        "SELECT a FROM t WHERE EXISTS (SELECT 1 FROM t u WHERE u.a = t.a LIMIT 1 OFFSET 1)",
+        "as a join",
+    );
+    db.gives("SELECT s::VARCHAR(2) FROM t", "Int32");
+    assert_eq!(db.sql.warnings(), ["a cast to VARCHAR(2) gives text of any length"]);
 }
 
 #[test]

@@ -99,11 +99,28 @@ fn the_matrix_at_serializable() {
 
 #[test]
 fn what_a_transaction_read_counts_at_serializable() {
-    let mut first = Db::new(&format!("{SETUP}; CREATE TABLE log (n BIGINT)"));
+    let mut first = Db::new(&format!("{SETUP}; CREATE TABLE log (n BIGINT); {RESET}"));
     let mut second = first.another();
     let sync =
         "MERGE INTO t USING (SELECT 1 AS k) ON id = k WHEN NOT MATCHED BY SOURCE AND part = 1 THEN DELETE";
-    for (ours, theirs, conflict) in [
+    first.run("CREATE TABLE picked (id INT, wanted BOOLEAN); INSERT INTO picked VALUES (1, true), (8, true), (2, false)");
+    let listed = "DELETE FROM t WHERE id IN (SELECT id FROM picked WHERE wanted)";
+    let joined = "UPDATE t SET v = 5 FROM picked p WHERE t.id = p.id AND wanted";
+    let by_keys = [listed, joined].into_iter().flat_map(|ours| {
+        [
+            (ours, "UPDATE t SET v = 1 WHERE id = 2", false),
+            (ours, "INSERT INTO t VALUES (9, 1, 0)", false),
+            (ours, "INSERT INTO t VALUES (8, 1, 0)", true),
+            (ours, "INSERT INTO picked VALUES (3, false)", false),
+            (ours, "INSERT INTO picked VALUES (50, true)", true),
+        ]
+    });
+    for (ours, theirs, conflict) in by_keys.chain([
+        (
+            "DELETE FROM t WHERE id NOT IN (SELECT id FROM picked WHERE wanted)",
+            "INSERT INTO t VALUES (9, 1, 0)",
+            true,
+        ),
         ("SELECT count(*) FROM t; INSERT INTO log VALUES (1)", "DELETE FROM t WHERE id = 3", true),
         ("SELECT * FROM t WHERE id = 8; INSERT INTO log VALUES (1)", "INSERT INTO t VALUES (8, 5, 0)", true),
         ("SELECT * FROM t WHERE id = 8; INSERT INTO log VALUES (1)", "INSERT INTO t VALUES (9, 5, 0)", false),
@@ -118,7 +135,7 @@ fn what_a_transaction_read_counts_at_serializable() {
         ("DELETE FROM t WHERE id BETWEEN 1 AND 2 AND abs(v) = 0", "INSERT INTO t VALUES (7, 1, 0)", false),
         (sync, "INSERT INTO t VALUES (7, 1, 0)", true),
         (sync, "INSERT INTO t VALUES (7, 2, 0)", false),
-    ] {
+    ]) {
         first.run(&format!("{RESET}; BEGIN; {ours}"));
         second.run(theirs);
         let outcome = first.attempt("COMMIT", &[]).map_err(|error| error.kind());

@@ -62,6 +62,44 @@ fn a_filter_means_the_same_in_the_engine_and_in_datafusion() {
 }
 
 #[test]
+fn a_sum_of_integers_is_exact_or_fails() {
+    let mut db = Db::new(
+        "CREATE TABLE t (k INT, n BIGINT);
+         INSERT INTO t VALUES (1, 9223372036854775807), (1, 1), (2, -9223372036854775808), (3, NULL)",
+    );
+    for query in [
+        "SELECT sum(n) FROM t WHERE k = 1",
+        "SELECT sum(DISTINCT n) FROM t GROUP BY k",
+        "SELECT k FROM t GROUP BY ROLLUP (k) HAVING sum(n) < 0",
+        "SELECT sum(n) OVER (PARTITION BY k) FROM t",
+        "SELECT sum(n) OVER (ORDER BY n ROWS 1 PRECEDING) FROM t",
+        "UPDATE t SET n = (SELECT sum(n) FROM t u WHERE u.k = t.k)",
+    ] {
+        db.refuses(query, "out of range");
+    }
+    db.refuses("UPDATE t SET n = -n", "overflow");
+    for (query, rows) in [
+        ("SELECT sum(n), arrow_typeof(sum(k)), sum(k) / 2, count(DISTINCT k) FROM t", "0,Int64,3,3"),
+        ("SELECT sum(n) FILTER (WHERE k = 3), sum(DISTINCT k) FROM t", "NULL,6"),
+        ("SELECT grouping(k), sum(k) FROM t GROUP BY ROLLUP (k) ORDER BY 1, 2", "0,2 0,2 0,3 1,7"),
+        (
+            "SELECT sum(k) OVER w, sum(DISTINCT k) OVER w FROM t WINDOW w AS (ORDER BY k ROWS 1 PRECEDING)",
+            "1,1 2,1 3,3 5,5",
+        ),
+        (
+            "SELECT (SELECT count(*) + coalesce(sum(k), 9) FROM t u WHERE u.k = t.k + 2) FROM t ORDER BY k",
+            "4 4 9 9",
+        ),
+        (
+            "SELECT (SELECT sum(k) FROM t u WHERE u.k = t.k HAVING sum(k) > 2) FROM t ORDER BY k",
+            "NULL NULL NULL 3",
+        ),
+    ] {
+        db.gives(query, rows);
+    }
+}
+
+#[test]
 fn columns_filters_and_limits_reach_the_scan() {
     let mut db =
         Db::new("CREATE TABLE t AS SELECT value AS a, value % 7 AS b, 'x' AS c FROM range(0, 40000)");
@@ -106,6 +144,47 @@ fn names_match_exactly_or_else_ignoring_case() {
         panic!()
     };
     assert_eq!(rows.schema().field(1).name(), "ORDERID_1");
+}
+
+#[test]
+fn a_column_that_a_join_shares_has_the_value_of_the_side_that_is_there() {
+    let mut db = Db::new(
+        "CREATE TABLE z (l TEXT, id INT); INSERT INTO z VALUES ('a', 1), ('b', 2);
+         CREATE TABLE b (ID BIGINT, r TEXT); INSERT INTO b VALUES (2, 'c'), (3, 'd');
+         CREATE TABLE c (id INT); INSERT INTO c VALUES (3), (4)",
+    );
+    for (query, rows) in [
+        ("SELECT * FROM z JOIN b USING (id) WHERE id = 2", "b,2,c"),
+        ("SELECT * FROM z LEFT JOIN b USING (id) ORDER BY id", "a,1,NULL b,2,c"),
+        ("SELECT * FROM z RIGHT JOIN b USING (id) ORDER BY id", "b,2,c NULL,3,d"),
+        ("SELECT * FROM z NATURAL FULL JOIN b ORDER BY id", "a,1,NULL b,2,c NULL,3,d"),
+        (
+            "SELECT id, z.id IS NULL FROM z FULL JOIN b USING (id) WHERE id > 1 ORDER BY id DESC",
+            "3,true 2,false",
+        ),
+        (
+            "SELECT id, count(*) FROM z FULL JOIN b USING (id) GROUP BY id HAVING id <> 2 ORDER BY id",
+            "1,1 3,1",
+        ),
+        ("SELECT r FROM z FULL JOIN b USING (id) ORDER BY id DESC", "d c NULL"),
+        ("SELECT * FROM z FULL JOIN b USING (id) JOIN c USING (id)", "NULL,3,d"),
+        ("SELECT id FROM z FULL JOIN (b FULL JOIN c USING (id)) USING (id) ORDER BY 1", "1 2 3 4"),
+        ("SELECT * EXCLUDE (id) FROM z RIGHT JOIN b USING (id) ORDER BY r", "b,c NULL,d"),
+        ("SELECT * REPLACE (id * 2 AS id) FROM z RIGHT JOIN b USING (id) ORDER BY r", "b,4,c NULL,6,d"),
+        ("SELECT z.* FROM z RIGHT JOIN b USING (id) WHERE id = 3", "NULL,NULL"),
+        ("SELECT s.id FROM (SELECT * FROM z FULL JOIN b USING (id)) s JOIN c USING (id)", "3"),
+        ("SELECT * FROM z LEFT ANTI JOIN b USING (id) WHERE id > 0", "a,1"),
+        ("SELECT * FROM z RIGHT SEMI JOIN b USING (id) WHERE id > 0", "2,c"),
+        ("SELECT count(*) FROM (SELECT * EXCLUDE (id) FROM z) s NATURAL JOIN b", "4"),
+    ] {
+        db.gives(query, rows);
+    }
+    db.refuses("SELECT * FROM z JOIN b USING (l)", "right side");
+    db.refuses("SELECT * FROM z CROSS JOIN c JOIN b USING (id)", "left side");
+    db.refuses("SELECT * FROM z JOIN (SELECT 1 AS id) USING (id)", "alias");
+    db.refuses("SELECT id FROM z FULL JOIN b USING (id), c", "mbiguous");
+    db.refuses("SELECT j.id FROM (z FULL JOIN b USING (id)) j", "subquery");
+    db.refuses("FROM z |> FULL JOIN c USING (id)", "without ON");
 }
 
 #[test]

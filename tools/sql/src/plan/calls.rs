@@ -1,0 +1,43 @@
+//! The clauses of a call that DataFusion would drop from functions that do not use them.
+
+use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::ast::{
+    DuplicateTreatment, Function, FunctionArgumentClause, FunctionArguments, Spanned,
+};
+
+use crate::fault::{Fault, Result};
+
+/// The window functions that can skip nulls.
+const SKIP_NULLS: [&str; 5] = ["first_value", "last_value", "nth_value", "lag", "lead"];
+
+pub fn check(call: &Function, state: &SessionState) -> Result<()> {
+    let (distinct, clauses) = match &call.args {
+        FunctionArguments::List(list) => {
+            (list.duplicate_treatment == Some(DuplicateTreatment::Distinct), list.clauses.as_slice())
+        }
+        _ => (false, [].as_slice()),
+    };
+    let ordered = clauses.iter().any(|clause| matches!(clause, FunctionArgumentClause::OrderBy(_)));
+    let nulls = call.null_treatment.is_some()
+        || clauses.iter().any(|clause| matches!(clause, FunctionArgumentClause::IgnoreOrRespectNulls(_)));
+    let name = call.name.to_string().to_lowercase();
+    let aggregate = state.aggregate_functions().get(&name);
+    let is_window = state.window_functions().contains_key(&name);
+    let skips_nulls = SKIP_NULLS.contains(&name.as_str())
+        || aggregate.is_some_and(|own| own.supports_null_handling_clause());
+
+    let problem = if aggregate.is_none() && !is_window {
+        let outer = call.filter.is_some() || call.over.is_some() || !call.within_group.is_empty();
+        (distinct || nulls || outer || !clauses.is_empty()).then_some(
+            "is no aggregate or window function, so it takes no DISTINCT, ORDER BY, FILTER or OVER",
+        )
+    } else if ordered && call.over.is_some() {
+        Some("takes no ORDER BY among its arguments when it has OVER")
+    } else if distinct && is_window {
+        Some("takes no DISTINCT")
+    } else {
+        (nulls && !skips_nulls).then_some("takes no IGNORE NULLS or RESPECT NULLS")
+    };
+    problem
+        .map_or(Ok(()), |problem| Err(Fault::invalid(call.name.span(), format!("{} {problem}", call.name))))
+}
