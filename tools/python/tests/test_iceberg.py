@@ -53,7 +53,7 @@ class Table:
         return pq.read_table(pa.BufferReader(self.run("scan", "--format", "parquet", *flags)))
 
     def ids(self, column, sign, value, *flags):
-        where = f'"{column}" {sign} {sql_literal(value)}'
+        where = sql_filter(column, sign, value, sql_literal)
         return sorted(map(int, self.run("scan", "--columns", "id", "--where", where, *flags).split()[1:]))
 
     def export(self, *flags):
@@ -73,6 +73,14 @@ def sql_literal(value):
     return "'" + str(value).replace("'", "''") + "'"
 
 
+def sql_filter(column, sign, value, literal):
+    """A sign may start with NOT, and IN takes a tuple."""
+    if sign.startswith("NOT "):
+        return f"NOT ({sql_filter(column, sign.removeprefix('NOT '), value, literal)})"
+    operand = f"({', '.join(map(literal, value))})" if sign == "IN" else literal(value)
+    return f'"{column}" {sign} {operand}'
+
+
 class PyIceberg:
     def rows(self, metadata):
         return StaticTable.from_metadata(metadata).scan().to_arrow()
@@ -80,12 +88,20 @@ class PyIceberg:
     def scan(self, metadata, column, sign, value):
         predicates = {
             "=": expressions.EqualTo,
+            "!=": expressions.NotEqualTo,
             "<": expressions.LessThan,
+            "<=": expressions.LessThanOrEqual,
             ">": expressions.GreaterThan,
+            ">=": expressions.GreaterThanOrEqual,
+            "IN": expressions.In,
             "IS": lambda column, _: expressions.IsNull(column),
             "IS NOT": lambda column, _: expressions.NotNull(column),
         }
-        return StaticTable.from_metadata(metadata).scan(predicates[sign](column, value), ("id",))
+        predicate = predicates[sign.removeprefix("NOT ")](column, value)
+        if sign.startswith("NOT "):
+            # Iceberg's logic has two values, so the negation alone would match null.
+            predicate = ~predicate & expressions.NotNull(column)
+        return StaticTable.from_metadata(metadata).scan(predicate, ("id",))
 
     def ids(self, metadata, column, sign, value):
         return self.scan(metadata, column, sign, value).to_arrow()["id"].to_pylist()
@@ -103,8 +119,9 @@ class DuckDB:
         return self.db.execute("FROM iceberg_scan(?)", [metadata]).to_arrow_table()
 
     def ids(self, metadata, column, sign, value):
-        operand, values = ("NULL", []) if value is None else ("?", [value])
-        query = f'SELECT id FROM iceberg_scan(?) WHERE "{column}" {sign} {operand}'
+        where = sql_filter(column, sign, value, lambda value: "NULL" if value is None else "?")
+        values = [] if value is None else value if isinstance(value, tuple) else [value]
+        query = f"SELECT id FROM iceberg_scan(?) WHERE {where}"
         return [found for (found,) in self.db.execute(query, [metadata, *values]).fetchall()]
 
 
@@ -125,18 +142,28 @@ class Daft:
     def ids(self, metadata, column, sign, value):
         predicates = {
             "=": operator.eq,
+            "!=": operator.ne,
             "<": operator.lt,
+            "<=": operator.le,
             ">": operator.gt,
+            ">=": operator.ge,
+            "IN": lambda column, values: column.is_in(values),
             "IS": lambda column, _: column.is_null(),
             "IS NOT": lambda column, _: column.not_null(),
         }
         frame, operand = self.frame(metadata), self.daft.col(column)
-        if isinstance(value, uuid.UUID):
+        values = list(value) if sign.endswith("IN") else [value]
+        if isinstance(values[0], uuid.UUID):
             # Daft compares no UUIDs.
-            operand, value = operand.cast(self.daft.DataType.binary()), value.bytes
-        elif isinstance(value, bytes):
-            value = self.daft.lit(value).cast(frame.schema()[column].dtype)
-        return frame.where(predicates[sign](operand, value)).select("id").to_pydict()["id"]
+            operand, values = operand.cast(self.daft.DataType.binary()), [value.bytes for value in values]
+        elif isinstance(values[0], bytes):
+            values = [self.daft.lit(value).cast(frame.schema()[column].dtype) for value in values]
+        predicate = predicates[sign.removeprefix("NOT ")](
+            operand, values if sign.endswith("IN") else values[0]
+        )
+        return (
+            frame.where(~predicate if sign.startswith("NOT ") else predicate).select("id").to_pydict()["id"]
+        )
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +190,12 @@ def around(column, *values):
     """Filters that fall on each side of each value."""
     comparisons = [(column, sign, value) for value in values for sign in ["=", "<", ">"]]
     return [*comparisons, (column, "IS", None), (column, "IS NOT", None)]
+
+
+def other_tests(column, value, other):
+    """The filters that prune by the inverse of a bound, or by a set."""
+    comparisons = [(column, sign, value) for sign in ["!=", "<=", ">=", "NOT <"]]
+    return [*comparisons, (column, "IN", (value, other)), (column, "NOT IN", (value, other))]
 
 
 def agree(readers, table, metadata, filters, *flags):
@@ -218,7 +251,7 @@ def test_every_type_in_shared_files_and_in_the_log(readers, table, kind):
     table.append({"id": [0, 1, 2], "x": column_of(kind, [*values[:2], None])})
     table.append({"id": [3, 4], "x": column_of(kind, values[2:])}, flush=False)
     metadata = table.export()
-    agree(readers, table, metadata, around("x", *values))
+    agree(readers, table, metadata, [*around("x", *values), *other_tests("x", *values[1:3])])
     # Nanoseconds are written out, into one file with the log's rows.
     assert len(planned(metadata)) == (1 if kind.endswith("_ns") else 2)
     if kind == "uuid":
@@ -245,7 +278,8 @@ def partitioned(readers, table, transform, kind, values):
     )
     table.append({"id": [8, 9], "x": column_of(kind, [values[0], None])}, flush=False)
     metadata = table.export()
-    agree(readers, table, metadata, [*around("x", values[1]), *[("x", "=", value) for value in values]])
+    filters = [*around("x", values[1]), *[("x", "=", value) for value in values]]
+    agree(readers, table, metadata, [*filters, *other_tests("x", values[1], values[0])])
     return not StaticTable.from_metadata(metadata).spec().is_unpartitioned()
 
 
@@ -326,7 +360,12 @@ def test_deletes_and_log_rows_under_changed_partitioning(readers, table, flags):
     table.run("delete", "--where", "id IN (2, 4, 10)")
     table.run("update", "--set", "site = 'w'", "--where", "id IN (3, 16)")
     metadata = table.export(*flags)
-    agree(readers, table, metadata, READINGS_FILTERS)
+    agree(
+        readers,
+        table,
+        metadata,
+        [*READINGS_FILTERS, *other_tests("site", "n", "w"), *other_tests("id", 4, 9)],
+    )
     export = StaticTable.from_metadata(metadata)
     assert len(export.specs()) == 3
     assert export.schema().identifier_field_names() == {"id"}
