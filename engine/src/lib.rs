@@ -27,6 +27,7 @@
 //! | read | [`Scan`], [`Expr`], [`Snapshot`], [`At`] |
 //! | commit several things together | [`Transaction`], [`Store::transact`] |
 //! | handle a failure | [`Error`], [`ErrorKind`] |
+//! | build a query engine or an exporter on it | [`Scan::part`], [`Table::edit`], [`Table::guard`], [`layout`] |
 //!
 //! Every call blocks. There is no async runtime, and an idle store runs no thread.
 
@@ -71,7 +72,7 @@ pub use commit::Commit;
 pub use error::{Assumption, Conflict, Error, ErrorKind, Result};
 pub use expr::{Expr, Key, Operand, Value, col, lit, parse_assignment};
 pub use maintenance::{Compacted, Damage, DamagedTable, VacuumOptions, Vacuumed, Verified};
-pub use options::Options;
+pub use options::{Options, parse_size};
 pub use rescue::{Rescued, RescuedTable};
 pub use scan::Batches;
 pub use schema::TableDef;

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::disk::OsDisk;
+use crate::error::excerpt;
 use crate::{Error, Result, Store};
 
 const MIN_MEMORY: usize = 1 << 20;
@@ -16,6 +17,7 @@ const MAX_THREADS: usize = 1024;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Options {
     pub(crate) read_only: bool,
     pub(crate) must_exist: bool,
@@ -106,6 +108,39 @@ impl Options {
         }
         Ok(())
     }
+}
+
+/// Reads a number of bytes such as `32MiB`, `1.5 GB` or `64M`, for [`Options::memory_limit`].
+///
+/// ```
+/// assert_eq!(bergy::parse_size("32MiB")?, 32 << 20);
+/// assert_eq!(bergy::parse_size("32m")?, 32 << 20);
+/// assert_eq!(bergy::parse_size("1.5 GB")?, 1_500_000_000);
+/// # assert_eq!(bergy::parse_size("4096")?, 4096);
+/// # for wrong in ["", "0", "-1MiB", "MiB", "3 bags", "inf", "99999999999TiB"] {
+/// #     assert!(bergy::parse_size(wrong).is_err(), "{wrong}");
+/// # }
+/// # Ok::<(), bergy::Error>(())
+/// ```
+pub fn parse_size(text: &str) -> Result<usize> {
+    let wrong = || {
+        Error::invalid(format!("{:?} is not a size. Write one such as 32MiB, 500MB or 2GiB", excerpt(text)))
+    };
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit: u64 = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" | "kib" => 1 << 10,
+        "m" | "mib" => 1 << 20,
+        "g" | "gib" => 1 << 30,
+        "t" | "tib" => 1 << 40,
+        "kb" => 1_000,
+        "mb" => 1_000_000,
+        "gb" => 1_000_000_000,
+        "tb" => 1_000_000_000_000,
+        _ => return Err(wrong()),
+    };
+    let bytes = number.trim().parse::<f64>().map_err(|_| wrong())? * unit as f64;
+    if (1.0..usize::MAX as f64).contains(&bytes) { Ok(bytes as usize) } else { Err(wrong()) }
 }
 
 /// Sizes that tests shrink, so that a few rows meet what otherwise takes millions.

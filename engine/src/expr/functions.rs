@@ -40,7 +40,9 @@ pub(super) fn cast(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
                 None => Ok(Arc::new(doubles.unary::<_, Float32Type>(|value| value as f32))),
             }
         }
-        _ => strict_cast(array, &ty.data_type()),
+        _ => strict_cast(array, &ty.data_type()).map_err(|error| {
+            Error::invalid(error.to_string().replace(&ty.data_type().to_string(), &ty.to_string()))
+        }),
     }
 }
 

@@ -134,16 +134,23 @@ pub(crate) fn conform_array(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
             return Err(Error::invalid(format!(
                 "it is {}, and the input is {}. Times with and without a zone do not mix: convert them first",
                 ty.one(),
-                array.data_type()
+                described(array.data_type())
             )));
         }
         (given, ..) => {
             return Err(Error::invalid(format!(
-                "it is {}, and the input is {given}. Cast it first",
-                ty.one()
+                "it is {}, and the input is {}. Cast it first",
+                ty.one(),
+                described(given)
             )));
         }
     })
+}
+
+/// By the name that a table gives it, since the caller may never have seen Arrow.
+fn described(given: &DataType) -> String {
+    let own = Type::from_arrow(&arrow_schema::Field::new("", given.clone(), true));
+    own.map_or_else(|_| given.to_string(), |ty| ty.one())
 }
 
 /// A copy that holds only what its own rows refer to.

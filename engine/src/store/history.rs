@@ -7,9 +7,12 @@ use std::time::{Duration, SystemTime};
 use bergy_format::record::{Operation, VersionRecord};
 use bergy_format::{TableId, Version};
 
-use super::Store;
+use super::{Snapshot, Store};
 use crate::snapshot::system_time;
-use crate::{Commit, ErrorKind, Result, Table};
+use crate::{Commit, Error, ErrorKind, Result, Table};
+
+/// The versions that are read at once.
+const PAGE: usize = 256;
 
 /// One version.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,7 +82,6 @@ pub struct History {
 
 impl History {
     fn read_page(&mut self) -> Result<()> {
-        const PAGE: usize = 256;
         let (newest, mut seen) = (std::mem::take(&mut self.next), 0);
         self.store.engine()?.catalog.read(|reader| {
             reader.scan_versions(newest, &reader.expired()?, |version, record| {
@@ -121,6 +123,21 @@ impl Table {
             next: self.view()?.version,
             page: VecDeque::new(),
         })
+    }
+}
+
+impl Snapshot {
+    /// The error for a table that a restore can bring back. Only recent versions are searched, to keep a miss cheap.
+    pub(super) fn dropped(&self, name: &str) -> Option<Error> {
+        let mut recent =
+            History { store: self.store.clone(), table: None, next: self.version(), page: VecDeque::new() };
+        recent.read_page().ok()?;
+        let drops = |change: &TableChange| change.operation == Operation::Drop && change.table == name;
+        let version = recent.page.iter().find(|entry| entry.changes.iter().any(drops))?.version;
+        let before = self.store.snapshot_at(version.0.checked_sub(1)?).ok()?.version();
+        Some(Error::not_found(format!(
+            "there is no table {name:?}: version {version} dropped it. To bring it back, restore it to version {before}"
+        )))
     }
 }
 

@@ -101,18 +101,21 @@ impl Store {
     }
 
     /// A handle whose commits, and those of its tables and transactions, carry this message.
+    #[must_use = "the original handle is unchanged"]
     pub fn with_message(&self, message: impl Into<String>) -> Self {
         self.with_call(|call| call.message = Some(message.into()))
     }
 
     /// A handle whose commit happens exactly once: any later one with this key writes nothing, and returns the
     /// first one's result. Keys are kept for 30 days by default, whatever a vacuum or a restore does.
+    #[must_use = "the original handle is unchanged"]
     pub fn with_commit_key(&self, key: impl Into<String>) -> Self {
         self.with_call(|call| call.commit_key = Some(key.into()))
     }
 
     /// A handle whose long calls and waits report to `monitor`, on the calling thread.
     /// If it returns false, the call fails as interrupted.
+    #[must_use = "the original handle is unchanged"]
     pub fn with_monitor(&self, monitor: impl Fn(Progress) -> bool + Send + Sync + 'static) -> Self {
         self.with_call(|call| call.monitor = Some(Arc::new(monitor)))
     }
@@ -261,7 +264,8 @@ impl Snapshot {
     /// The table that had this name, in any letter case.
     pub fn table(&self, name: &str) -> Result<Table> {
         let directory = &self.view.directory;
-        let (name, id) = find_table(directory, name).ok_or_else(|| missing_table(directory, name))?;
+        let missing = || self.dropped(name).unwrap_or_else(|| missing_table(directory, name));
+        let (name, id) = find_table(directory, name).ok_or_else(missing)?;
         Ok(Table::new(&self.store, id, name, Scope::Snapshot(self.view.clone())))
     }
 

@@ -77,16 +77,19 @@ impl Table {
     }
 
     /// Like [`Store::with_message`]. In a transaction, the transaction's own message applies.
+    #[must_use = "the original handle is unchanged"]
     pub fn with_message(&self, message: impl Into<String>) -> Self {
         Self { store: self.store.with_message(message), ..self.clone() }
     }
 
     /// Like [`Store::with_commit_key`]. In a transaction, the transaction's own key applies.
+    #[must_use = "the original handle is unchanged"]
     pub fn with_commit_key(&self, key: impl Into<String>) -> Self {
         Self { store: self.store.with_commit_key(key), ..self.clone() }
     }
 
     /// Like [`Store::with_monitor`].
+    #[must_use = "the original handle is unchanged"]
     pub fn with_monitor(&self, monitor: impl Fn(Progress) -> bool + Send + Sync + 'static) -> Self {
         Self { store: self.store.with_monitor(monitor), ..self.clone() }
     }

@@ -1,7 +1,6 @@
 //! Arguments that several commands share, and the parsers of their values.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use bergy::{Expr, Store};
 use clap::{Args, ValueHint};
@@ -86,30 +85,6 @@ pub fn names(lists: &[String]) -> Vec<String> {
     expressions(lists).into_iter().map(unquote).collect()
 }
 
-pub fn duration(text: &str) -> bergy::Result<Duration> {
-    bergy::parse_duration(text)
-}
-
-/// Bytes, from text such as `32MiB`, `1.5 GB` or `64M`.
-pub fn size(text: &str) -> Result<usize, &'static str> {
-    const FORM: &str = "write a size such as 32MiB, 500MB or 2GiB";
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit: u64 = match unit.to_ascii_lowercase().as_str() {
-        "" | "b" => 1,
-        "k" | "kib" => 1 << 10,
-        "m" | "mib" => 1 << 20,
-        "g" | "gib" => 1 << 30,
-        "t" | "tib" => 1 << 40,
-        "kb" => 1_000,
-        "mb" => 1_000_000,
-        "gb" => 1_000_000_000,
-        "tb" => 1_000_000_000_000,
-        _ => return Err(FORM),
-    };
-    let bytes = number.trim().parse::<f64>().map_err(|_| FORM)? * unit as f64;
-    if (1.0..usize::MAX as f64).contains(&bytes) { Ok(bytes as usize) } else { Err(FORM) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -119,14 +94,5 @@ mod tests {
         let lists = ["bucket(16, id), day(ts)".to_owned(), r#""a,""b""",Price (USD, net)"#.to_owned()];
         assert_eq!(expressions(&lists), ["bucket(16, id)", "day(ts)", r#""a,""b""""#, "Price (USD, net)"]);
         assert_eq!(names(&lists[1..]), [r#"a,"b""#, "Price (USD, net)"]);
-    }
-
-    #[test]
-    fn sizes_take_binary_and_decimal_units() {
-        let sizes = ["32MiB", "32m", "1.5 GB", "4096"].map(|text| size(text).unwrap());
-        assert_eq!(sizes, [32 << 20, 32 << 20, 1_500_000_000, 4096]);
-        for wrong in ["", "0", "-1MiB", "MiB", "3 bags", "inf", "99999999999TiB"] {
-            assert!(size(wrong).is_err(), "{wrong}");
-        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bergy::{ErrorKind, Options, Store};
 use clap::Args;
 
-use crate::arguments::{self, StorePath};
+use crate::arguments::StorePath;
 
 #[derive(Args)]
 #[command(next_help_heading = "Store options")]
@@ -21,7 +21,7 @@ pub struct OpenFlags {
     #[arg(long, global = true)]
     exclusive: bool,
     /// Memory for buffers and caches [default: 256MiB]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = arguments::size)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = bergy::parse_size)]
     pub memory_limit: Option<usize>,
     /// Worker threads [default: one per core]
     #[arg(long, global = true, value_name = "N")]
@@ -30,7 +30,7 @@ pub struct OpenFlags {
     #[arg(long, global = true)]
     no_memory_maps: bool,
     /// How long to wait for another process, such as 30s
-    #[arg(long, global = true, value_name = "DURATION", value_parser = arguments::duration)]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = bergy::parse_duration)]
     lock_timeout: Option<Duration>,
     /// Do not flush, compact or vacuum after a write
     #[arg(long, global = true)]

@@ -31,17 +31,22 @@ pub struct Stored {
 }
 
 impl Folder {
-    pub fn create(dir: &Path, location: Option<&str>) -> Result<Self> {
+    pub fn create(dir: &Path, location: Option<&str>, store: &Path) -> Result<Self> {
         let location = location.map(check_location).transpose()?;
         let dir = std::path::absolute(dir).map_err(failed(dir))?;
         let mut folder = Self { root: PathBuf::new(), location: String::new(), made: Vec::new() };
         let missing: Vec<_> = dir.ancestors().take_while(|path| !path.exists()).collect();
         missing.into_iter().rev().try_for_each(|path| folder.make_directory(path.to_owned()))?;
+        folder.root = real_path(&dir)?;
+        if folder.root.starts_with(real_path(store)?) {
+            let message =
+                format!("cannot export into {dir:?}: it is inside the store. Name a directory elsewhere");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
         if !dir.is_dir() || fs::read_dir(&dir).map_err(failed(&dir))?.next().is_some() {
             let message = format!("cannot export into {dir:?}: it is in use. Name a new or empty directory");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        folder.root = real_path(&dir)?;
         folder.location = location.map_or_else(|| local_uri(&dir), Ok)?;
         SUBFOLDERS.iter().try_for_each(|name| folder.make_directory(folder.root.join(name)))?;
         Ok(folder)

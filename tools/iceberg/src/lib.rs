@@ -18,6 +18,7 @@ mod parquet_file;
 mod partition;
 mod schema;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -71,6 +72,16 @@ impl Options {
     }
 }
 
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("at", &self.at)
+            .field("copy", &self.copy)
+            .field("location", &self.location)
+            .finish_non_exhaustive()
+    }
+}
+
 /// A finished export.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -85,13 +96,13 @@ pub struct Exported {
     pub tag: Option<String>,
 }
 
-/// Writes `table` as an Iceberg table in `dir`, which must be missing or empty.
+/// Writes `table` as an Iceberg table in `dir`, which must be missing or empty, and outside the store.
 ///
 /// A failed export leaves no file and no tag behind.
 pub fn export(store: &Store, table: &str, dir: impl AsRef<Path>, options: &Options) -> Result<Exported> {
     let layout =
         options.at.clone().map_or_else(|| store.table(table), |at| store.table_at(table, at))?.layout()?;
-    let folder = Folder::create(dir.as_ref(), options.location.as_deref())?;
+    let folder = Folder::create(dir.as_ref(), options.location.as_deref(), store.path())?;
     let id = Uuid::new_v4();
     let tag = if options.stands_alone() { None } else { Some(keep(store, layout.version, id)?) };
     match write(&layout, folder, id, options) {

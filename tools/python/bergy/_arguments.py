@@ -6,12 +6,15 @@ import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
-from typing import Any, TypeAlias
+from typing import Any, SupportsFloat, TypeAlias
 
 from ._errors import InvalidInputError
 
 At: TypeAlias = int | str | datetime
 """A version, a tag, or a time (a datetime, or ISO text)."""
+
+Span: TypeAlias = float | timedelta | str
+"""Seconds, a timedelta, or text such as "30s"."""
 
 Names: TypeAlias = str | Iterable[str]
 Params: TypeAlias = Sequence[Any] | None
@@ -38,7 +41,9 @@ def moment(at: At) -> At:
         return at
     if isinstance(at, datetime):
         # Without a zone it is local time, as everywhere in Python, so that datetime.now() means now.
-        return max(at.astimezone(timezone.utc), datetime.fromtimestamp(0, timezone.utc))
+        # The years 1 and 9999 cannot always be converted.
+        inside = at if 1900 < at.year < 9000 else datetime(min(max(at.year, 1900), 9000), 1, 1)
+        return max(inside.astimezone(timezone.utc), datetime.fromtimestamp(0, timezone.utc))
     if not hasattr(at, "__index__"):
         raise TypeError(f"expected a version (int), a tag (str) or a datetime, not {type(at).__name__}")
     return count("the version", at)
@@ -48,11 +53,19 @@ def optional_moment(at: At | None) -> At | None:
     return None if at is None else moment(at)
 
 
-def span(name: str, value: float | timedelta | None) -> timedelta | None:
-    """A timedelta, or a number of seconds."""
-    if value is None:
-        return None
-    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+def size(name: str, value: int | str | None) -> int | str | None:
+    """A number of bytes, or text such as "32MiB"."""
+    return value if isinstance(value, str) else optional_count(name, value)
+
+
+def span(name: str, value: Span | None) -> timedelta | str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if not isinstance(value, timedelta | SupportsFloat):
+        raise TypeError(
+            f'{name} must be seconds, a timedelta or text such as "30s", not {type(value).__name__}'
+        )
+    seconds = value.total_seconds() if isinstance(value, timedelta) else float(value)
     if not seconds >= 0:
         raise InvalidInputError(f"{name} is {value}, but must be zero or more")
     return timedelta(seconds=min(seconds, timedelta(days=365_000).total_seconds()))
@@ -63,6 +76,13 @@ def names(value: Names | None) -> list[str]:
     if value is None:
         return []
     return [value] if isinstance(value, str) else list(value)
+
+
+def pairs(name: str, value: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
+    """The items of a dict whose keys are columns."""
+    if not isinstance(value, Mapping | None):
+        raise TypeError(f"{name} must be a dict with a column for each key, not {type(value).__name__}")
+    return [] if value is None else list(value.items())
 
 
 def sql(text: str, params: Params) -> Sql:

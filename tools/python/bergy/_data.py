@@ -132,11 +132,23 @@ def _from_pandas(frame: Any, table: _native.Table | None) -> Any:
     try:
         rest = frame.drop(columns=[field.name for field in maps]) if maps else frame
         rows = arrow.Table.from_pandas(rest, preserve_index=False)
+        if table is None:
+            rows = _with_roomy_decimals(rows, rest)
         columns = [arrow.array(frame[field.name], field.type) for field in maps]
         return arrow.table(rows.columns + columns, names=rows.column_names + [field.name for field in maps])
     except (arrow.ArrowException, ValueError, OverflowError) as error:
         cause = "; ".join(map(str, error.args))
         raise InvalidInputError(f"the DataFrame cannot be read: {cause}") from error
+
+
+def _with_roomy_decimals(rows: Any, frame: Any) -> Any:
+    """pyarrow gives Decimal objects just the digits that they have, and later rows would not fit."""
+    arrow = library("pyarrow")
+    for index, (field, dtype) in enumerate(zip(rows.schema, frame.dtypes, strict=True)):
+        if arrow.types.is_decimal(field.type) and not _is(dtype, "pandas", "ArrowDtype"):
+            column = arrow.table(_from_columns({field.name: rows[index].to_pylist()}, None))[0]
+            rows = rows.set_column(index, field.name, column)
+    return rows
 
 
 def _from_columns(columns: Mapping[str, Any], table: _native.Table | None) -> _native.Data:

@@ -63,7 +63,7 @@ def import_file(
         "null": args.names(options.get("null")),
         "skip_rows": args.optional_count("skip_rows", options.get("skip_rows")),
         "drop_line": [args.count("drop_line", line) for line in lines],
-        "type": list(dict(options.get("type") or {}).items()),
+        "type": args.pairs("type", options.get("type")),
         "sheet": None if sheet is None else str(sheet),
     }
     if dry_run:

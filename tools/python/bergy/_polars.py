@@ -32,7 +32,9 @@ def exportable(given: pl.DataFrame, table: _native.Table | None) -> pl.DataFrame
     if table is None or not any(dtype == pl.Null or dtype.is_nested() for dtype in given.dtypes):
         return given
     wanted = frame(table.schema()).schema
-    return given.cast({name: _fill(dtype, wanted.get(name)) for name, dtype in given.schema.items()})
+    # By position, since Polars reads a name such as "*" or "^a.*$" as a pattern.
+    filled = (_fill(dtype, wanted.get(name)) for name, dtype in given.schema.items())
+    return given.select(pl.nth(index).cast(dtype) for index, dtype in enumerate(filled))
 
 
 def _fill(dtype: Any, wanted: Any) -> Any:
@@ -63,7 +65,7 @@ def lazy_frame(scan: _native.Scan, limited: bool) -> pl.LazyFrame:
                 batch = batch.head(rows)
                 rows -= batch.height
             # The engine's filter may be wider than the predicate, and Polars has the last word.
-            yield (batch if predicate is None else batch.filter(predicate)).select(wanted)
+            yield (batch if predicate is None else batch.filter(predicate))[wanted]
 
     return register_io_source(read, schema=schema)
 

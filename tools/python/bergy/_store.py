@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from . import _arguments as args
 from . import _native
-from ._arguments import At, Names, StrPath
+from ._arguments import At, Names, Span, StrPath
 from ._errors import ConflictError, InvalidInputError
 from ._import import ImportOptions, import_file
 from ._results import (
@@ -43,10 +43,10 @@ def open(
     read_only: bool = False,
     must_exist: bool = False,
     exclusive: bool = False,
-    memory_limit: int | None = None,
+    memory_limit: int | str | None = None,
     threads: int | None = None,
     memory_maps: bool = True,
-    lock_timeout: float | timedelta | None = None,
+    lock_timeout: Span | None = None,
     auto_maintenance: bool = True,
 ) -> Store:
     """Open the store in the directory `path`, creating it if it is missing.
@@ -56,17 +56,17 @@ def open(
         read_only: Refuse writes, and never create the store.
         must_exist: Raise `NotFoundError` rather than create the store.
         exclusive: Keep other processes out, for faster commits.
-        memory_limit: Bytes for the engine's buffers and caches; 256 MiB by default.
+        memory_limit: Bytes for the engine's buffers and caches, or text such as "32MiB"; 256 MiB by default.
         threads: Threads for large reads and writes; one per core by default.
         memory_maps: Set it to False on removable media, where a failed mapped read kills the process.
-        lock_timeout: Seconds to wait for another process's lock before `BusyError`.
+        lock_timeout: How long to wait for another process before `BusyError`: seconds, or text such as "30s".
         auto_maintenance: Compact and vacuum in the background, and at close.
     """
     keywords = {
         "read_only": read_only,
         "must_exist": must_exist,
         "exclusive": exclusive,
-        "memory_limit": args.optional_count("memory_limit", memory_limit),
+        "memory_limit": args.size("memory_limit", memory_limit),
         "threads": args.optional_count("threads", threads),
         "memory_maps": memory_maps,
         "lock_timeout": args.span("lock_timeout", lock_timeout),
@@ -273,7 +273,7 @@ class Store:
         found = self._native.find_commit(key)
         return None if found is None else Commit(*found)
 
-    def wait_for_commit(self, after: int, timeout: float | timedelta | None = None) -> int | None:
+    def wait_for_commit(self, after: int, timeout: Span | None = None) -> int | None:
         """Wait until any process commits past the version `after`, and return the new version.
 
         After `timeout` seconds it returns None. Maintenance does not count.
@@ -316,7 +316,7 @@ class Store:
             raise TypeError(
                 f'older_than must be a timedelta or text such as "7d", not {type(older_than).__name__}'
             )
-        age = older_than if isinstance(older_than, str) else args.span("older_than", older_than)
+        age = args.span("older_than", older_than)
         return Vacuumed(*self._native.vacuum(age, args.optional_count("keep", keep), dry_run))
 
     def verify(self) -> Verified:

@@ -147,11 +147,11 @@ class Table:
             raise InvalidInputError("the update sets no column. Give values or values_sql")
         formulas = [
             (column, args.sql(*formula) if isinstance(formula, tuple) else args.sql(formula, None))
-            for column, formula in dict(values_sql or {}).items()
+            for column, formula in args.pairs("values_sql", values_sql)
         ]
         writer = self._writer(message, commit_key)
         return Commit(
-            *writer.update(list(dict(values or {}).items()), formulas, args.optional_sql(where, params))
+            *writer.update(args.pairs("values", values), formulas, args.optional_sql(where, params))
         )
 
     def restore(self, to: At, *, commit_key: str | None = None, message: str | None = None) -> Commit:

@@ -50,7 +50,7 @@ class Transaction:
     ) -> Table:
         """As `Store.create_table`."""
         layout = args.names(partition_by), args.names(primary_key), args.names(sort_by)
-        definition = (name, *layout, list(dict(defaults or {}).items()))
+        definition = (name, *layout, args.pairs("defaults", defaults))
         return Table(self._native.create_table(definition, schema_or_source(schema_or_data), exist_ok), None)
 
     def drop_table(self, name: str) -> Commit:

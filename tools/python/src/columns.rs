@@ -22,10 +22,14 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
 use crate::error::{exception, invalid};
-use crate::scalar::{MAX_DIGITS, Scalar, decimal, is_missing};
+use crate::scalar::{MAX_DIGITS, Scalar, decimal, decimal_class, is_missing};
 
 /// Deeper than any table's type, and so the end of a list that contains itself.
 const MAX_DEPTH: usize = 32;
+
+/// The places that a new decimal column gets at the least, where its values leave room. A scale can
+/// never be widened, and the first rows seldom show the finest one.
+const NEW_SCALE: u8 = 9;
 
 type Column = (Field, ArrayRef);
 
@@ -162,8 +166,11 @@ impl<'a, 'py> Cells<'a, 'py> {
         let decimals = any(|cell| matches!(cell, Plain(Value::Decimal(..))));
         let array: ArrayRef = match cells.iter().find(|cell| !matches!(cell, Plain(Value::Null))) {
             Some(Plain(Value::Int(_) | Value::Float(_) | Value::Decimal(..))) => match wanted {
-                Some(DataType::Decimal128(..)) => self.decimals(&cells)?,
-                _ if decimals => self.decimals(&cells)?,
+                Some(DataType::Decimal128(..)) => self.decimals(&cells, 0)?,
+                None if decimals && self.has_decimal_object()? => {
+                    self.decimals(&cells, NEW_SCALE).or_else(|_| self.decimals(&cells, 0))?
+                }
+                _ if decimals => self.decimals(&cells, 0)?,
                 Some(DataType::Float32) => {
                     Arc::new(self.primitive::<Float32Type>(&cells, "32-bit floats", single)?)
                 }
@@ -218,7 +225,13 @@ impl<'a, 'py> Cells<'a, 'py> {
         Ok(named(name, array))
     }
 
-    fn decimals(&self, cells: &[Scalar]) -> PyResult<ArrayRef> {
+    /// An int beyond 64 bits is read as a decimal too, and needs no places.
+    fn has_decimal_object(&self) -> PyResult<bool> {
+        let class = decimal_class(self.py)?;
+        Ok(self.values.iter().any(|(_, value)| value.is_instance(class).unwrap_or(false)))
+    }
+
+    fn decimals(&self, cells: &[Scalar], least_scale: u8) -> PyResult<ArrayRef> {
         let numbers: Vec<_> = self.collect(cells, "decimals", |cell| match cell {
             Scalar::Plain(Value::Int(int)) => Some((i128::from(*int), 0)),
             Scalar::Plain(Value::Decimal(digits, scale)) => Some((*digits, *scale)),
@@ -229,7 +242,7 @@ impl<'a, 'py> Cells<'a, 'py> {
             },
             _ => None,
         })?;
-        let scale = numbers.iter().flatten().map(|(_, scale)| *scale).max().unwrap_or(0);
+        let scale = numbers.iter().flatten().map(|(_, scale)| *scale).fold(least_scale, u8::max);
         let problem = format!("the number needs over {MAX_DIGITS} digits when {scale} follow the point");
         let array: Decimal128Array = self.convert(numbers, &problem, |(digits, own)| {
             let scaled = digits.checked_mul(10_i128.pow((scale - own).into()))?;
@@ -306,6 +319,12 @@ impl<'a, 'py> Cells<'a, 'py> {
     fn refuse(&self, row: usize, problem: &str) -> PyErr {
         invalid(self.py, format!("row {}, column {:?}: {problem}", row + 1, self.column))
     }
+}
+
+/// The field that the engine will match `name` with.
+pub fn find<'a>(fields: &'a Fields, name: &str) -> Option<&'a Field> {
+    let loosely = || fields.iter().find(|field| field.name().to_lowercase() == name.to_lowercase());
+    fields.find(name).map(|(_, field)| field).or_else(loosely).map(Arc::as_ref)
 }
 
 fn named(name: &str, array: ArrayRef) -> Column {

@@ -13,7 +13,7 @@ use pyo3_arrow::ffi::{to_schema_pycapsule, to_stream_pycapsule};
 use pyo3_arrow::{PyField, PyRecordBatchReader, PySchema};
 
 use crate::call::{checkpoint, in_python};
-use crate::columns::Cells;
+use crate::columns::{Cells, find};
 use crate::error::{exception, invalid};
 use crate::objects;
 use crate::validate::validate;
@@ -44,7 +44,7 @@ impl Data {
     ) -> PyResult<Self> {
         let (mut fields, mut arrays) = (Vec::new(), Vec::new());
         for (name, values) in columns {
-            let wanted = table.as_ref().and_then(|table| table.schema.field_with_name(&name).ok());
+            let wanted = table.as_ref().and_then(|table| find(table.schema.fields(), &name));
             let (field, array) = Cells::new(py, &name, first_row, values).build(&name, wanted)?;
             fields.push(field);
             arrays.push(array);
@@ -146,6 +146,8 @@ impl FromPyObject<'_, '_> for ColumnType {
 pub struct Source {
     stream: Box<dyn RecordBatchReader + Send>,
     rest: Option<Py<PyIterator>>,
+    /// Whether it is a list of dicts, which names no columns when it is empty.
+    is_list: bool,
 }
 
 impl Source {
@@ -155,6 +157,22 @@ impl Source {
 
     pub fn input(self) -> Input<'static> {
         Input::stream(self)
+    }
+
+    /// The input of an overwrite. Its columns are checked even if it has no rows, so that a wrong
+    /// frame cannot empty a table.
+    pub fn replacement(self) -> bergy::Result<Input<'static>> {
+        let schema = self.schema();
+        if !schema.fields().is_empty() {
+            let names = schema.fields().iter().map(|field| Field::new(field.name(), DataType::Null, true));
+            let no_rows = RecordBatch::new_empty(Arc::new(Schema::new(names.collect::<Vec<_>>())));
+            return Ok(Input::stream(std::iter::once(Ok(no_rows)).chain(self)));
+        }
+        if self.is_list {
+            return Ok(self.input());
+        }
+        let problem = "the data has no columns. To remove rows and add none, use delete";
+        Err(Error::new(ErrorKind::InvalidInput, problem))
     }
 
     fn pull(&mut self) -> bergy::Result<Option<RecordBatch>> {
@@ -189,7 +207,8 @@ impl<'py> FromPyObject<'_, 'py> for Source {
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let (first, rest): (Bound<'py, PyAny>, Option<Py<PyIterator>>) = object.extract()?;
-        Ok(Self { stream: import(&first)?, rest })
+        let is_list = rest.is_some() && first.is_instance_of::<Data>();
+        Ok(Self { stream: import(&first)?, rest, is_list })
     }
 }
 

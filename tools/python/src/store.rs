@@ -26,15 +26,31 @@ struct Keywords {
     exclusive: bool,
     memory_maps: bool,
     auto_maintenance: bool,
-    memory_limit: Option<usize>,
+    memory_limit: Option<Size>,
     threads: Option<usize>,
-    lock_timeout: Option<Duration>,
+    lock_timeout: Option<Span>,
 }
 
 /// A span of time, or text such as `7d`.
 #[derive(FromPyObject)]
-enum Age {
-    Span(Duration),
+enum Span {
+    Exact(Duration),
+    Text(String),
+}
+
+impl Span {
+    fn read(self, py: Python<'_>) -> PyResult<Duration> {
+        match self {
+            Self::Exact(span) => Ok(span),
+            Self::Text(text) => bergy::parse_duration(&text).map_err(|error| exception(py, &error)),
+        }
+    }
+}
+
+/// Bytes, or text such as `32MiB`.
+#[derive(FromPyObject)]
+enum Size {
+    Bytes(usize),
     Text(String),
 }
 
@@ -52,14 +68,17 @@ impl Store {
             .exclusive(keywords.exclusive)
             .memory_maps(keywords.memory_maps)
             .auto_maintenance(keywords.auto_maintenance);
-        if let Some(bytes) = keywords.memory_limit {
-            options = options.memory_limit(bytes);
+        if let Some(size) = keywords.memory_limit {
+            options = options.memory_limit(match size {
+                Size::Bytes(bytes) => bytes,
+                Size::Text(text) => bergy::parse_size(&text).map_err(|error| exception(py, &error))?,
+            });
         }
         if let Some(threads) = keywords.threads {
             options = options.threads(threads);
         }
         if let Some(timeout) = keywords.lock_timeout {
-            options = options.lock_timeout(timeout);
+            options = options.lock_timeout(timeout.read(py)?);
         }
         call(py, || Ok(Self(abandonable(move || options.open(path))?.with_monitor(|_| proceed()))))
     }
@@ -139,12 +158,8 @@ impl Store {
         call(py, || Ok(self.0.find_commit(key)?.map(commit_fields)))
     }
 
-    fn wait_for_commit(
-        &self,
-        py: Python<'_>,
-        after: u64,
-        timeout: Option<Duration>,
-    ) -> PyResult<Option<u64>> {
+    fn wait_for_commit(&self, py: Python<'_>, after: u64, timeout: Option<Span>) -> PyResult<Option<u64>> {
+        let timeout = timeout.map(|span| span.read(py)).transpose()?;
         call(py, || Ok(self.0.wait_for_commit(Version(after), timeout)?.map(|version| version.0)))
     }
 
@@ -176,16 +191,13 @@ impl Store {
     fn vacuum(
         &self,
         py: Python<'_>,
-        older_than: Option<Age>,
+        older_than: Option<Span>,
         keep: Option<u64>,
         dry_run: bool,
     ) -> PyResult<(u64, u64, u64, u64, u64, u64)> {
         let mut options = VacuumOptions::new().dry_run(dry_run);
         if let Some(age) = older_than {
-            options = options.older_than(match age {
-                Age::Span(span) => span,
-                Age::Text(text) => bergy::parse_duration(&text).map_err(|error| exception(py, &error))?,
-            });
+            options = options.older_than(age.read(py)?);
         }
         if let Some(keep) = keep {
             options = options.keep(keep);

@@ -119,8 +119,8 @@ impl Table {
 
     fn overwrite(&self, py: Python<'_>, source: Source, filter: Option<Sql>) -> PyResult<CommitFields> {
         write(py, || match filter {
-            Some(filter) => self.0.overwrite_where(expr(filter), source.input()),
-            None => self.0.overwrite(source.input()),
+            Some(filter) => self.0.overwrite_where(expr(filter), source.replacement()?),
+            None => self.0.overwrite(source.replacement()?),
         })
     }
 

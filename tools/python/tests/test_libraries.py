@@ -1,5 +1,6 @@
 """pyarrow, pandas, Polars and DuckDB, in and out."""
 
+import weakref
 from datetime import date, datetime, timezone
 from decimal import Decimal
 
@@ -145,6 +146,67 @@ def test_changing_an_array_after_a_write_changes_no_row(db):
         numbers += 100
         assert tx.table("t").count("n >= 100") == 0
     assert table.scan().to_arrow()["n"].to_pylist() == [0, 1, 2] * 2
+
+
+def addresses(rows):
+    return [buffer.address for column in rows.columns for buffer in column.chunk(0).buffers() if buffer]
+
+
+def test_rows_go_out_with_no_copy(jobs):
+    # Two exports of one result can only share their memory if neither is a copy.
+    result = jobs.scan()._native.collect()
+    first, second = pa.table(result), pa.table(result)
+    assert addresses(first) == addresses(second) != []
+
+
+def test_rows_come_in_with_no_copy(db):
+    table = db.create_table("t", {"n": int})
+    held = []
+
+    def batches():
+        numbers = np.arange(3)
+        alive = weakref.ref(numbers)
+        yield pa.record_batch({"n": numbers})
+        del numbers
+        held.append(alive() is not None)
+
+    class Stream:
+        def __arrow_c_stream__(self, requested_schema=None):
+            reader = pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), batches())
+            return reader.__arrow_c_stream__()
+
+    # While it waits for more rows, the engine alone keeps the caller's own array alive.
+    assert table.append(Stream()).rows_added == 3
+    assert held == [True]
+
+
+def test_names_that_polars_reads_as_patterns(db):
+    frame = pl.DataFrame({"^a.*$": [1, 2], "ab": ["x", "y"], "*": [[5], [6]]})
+    table = db.create_table("t", frame)
+    table.append(frame.clear())
+    lazy = table.scan().to_polars(lazy=True)
+    assert_frame_equal(lazy.collect(), frame)
+    assert lazy.filter(pl.nth(0) > 1).select(pl.nth(2)).collect().to_dicts() == [{"*": [6]}]
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame])
+def test_a_new_decimal_column_has_room_for_later_rows(db, form):
+    rows = [{"price": Decimal(text)} for text in ["2", "1234567.891"]]
+    table = db.create_table("t", form(rows[:1]))
+    table.append(form(rows[1:]))
+    assert table.scan().to_pylist() == rows
+    for number, text in enumerate(["9" * 38, "0." + "1" * 30]):
+        rows = [{"price": Decimal(text)}]
+        assert db.create_table(f"t{number}", form(rows)).scan().to_pylist() == rows
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, dict])
+def test_only_an_empty_frame_of_the_right_columns_empties_a_table(jobs, form):
+    for columns, problem in [({}, "no columns"), ({"colour": []}, "colour")]:
+        for where in [None, "id = 1"]:
+            with pytest.raises(bergy.InvalidInputError, match=problem):
+                jobs.overwrite(form(columns), where)
+    assert jobs.overwrite(form({"id": [], "state": []})).rows_deleted == 3
 
 
 def test_duckdb_queries_a_scan_by_name_and_feeds_a_write(jobs):

@@ -226,3 +226,27 @@ def test_import_warnings_and_errors(db, tmp_path):
     with pytest.raises(TypeError, match="delimeter"):
         db.import_file("t", tmp_path / "a.csv", delimeter=";")
     assert db.version == 1
+
+
+def test_sizes_and_spans_can_be_text(tmp_path):
+    with bergy.open(tmp_path / "s", memory_limit="32MiB", lock_timeout="30s") as db:
+        assert db.wait_for_commit(after=0, timeout="1ms") is None
+    for option, problem in [
+        ({"memory_limit": "1KiB"}, "1024 bytes"),
+        ({"memory_limit": "much"}, "32MiB"),
+        ({"lock_timeout": "soon"}, "span of time"),
+    ]:
+        with pytest.raises(bergy.InvalidInputError, match=problem):
+            bergy.open(tmp_path / "s", **option)
+    with pytest.raises(TypeError, match="lock_timeout"):
+        bergy.open(tmp_path / "s", lock_timeout=[30])
+
+
+def test_a_dropped_table_says_how_to_get_it_back(db, jobs):
+    before = db.version
+    db.drop_table("jobs")
+    with pytest.raises(bergy.NotFoundError, match=f"restore it to version {before}$"):
+        db.table("jobs")
+    db.vacuum(older_than="0", keep=0)
+    with pytest.raises(bergy.NotFoundError, match="There are no tables"):
+        db.table("jobs")

@@ -77,7 +77,7 @@ def test_a_new_table_takes_its_types_from_all_the_rows(db):
         "n": "long",
         "x": "double",
         "big": "decimal(38,0)",
-        "d": "decimal(38,3)",
+        "d": "decimal(38,9)",
         "id": "uuid",
         "tags": "list<string>",
         "at": "struct<a:long,b:binary>",
@@ -91,6 +91,12 @@ def test_numbers_fit_the_column_as_they_were_typed(db):
     assert table.scan().to_pylist() == [
         {"price": Decimal("19.99"), "f": float(np.float32(0.1)), "d": 3.0, "n": 4}
     ]
+
+
+def test_a_name_in_another_case_still_finds_its_type(db):
+    table = db.create_table("t", {"m": "map<int, int>", "f": "float"})
+    table.append([{"M": {1: 2}, "F": 0.1}])
+    assert table.scan().to_pylist() == [{"m": {1: 2}, "f": float(np.float32(0.1))}]
 
 
 def test_the_scalars_of_other_libraries(db):

@@ -6,7 +6,7 @@ use bergy::VacuumOptions;
 use clap::Args;
 use serde_json::json;
 
-use crate::arguments::{self, StorePath};
+use crate::arguments::StorePath;
 use crate::failure::{Failure, Result};
 use crate::open::OpenFlags;
 use crate::output::report::TEXT;
@@ -86,7 +86,7 @@ pub struct Vacuum {
     #[command(flatten)]
     store: StorePath,
     /// Expire only versions older than this, such as 7d or 0s [default: retention.age]
-    #[arg(long, value_name = "DURATION", value_parser = arguments::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = bergy::parse_duration)]
     older_than: Option<Duration>,
     /// Keep each table's newest N commits, whatever their age [default: retention.commits]
     #[arg(long, value_name = "N")]

@@ -49,9 +49,12 @@ fn a_failed_export_leaves_no_file_and_no_tag() {
         ("readings new/out --at 99", "99"),
         ("redings new/out", "redings"),
         ("readings .", "empty"),
+        ("readings plant/new", "inside the store"),
+        ("readings new/../plant/data/new --copy", "inside the store"),
         ("readings readings.csv", "empty"),
     ] {
         desk.run(&format!("export-iceberg plant {line}")).exits(1).says(cause);
         assert!(!desk.path("new").exists() && desk.json("tag plant").is_empty(), "{line}");
     }
+    assert!(!desk.path("plant/new").exists() && !desk.path("plant/data/new").exists());
 }
