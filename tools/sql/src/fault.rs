@@ -137,7 +137,8 @@ fn feature(message: &str) -> String {
     if message.contains("<subquery>") {
         return "a subquery of this form, or in this place. Write it as a join".to_owned();
     }
-    let before_dump = message.split_once(" { ").map_or(message, |(start, _)| start);
+    let before_dump =
+        message.split_once(" { ").and_then(|(start, _)| start.split('(').next()).unwrap_or(message);
     table_types(before_dump.trim_start_matches("Unsupported ast node in sqltorel: "))
 }
 

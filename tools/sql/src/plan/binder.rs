@@ -10,9 +10,10 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::DFSchema;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, ExcludeSelectItem, Expr, Ident, JoinOperator, ObjectNamePart, OrderBy, OrderByKind,
-    PipeOperator, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Spanned, TableAlias,
-    TableFactor, TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
+    AccessExpr, ExcludeSelectItem, Expr, ExprWithAlias, Ident, JoinOperator, ObjectNamePart, OrderBy,
+    OrderByKind, PipeOperator, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
+    SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+    WildcardAdditionalOptions,
 };
 
 use super::names::{self, Relation, Scopes};
@@ -62,12 +63,19 @@ impl<'a> Binder<'a> {
         self.walk(&mut query.limit_clause)?;
         for operator in &mut query.pipe_operators {
             self.scopes.0.push(vec![Relation::new("", columns)]);
-            let added = match operator {
-                PipeOperator::Select { exprs } | PipeOperator::Extend { exprs } => self.projection(exprs)?,
-                other => self.walk(other).map(|()| Vec::new())?,
+            let (added, keeps_input) = match operator {
+                PipeOperator::Select { exprs } => (self.projection(exprs)?, false),
+                PipeOperator::Extend { exprs } => (self.projection(exprs)?, true),
+                PipeOperator::Aggregate { full_table_exprs, group_by_expr } => {
+                    self.walk(full_table_exprs)?;
+                    self.walk(group_by_expr)?;
+                    let items = group_by_expr.iter().chain(&*full_table_exprs);
+                    (items.filter_map(|item| own_name(&item.expr)).collect(), false)
+                }
+                other => (self.walk(other).map(|()| Vec::new())?, true),
             };
-            let visible = self.scopes.0.pop().into_iter().flatten().flat_map(|relation| relation.columns);
-            columns = added.into_iter().chain(visible).collect();
+            let input = self.scopes.0.pop().filter(|_| keeps_input).into_iter().flatten();
+            columns = added.into_iter().chain(input.flat_map(|relation| relation.columns)).collect();
         }
         self.ctes = outer_ctes;
         Ok(columns)
@@ -77,9 +85,13 @@ impl<'a> Binder<'a> {
         let columns = match body {
             SetExpr::Select(select) => return self.select(select, order),
             SetExpr::Query(query) => self.query(query)?,
-            SetExpr::SetOperation { left, right, .. } => {
-                let columns = self.body(left, &mut None)?;
-                self.body(right, &mut None)?;
+            SetExpr::SetOperation { left, right, set_quantifier, .. } => {
+                use SetQuantifier::{AllByName, ByName, DistinctByName};
+                let mut columns = self.body(left, &mut None)?;
+                let more = self.body(right, &mut None)?;
+                if matches!(set_quantifier, ByName | AllByName | DistinctByName) {
+                    columns.extend(more);
+                }
                 columns
             }
             SetExpr::Values(values) => {
@@ -131,6 +143,10 @@ impl<'a> Binder<'a> {
     fn projection(&mut self, items: &mut Vec<SelectItem>) -> Result<Vec<FieldRef>> {
         let mut columns = Vec::new();
         for item in items.iter_mut() {
+            // `(a)` is a column called `a` too.
+            while let SelectItem::UnnamedExpr(Expr::Nested(inner)) = item {
+                *item = SelectItem::UnnamedExpr(Expr::clone(inner));
+            }
             if let SelectItem::UnnamedExpr(Expr::Identifier(name)) = item
                 && let Some(column) = self.scopes.resolve(&mut [name.clone()])?
                 && self.scopes.shared(name)?.is_some_and(|shared| shared.is_computed())
@@ -321,6 +337,15 @@ impl<'a> Binder<'a> {
 
 fn named(name: &str) -> FieldRef {
     Arc::new(Field::new(name, DataType::Null, true))
+}
+
+fn own_name(item: &ExprWithAlias) -> Option<FieldRef> {
+    let name = match (&item.alias, &item.expr) {
+        (Some(name), _) | (None, Expr::Identifier(name)) => name,
+        (None, Expr::CompoundIdentifier(path)) => path.last()?,
+        _ => return None,
+    };
+    Some(named(&name.value))
 }
 
 fn aliased(alias: Option<&TableAlias>, name: &str, columns: Vec<FieldRef>) -> Relation {

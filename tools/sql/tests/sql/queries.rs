@@ -176,6 +176,10 @@ fn a_column_that_a_join_shares_has_the_value_of_the_side_that_is_there() {
         ("SELECT * FROM z LEFT ANTI JOIN b USING (id) WHERE id > 0", "a,1"),
         ("SELECT * FROM z RIGHT SEMI JOIN b USING (id) WHERE id > 0", "2,c"),
         ("SELECT count(*) FROM (SELECT * EXCLUDE (id) FROM z) s NATURAL JOIN b", "4"),
+        ("SELECT r FROM (SELECT (id) FROM z) s NATURAL JOIN b", "c"),
+        ("SELECT r FROM (SELECT 1 AS k UNION BY NAME SELECT 3 AS id) s NATURAL JOIN b", "d"),
+        ("SELECT r FROM (FROM b |> AGGREGATE count(*) AS id) s NATURAL JOIN b", "c"),
+        ("SELECT r FROM (FROM b |> SELECT id + 1 AS id) s NATURAL JOIN b", "d"),
     ] {
         db.gives(query, rows);
     }
