@@ -36,7 +36,12 @@ impl Folder {
         let dir = std::path::absolute(dir).map_err(failed(dir))?;
         let mut folder = Self { root: PathBuf::new(), location: String::new(), made: Vec::new() };
         let missing: Vec<_> = dir.ancestors().take_while(|path| !path.exists()).collect();
-        missing.into_iter().rev().try_for_each(|path| folder.make_directory(path.to_owned()))?;
+        // A path that goes back through `..` comes to exist along with an earlier one.
+        missing
+            .into_iter()
+            .rev()
+            .filter(|path| !path.exists())
+            .try_for_each(|path| folder.make_directory(path.to_owned()))?;
         folder.root = real_path(&dir)?;
         if folder.root.starts_with(real_path(store)?) {
             let message =

@@ -144,10 +144,8 @@ fn is_misread(field: &PartitionField, ty: &Type, layout: &Layout) -> bool {
         }
         // Daft hashes negative decimals wrongly, and times and fixed bytes not at all. DuckDB misses UUIDs.
         (Transform::Bucket(_), Type::Decimal { .. } | Type::Time | Type::Fixed(_) | Type::Uuid) => true,
-        // DuckDB fails on a negative decimal, which flooring may also have made too long for its type.
-        (Transform::Truncate(_), Type::Decimal { .. }) => {
-            values.any(|value| matches!(value, Datum::Decimal(..0)))
-        }
+        // DuckDB fails on a negative decimal, and on any under IN.
+        (Transform::Truncate(_), Type::Decimal { .. }) => true,
         // Daft counts bytes instead of characters.
         (Transform::Truncate(_), Type::String) => {
             values.any(|value| matches!(value, Datum::Bytes(text) if !text.is_ascii()))

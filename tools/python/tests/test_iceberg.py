@@ -125,6 +125,12 @@ class DuckDB:
         return [found for (found,) in self.db.execute(query, [metadata, *values]).fetchall()]
 
 
+def has_transform(metadata):
+    return any(
+        str(field.transform) != "identity" for field in StaticTable.from_metadata(metadata).spec().fields
+    )
+
+
 class Daft:
     def __init__(self):
         # Daft reads these when it is imported.
@@ -152,10 +158,15 @@ class Daft:
             "IS NOT": lambda column, _: column.not_null(),
         }
         frame, operand = self.frame(metadata), self.daft.col(column)
+        if sign.startswith("NOT ") and has_transform(metadata):
+            # Daft negates its test of the partition too, and so loses rows. This is the manual's way round.
+            frame = frame.collect()
         values = list(value) if sign.endswith("IN") else [value]
         if isinstance(values[0], uuid.UUID):
             # Daft compares no UUIDs.
             operand, values = operand.cast(self.daft.DataType.binary()), [value.bytes for value in values]
+        elif isinstance(values[0], bytes) and sign.endswith("IN"):
+            operand = operand.cast(self.daft.DataType.binary())
         elif isinstance(values[0], bytes):
             values = [self.daft.lit(value).cast(frame.schema()[column].dtype) for value in values]
         predicate = predicates[sign.removeprefix("NOT ")](
@@ -290,10 +301,10 @@ MISREAD = {
         for transform, kind in TRANSFORMS
         if transform[:3] in ["yea", "mon", "day", "hou"]
     },
-    ("truncate(10, x)", "decimal"): slice(2),
     ("truncate(10, x)", "string"): slice(2, None),
 }
 NEVER_EXPORTED = [
+    ("truncate(10, x)", "decimal"),
     *[("x", kind) for kind in ["float", "double", "uuid"]],
     *[("bucket(7, x)", kind) for kind in ["decimal", "long decimal", "time", "uuid", "fixed"]],
 ]
