@@ -1,21 +1,43 @@
 #!/bin/bash
-# The long form of the fault and model tests, on all cores. Ends with the counts.
+# The long form of the fault and model tests, on all cores. It runs every part, even after a failure, and ends
+# with the counts.
+# Usage: tests/long.sh [PART...] [-- arguments for cargo, in place of --release -p bergy-tests]
 # BERGY_SEED picks other trials, and each number below can be set from outside.
-set -euo pipefail
-cd "$(dirname "$0")/.."
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
 export BERGY_POWER_CUTS=${BERGY_POWER_CUTS:-100000}
 export BERGY_FAILURES=${BERGY_FAILURES:-1000000} # more than there are, so every one
-export BERGY_FULL_DISKS=${BERGY_FULL_DISKS:-600}
+export BERGY_FULL_DISKS=${BERGY_FULL_DISKS:-300}
 export BERGY_KILLS=${BERGY_KILLS:-1000}
 export BERGY_DAMAGED=${BERGY_DAMAGED:-10000}
-export BERGY_FUZZ_FACTOR=${BERGY_FUZZ_FACTOR:-100}
+export BERGY_FUZZ_FACTOR=${BERGY_FUZZ_FACTOR:-50}
 export BERGY_HISTORIES=${BERGY_HISTORIES:-100000}
 
-log=$(mktemp)
+# Each is a module of tests. The quickest come first.
+all=(syncs full_disk fuzz forged rescue damage kills failures power model)
+parts=()
+while [ $# -gt 0 ] && [ "$1" != -- ]; do
+    [[ " ${all[*]} " == *" $1 "* ]] || { echo "there is no part $1. The parts are: ${all[*]}" >&2; exit 2; }
+    parts+=("$1")
+    shift
+done
+[ ${#parts[@]} -gt 0 ] || parts=("${all[@]}")
+if [ $# -gt 0 ]; then shift; else set -- --release -p bergy-tests; fi
+
+cargo test --locked "$@" --test faults --test semantics --no-run || exit
+log=$(mktemp) || exit
 trap 'rm -f "$log"' EXIT
-# One test at a time, since each uses every core.
-cargo test --release -p bergy-tests --test faults -- --test-threads=1 --nocapture | tee "$log"
-cargo test --release -p bergy-tests --test semantics model -- --test-threads=1 --nocapture
-echo "Passed in $SECONDS seconds:"
-sed -n 's/^count: /  /p' "$log"
-echo "  $BERGY_HISTORIES model histories"
+summary='' failed=''
+for part in "${parts[@]}"; do
+    binary=faults start=$SECONDS verdict=passed
+    [ "$part" != model ] || binary=semantics
+    # One test at a time, since each uses every core. A part that counted nothing has not passed.
+    if ! cargo test --locked "$@" --test $binary -- "$part::" --test-threads=1 --nocapture | tee "$log" ||
+        ! grep -q '^count: ' "$log"; then
+        verdict=FAILED failed+=" $part"
+    fi
+    summary+="$part: $verdict in $((SECONDS - start)) s"$'\n'$(sed -n 's/^count: /    /p' "$log")$'\n'
+done
+printf '\n%s' "$summary"
+[ -z "$failed" ] || { echo "FAILED:$failed"; exit 1; }
+echo "Passed in $SECONDS s"

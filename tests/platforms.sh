@@ -2,6 +2,7 @@
 # Runs the engine's tests on 64-bit ARM under qemu-user, and type-checks the engine and the command line
 # for Windows. Needs x86-64 Debian, micromamba, and root if qemu or the cross compiler is missing.
 # Usage: tests/platforms.sh [arm|windows] [more arguments for cargo]
+# The toolchains and their builds are kept in BERGY_PLATFORMS, an absolute path, or else in target/platforms.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 home=${BERGY_PLATFORMS:-$PWD/target/platforms}
@@ -17,21 +18,27 @@ toolchain() {
 arm() (
     if ! command -v qemu-aarch64 >/dev/null || ! command -v aarch64-linux-gnu-gcc >/dev/null; then
         apt-get update -qq
-        apt-get install -y -qq qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+        apt-get install -y -qq --no-install-recommends qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
     fi
     toolchain arm 1.94.0 aarch64-unknown-linux-gnu
     export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
     export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64 QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
     # Tests that start their own binary again need the emulator too.
     export BERGY_TEST_RUNNER=qemu-aarch64
-    # conda-forge's newest library for this target is 1.94, where three features that parking_lot uses were
-    # not yet stable. They are from 1.95 on.
-    export RUSTC_BOOTSTRAP=1
-    local features=atomic_try_update,cfg_select,ptr_as_ref_unchecked
-    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUSTFLAGS="-Zcrate-attr=feature($features)"
-    # Emulation is several times slower, which optimised dependencies make up for.
-    cargo test --ignore-rust-version --config 'profile.dev.package."*".opt-level=1' \
-        -p bergy-format -p bergy -p bergy-tests --tests "$@"
+    # conda-forge's newest library for this target is 1.94. Crates that ask for 1.95 get the features that became
+    # stable then, and the others see a plain stable compiler.
+    cat >"$home/as-1.95" <<'WRAPPER'
+#!/bin/sh
+case ${CARGO_PKG_RUST_VERSION:-} in
+    1.95*) RUSTC_BOOTSTRAP=1 exec "$@" \
+        '-Zcrate-attr=feature(atomic_try_update,cfg_select,cold_path,if_let_guard,ptr_as_ref_unchecked)' ;;
+esac
+exec "$@"
+WRAPPER
+    chmod +x "$home/as-1.95"
+    # Emulation is several times slower, which a little optimisation makes up for.
+    RUSTC_WRAPPER=$home/as-1.95 cargo test --locked --ignore-rust-version --no-fail-fast \
+        --config profile.dev.opt-level=1 -p bergy-format -p bergy -p bergy-tests --tests "$@"
 )
 
 windows() (
@@ -49,7 +56,7 @@ done
 STUB
     chmod +x "$home/no-cc"
     export CC_x86_64_pc_windows_msvc=$home/no-cc AR_x86_64_pc_windows_msvc=$home/no-cc
-    cargo check -p bergy -p bergy-cli "$@"
+    cargo check --locked -p bergy -p bergy-cli "$@"
 )
 
 case ${1:-both} in

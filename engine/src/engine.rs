@@ -38,7 +38,7 @@ impl Engine {
         let locks = Locks::open(dir, options.exclusive, options.read_only)?;
         let cache = Cache::new(options.memory_limit / 4);
         Ok(Arc::new(Self {
-            catalog: Catalog::open(dir, locks.clone(), options, &tuning)?,
+            catalog: Catalog::open(dir, locks.clone(), options)?,
             files: Files { dir: dir.clone(), cache, log: Log::new(), memory_maps: options.memory_maps },
             options: options.clone(),
             tuning,

@@ -160,8 +160,6 @@ pub struct Tuning {
     pub log_padding: u64,
     /// The size of the reserve file.
     pub reserve_bytes: usize,
-    /// A catalog up to this size has every page checked when it is opened.
-    pub checked_catalog_bytes: u64,
 }
 
 impl Default for Tuning {
@@ -174,7 +172,6 @@ impl Default for Tuning {
             segment_bytes: 8 << 20,
             log_padding: 128 << 10,
             reserve_bytes: 1 << 20,
-            checked_catalog_bytes: 4 << 20,
         }
     }
 }

@@ -7,7 +7,7 @@ pub use bytes::Bytes;
 pub use redb::{BackendError, StorageBackend};
 
 use crate::commit::{Verdict, commit_group};
-pub use crate::disk::{Disk, Mode, OsDisk};
+pub use crate::disk::{Disk, Mode, OsDisk, sync_site};
 pub use crate::maintenance::Task;
 use crate::maintenance::{self, Planner};
 pub use crate::options::Tuning;

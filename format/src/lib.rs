@@ -13,6 +13,7 @@ pub mod keys;
 pub mod limits;
 pub mod record;
 pub mod seal;
+mod sound;
 mod stats;
 mod text;
 mod transform;

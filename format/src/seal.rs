@@ -13,9 +13,12 @@ const CHECKSUM_BYTES: usize = 4;
 pub struct Depth(pub(crate) usize);
 
 /// What can be stored as a record.
-pub trait Record: Encode + Decode<Depth> {}
-
-impl<T: Encode + Decode<Depth>> Record for T {}
+pub trait Record: Encode + Decode<Depth> {
+    /// Whether a writer could have made it.
+    fn is_sound(&self) -> bool {
+        true
+    }
+}
 
 /// The limit keeps a damaged length from becoming a huge allocation.
 fn config() -> impl Config {
@@ -50,7 +53,7 @@ fn checksum(key: &[u8], body: &[u8]) -> [u8; CHECKSUM_BYTES] {
 }
 
 /// The bytes to store under `key`.
-pub fn seal(key: &[u8], record: &impl Record) -> Vec<u8> {
+pub fn seal(key: &[u8], record: &impl Encode) -> Vec<u8> {
     let mut body = Vec::with_capacity(128);
     encode(record, &mut body);
     seal_body(key, &body)
@@ -72,8 +75,11 @@ pub fn check<'a>(key: &[u8], stored: &'a [u8]) -> Result<&'a [u8], FormatError> 
 /// Checks and decodes the bytes stored under `key`.
 pub fn open<T: Record>(key: &[u8], stored: &[u8]) -> Result<T, FormatError> {
     let body = check(key, stored)?;
-    let (record, used) = decode(body)?;
-    if used == body.len() { Ok(record) } else { Err(FormatError::damaged("a record has bytes left over")) }
+    match decode::<T>(body)? {
+        (_, used) if used < body.len() => Err(FormatError::damaged("a record has bytes left over")),
+        (record, _) if record.is_sound() => Ok(record),
+        _ => Err(FormatError::damaged("a record holds impossible values")),
+    }
 }
 
 #[cfg(test)]

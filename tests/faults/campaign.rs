@@ -1,7 +1,9 @@
 //! Runs many seeded trials on all cores, and names the one that fails or hangs.
 
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -11,6 +13,9 @@ use parking_lot::Mutex;
 
 /// Far longer than anything should take, on a busy emulated machine too.
 pub const PATIENCE: Duration = Duration::from_secs(300);
+
+/// A campaign stops after so many.
+const FAILURES_SHOWN: usize = 20;
 
 /// What went wrong in a trial.
 pub type Checked<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -34,19 +39,41 @@ pub fn report(count: u64, what: &str) {
     println!("\ncount: {count} {what}");
 }
 
-/// Runs `trial` for each number below `count`. Its randomness follows from that number and `BERGY_SEED`.
+/// Runs `work`, and lists the place of each panic on this thread, also of those that were caught.
+pub fn with_panics<T>(work: impl FnOnce() -> T) -> (Option<T>, Vec<String>) {
+    thread_local! {
+        static PLACES: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+    }
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            PLACES.with_borrow_mut(|places| match places {
+                Some(places) => {
+                    places.push(format!("{}: {:?}", panic.location().unwrap(), panic.payload_as_str()))
+                }
+                None => usual(panic),
+            });
+        }));
+    });
+    PLACES.set(Some(Vec::new()));
+    (catch_unwind(AssertUnwindSafe(work)).ok(), PLACES.take().unwrap())
+}
+
+/// Runs `trial` for each number below `count`, or only for `BERGY_TRIAL`. Its randomness follows from that number
+/// and `BERGY_SEED`.
 pub fn run(count: u64, trial: impl Fn(u64, &mut Rng) -> Checked + Sync) {
     let seed = setting("BERGY_SEED").unwrap_or(0);
-    let (next, failure, stop) = (AtomicU64::new(0), Mutex::new(None), AtomicBool::new(false));
+    let (first, count) = setting("BERGY_TRIAL").map_or((0, count), |only| (only, count.min(only + 1)));
+    let (next, failures) = (AtomicU64::new(first), Mutex::new(Vec::new()));
     let work = |starting: mpsc::Sender<u64>| {
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-        for number in numbers.take_while(|number| *number < count && !stop.load(Relaxed)) {
+        for number in numbers.take_while(|number| *number < count && failures.lock().len() < FAILURES_SHOWN) {
             starting.send(number).unwrap();
             let mut rng = Rng::with_seed(seed << 40 | number);
             let outcome = catch_unwind(AssertUnwindSafe(|| trial(number, &mut rng)));
             if let Err(problem) = outcome.unwrap_or_else(|_| Err("it panicked".into())) {
-                stop.store(true, Relaxed);
-                failure.lock().get_or_insert(format!("trial {number} with BERGY_SEED={seed}: {problem}"));
+                failures.lock().push(format!("BERGY_SEED={seed} BERGY_TRIAL={number}: {problem}"));
             }
         }
     };
@@ -57,9 +84,8 @@ pub fn run(count: u64, trial: impl Fn(u64, &mut Rng) -> Checked + Sync) {
             scope.spawn(move || watch(&started, seed));
         }
     });
-    if let Some(failure) = failure.into_inner() {
-        panic!("{failure}");
-    }
+    let failures = failures.into_inner();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 /// A thread that hangs cannot be stopped, so the process ends.
@@ -70,7 +96,7 @@ fn watch(started: &mpsc::Receiver<u64>, seed: u64) {
             Ok(number) => current = number,
             Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {
-                let message = format!("trial {current} with BERGY_SEED={seed} hangs\n");
+                let message = format!("BERGY_SEED={seed} BERGY_TRIAL={current} hangs\n");
                 // Written directly, since the harness holds back what `eprintln!` prints.
                 std::io::Write::write_all(&mut std::io::stderr(), message.as_bytes()).unwrap();
                 std::process::abort();

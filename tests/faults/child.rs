@@ -1,7 +1,7 @@
 //! This test binary as a second process.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver};
 
 use crate::campaign::PATIENCE;
@@ -30,10 +30,7 @@ pub struct Child {
 impl Child {
     /// Runs one test of this binary, in which [`role`] returns `role`.
     pub fn start(test: &str, role: &str) -> Child {
-        let binary = std::env::current_exe().unwrap();
-        let mut command =
-            Command::new(std::env::var_os("BERGY_TEST_RUNNER").unwrap_or(binary.clone().into()));
-        command.args(std::env::var_os("BERGY_TEST_RUNNER").map(|_| binary));
+        let mut command = bergy_tests::this_test_binary().unwrap();
         command.args([test, "--exact", "--nocapture"]).env(ROLE, role);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (output, (sender, answers)) = (BufReader::new(process.stdout.take().unwrap()), mpsc::channel());

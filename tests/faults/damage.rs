@@ -1,10 +1,10 @@
 //! Damaged and missing files give the right rows, or an error that names the file.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
 
-use bergy::unstable::{self, Disk, OsDisk, Tuning};
+use bergy::unstable::{Disk, OsDisk};
 use bergy::{Error, ErrorKind, Store};
 use bergy_tests::SimDisk;
 use fastrand::Rng;
@@ -21,11 +21,14 @@ pub static WHOLE: LazyLock<SimDisk> = LazyLock::new(|| {
     disk
 });
 
-/// The same after its writer was killed, so that the next open has to recover the catalog.
+/// The same after its writer was killed, so that the next open has to recover the catalog. Without its last commit
+/// it gives another answer.
 static KILLED: LazyLock<SimDisk> = LazyLock::new(|| {
     let disk = WHOLE.fork();
     let store = sample::open(&disk, STORE, &sample::options()).unwrap();
-    store.set_config("retention.age", "forever").unwrap();
+    for age in ["1d", "forever"] {
+        store.set_config("retention.age", age).unwrap();
+    }
     disk.fork()
 });
 
@@ -79,9 +82,10 @@ pub fn files(ending: &str) -> Vec<PathBuf> {
     WHOLE.files().into_iter().filter(|path| path.to_str().unwrap().ends_with(ending)).collect()
 }
 
-/// Harms one file, and says how.
-pub fn harm(disk: &impl Disk, path: &Path, harm: Harm, rng: &mut Rng) -> String {
-    let mut bytes = disk.map(path).unwrap().to_vec();
+/// Harms one file, and says how, unless that left it as it was.
+pub fn harm(disk: &impl Disk, path: &Path, harm: Harm, rng: &mut Rng) -> Option<String> {
+    let before = disk.map(path).unwrap().to_vec();
+    let mut bytes = before.clone();
     let len = bytes.len();
     // Much of the catalog and the log is padding, so aim near a byte that is not zero.
     let aims = std::iter::repeat_with(|| rng.usize(..len.max(1))).take(10_000);
@@ -93,7 +97,7 @@ pub fn harm(disk: &impl Disk, path: &Path, harm: Harm, rng: &mut Rng) -> String 
     };
     let at = at.min(len.saturating_sub(1));
     match harm {
-        Harm::Remove => return disk.remove(path).map(|()| "removed".into()).unwrap(),
+        Harm::Remove => return disk.remove(path).map(|()| Some("removed".into())).unwrap(),
         Harm::Extend => bytes.extend(std::iter::repeat_with(|| rng.u8(..)).take(1 + at % 5000)),
         _ if bytes.is_empty() => {}
         Harm::FlipBit | Harm::FlipBitNearStart | Harm::FlipBitNearEnd => bytes[at] ^= 1 << rng.u8(..8),
@@ -107,17 +111,22 @@ pub fn harm(disk: &impl Disk, path: &Path, harm: Harm, rng: &mut Rng) -> String 
         }
     }
     sample::put(disk, path, &bytes);
-    format!("{harm:?} at {at}")
+    (bytes != before).then(|| format!("{harm:?} at {at}"))
 }
 
-/// Harms a random file of a copy of the fixture.
+/// Changes the catalog, a data file or a log segment of a copy of the fixture.
 pub fn harm_any(disk: &impl Disk, root: &Path, rng: &mut Rng) -> (PathBuf, String) {
-    let kinds =
-        ["redb", "redb", "redb", "redb", "parquet", "parquet", "parquet", "log", "log", "lock", "reserve"];
-    let kind = rng.choice(kinds).unwrap();
-    let path = root.join(rng.choice(files(kind)).unwrap().strip_prefix(STORE).unwrap());
-    let how = harm(disk, &path, rng.choice(HARMS).unwrap(), rng);
-    (path, how)
+    loop {
+        let kind = rng
+            .choice(["redb", "redb", "redb", "redb", "parquet", "parquet", "parquet", "log", "log"])
+            .unwrap();
+        let path = root.join(rng.choice(files(kind)).unwrap().strip_prefix(STORE).unwrap());
+        // The only other catalog is a sound one.
+        let kind_of_harm = rng.choice(HARMS).filter(|harm| kind != "redb" || !matches!(harm, Harm::Swap));
+        if let Some(how) = kind_of_harm.and_then(|how| harm(disk, &path, how, rng)) {
+            return (path, how);
+        }
+    }
 }
 
 fn names(error: &Error, file: &Path) -> Checked {
@@ -146,17 +155,13 @@ fn question(store: &Store, file: &Path) -> Checked<bool> {
 }
 
 /// True if the damage was reported.
-fn examine(disk: impl Disk, root: &Path, file: &Path, rng: &mut Rng) -> Checked<bool> {
+fn examine(disk: impl Disk + Clone, root: &Path, file: &Path, rng: &mut Rng) -> Checked<bool> {
     let options = sample::options().memory_maps(rng.bool()).exclusive(rng.u8(..4) == 0);
-    // With nothing checked at open, the catalog is read as a large one is.
-    let checked_catalog_bytes = if rng.bool() { 0 } else { Tuning::default().checked_catalog_bytes };
-    let tuning = Tuning { checked_catalog_bytes, ..sample::tuning() };
-    let store = match unstable::open(&options, root, Arc::new(disk), tuning) {
+    let store = match sample::open(&disk, root, &options) {
         Ok(store) => store,
         Err(error) => return names(&error, file).map(|()| true),
     };
-    let noticed =
-        question(&store, file).map_err(|problem| format!("checked {checked_catalog_bytes}: {problem}"))?;
+    let noticed = question(&store, file)?;
     let reported = match store.verify() {
         Ok(verified) => {
             ensure!(
@@ -200,29 +205,88 @@ fn go_on(store: &Store, file: &Path, damaged: bool) -> Checked {
     Ok(())
 }
 
+/// Harms a new copy of the fixture. True if the damage was reported.
+fn trial(number: u64, rng: &mut Rng) -> Checked<bool> {
+    fn on(disk: impl Disk + Clone, root: &Path, rng: &mut Rng) -> Checked<bool> {
+        let (file, how) = harm_any(&disk, root, rng);
+        // One that is caught would still print its message.
+        let outcome = match campaign::with_panics(|| examine(disk, root, &file, rng)) {
+            (Some(outcome), panics) if panics.is_empty() => outcome,
+            (_, panics) => Err(format!("a panic at {panics:?}").into()),
+        };
+        outcome.map_err(|problem| format!("{} {how}: {problem}", file.display()).into())
+    }
+    // Some are on the real disk, where a bad memory map is a signal.
+    if number.is_multiple_of(10) {
+        let dir = tempfile::tempdir()?;
+        fixture::unpack(&OsDisk, dir.path());
+        return on(OsDisk, dir.path(), rng);
+    }
+    on(if number.is_multiple_of(3) { KILLED.fork() } else { WHOLE.fork() }, Path::new(STORE), rng)
+}
+
 #[test]
 fn damage_gives_the_right_rows_or_an_error_that_names_the_file() {
-    let (count, reported) = (campaign::setting("BERGY_DAMAGED").unwrap_or(200), AtomicU64::new(0));
+    let (count, harmless) = (campaign::setting("BERGY_DAMAGED").unwrap_or(120), AtomicU64::new(0));
     campaign::run(count, |number, rng| {
-        // Some are on the real disk, where a bad memory map is a signal.
-        let dir = (number % 10 == 0).then(tempfile::tempdir).transpose()?;
-        let (file, how, outcome);
-        if let Some(dir) = &dir {
-            fixture::unpack(&OsDisk, dir.path());
-            (file, how) = harm_any(&OsDisk, dir.path(), rng);
-            outcome = examine(OsDisk, dir.path(), &file, rng);
-        } else {
-            let disk = if number % 3 == 0 { KILLED.fork() } else { WHOLE.fork() };
-            (file, how) = harm_any(&disk, Path::new(STORE), rng);
-            outcome = examine(disk, Path::new(STORE), &file, rng);
+        // Damage to padding or a free page is checked like any other, but does not count.
+        for _ in 0..100 {
+            if trial(number, rng)? {
+                return Ok(());
+            }
+            harmless.fetch_add(1, Relaxed);
         }
-        let outcome = outcome.map_err(|problem| format!("{} {how}: {problem}", file.display()))?;
-        reported.fetch_add(u64::from(outcome), Relaxed);
+        Err("no damage is reported".into())
+    });
+    campaign::report(count, "damaged stores that reported it, and gave no wrong answer");
+    campaign::report(harmless.into_inner(), "more whose damage hit unused bytes, and that read right");
+}
+
+#[test]
+fn damage_to_the_lock_or_the_reserve_does_no_harm() {
+    campaign::run(6, |number, rng| {
+        let (disk, file) = (WHOLE.fork(), &files(["lock", "reserve"][number as usize % 2])[0]);
+        harm(&disk, file, [Harm::Remove, Harm::Empty, Harm::Extend][number as usize / 2], rng);
+        let store = sample::open(&disk, STORE, &sample::options())?;
+        ensure!(!question(&store, file)?, "a read failed");
+        store.create_table(sample::table("new"))?.append(rows(0..3, "new"))?;
+        state::verify(&store)
+    });
+}
+
+#[test]
+fn a_flipped_flag_of_the_catalog_undoes_no_commit() {
+    campaign::run(16, |number, rng| {
+        const FLAGS: usize = 9;
+        let (disk, catalog) = (if number < 8 { KILLED.fork() } else { WHOLE.fork() }, &files("redb")[0]);
+        let mut bytes = disk.map(catalog)?.to_vec();
+        bytes[FLAGS] ^= 1 << (number % 8);
+        sample::put(&disk, catalog, &bytes);
+        examine(disk, Path::new(STORE), catalog, rng).map(drop)
+    });
+}
+
+/// The records of a freed page pass their own checksums. A wrong pointer or a lost write brings one back.
+#[test]
+fn an_older_copy_of_a_catalog_page_is_not_believed() {
+    const PAGE: usize = 4096;
+    let catalog = &files("redb")[0];
+    let whole = KILLED.map(catalog).unwrap();
+    // The leaves with the first records, among which is the retention rule that was last changed.
+    let copies: Vec<_> = (0..whole.len())
+        .step_by(PAGE)
+        .filter(|at| whole[*at] == 1 && whole[*at..at + PAGE].windows(5).any(|keys| keys == [0, 1, 2, 3, 4]))
+        .collect();
+    let reported = AtomicU64::new(0);
+    campaign::run(copies.len().pow(2) as u64, |number, rng| {
+        let (from, to) = (copies[number as usize / copies.len()], copies[number as usize % copies.len()]);
+        let (disk, mut bytes) = (KILLED.fork(), whole.to_vec());
+        bytes.copy_within(from..from + PAGE, to);
+        sample::put(&disk, catalog, &bytes);
+        reported.fetch_add(examine(disk, Path::new(STORE), catalog, rng)?.into(), Relaxed);
         Ok(())
     });
-    let reported = reported.into_inner();
-    assert!(reported > count / 3, "most of the damage missed");
-    campaign::report(count, &format!("damaged stores: {reported} reported it, and the rest read right"));
+    assert!(reported.into_inner() > 0, "no page was replaced by an older one");
 }
 
 #[test]

@@ -4,59 +4,48 @@ use std::fmt::Debug;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bergy::unstable::{Disk, OsDisk};
+use bergy::unstable::Disk;
 use bergy::{ErrorKind, Expr, Value};
 use bergy_format::record::{
     Definition, Directory, Entry, Expired, Head, KeyedCommit, Retention, TableRecord, VersionRecord,
 };
 use bergy_format::{FileKey, frame, key_index, keys, seal};
 use fastrand::Rng;
-use redb::{ReadableDatabase, ReadableTable, TableHandle};
 
 use crate::campaign::{self, Checked, ensure};
 use crate::damage::{WHOLE, files};
+use crate::forged::RECORDS;
 use crate::sample::{self, STORE};
-use crate::{fixture, state};
+use crate::state;
 
 /// Inputs in one trial.
 const ROUND: u64 = 100;
 
-fn rounds(quick: u64) -> u64 {
+pub fn rounds(quick: u64) -> u64 {
     quick * campaign::setting("BERGY_FUZZ_FACTOR").unwrap_or(1)
 }
 
-fn mutate(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
+pub fn mutate(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
     for _ in 0..rng.usize(1..4) {
         let at = rng.usize(..=bytes.len());
         let end = (at + rng.usize(..4)).min(bytes.len());
-        let new = match rng.u8(..8) {
+        let new = match rng.u8(..11) {
             // In a record, these bytes start the wide integers.
             0 => vec![rng.u8(250..); rng.usize(1..18)],
             1 => bytes[rng.usize(..=at)..at].repeat(rng.usize(1..40)),
             2 => Vec::new(),
             3 | 4 => vec![rng.u8(..24); end - at],
+            // A number at the edge of some width, in a record's encoding.
+            5..8 => {
+                let edge = (u64::MAX >> rng.choice([0, 1, 8, 9, 32, 33, 40, 41]).unwrap()) - rng.u64(..2);
+                seal::seal(&[], &edge).split_off(5)
+            }
             _ => std::iter::repeat_with(|| rng.u8(..)).take(end - at).collect(),
         };
         bytes.splice(at..end, new);
     }
     bytes
-}
-
-/// The keys and stored bytes of the fixture's catalog.
-fn records() -> Vec<(Vec<u8>, Vec<u8>)> {
-    let dir = tempfile::tempdir().unwrap();
-    fixture::unpack(&OsDisk, dir.path());
-    let catalog = redb::Database::open(dir.path().join("catalog.redb")).unwrap();
-    let read = catalog.begin_read().unwrap();
-    let name = read.list_tables().unwrap().next().unwrap();
-    let table = read.open_table(redb::TableDefinition::<&[u8], &[u8]>::new(name.name())).unwrap();
-    table
-        .iter()
-        .unwrap()
-        .map(Result::unwrap)
-        .map(|(key, value)| (key.value().to_vec(), value.value().to_vec()))
-        .collect()
 }
 
 /// What decodes must encode to something that decodes the same.
@@ -79,7 +68,7 @@ fn records_with_a_valid_checksum_decode_or_are_refused() {
         decodes::<TableRecord>,
         decodes::<Entry>,
     ];
-    let (records, decoded, rounds) = (records(), AtomicU64::new(0), rounds(100));
+    let (records, decoded, rounds) = (&*RECORDS, AtomicU64::new(0), rounds(100));
     campaign::run(rounds, |_, rng| {
         for _ in 0..ROUND {
             let (key, stored) = &records[rng.usize(..records.len())];

@@ -3,12 +3,14 @@
 //! By default each test runs a quick seeded slice. `tests/long.sh` sets the variables that ask for more.
 #![cfg(test)]
 
+mod allocations;
 mod campaign;
 #[cfg(unix)]
 mod child;
 mod damage;
 mod failures;
 mod fixture;
+mod forged;
 mod full_disk;
 mod fuzz;
 #[cfg(unix)]
@@ -25,4 +27,5 @@ mod sample;
 mod sharing;
 mod state;
 mod survey;
+mod syncs;
 mod workload;

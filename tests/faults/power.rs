@@ -1,20 +1,18 @@
-//! A power cut at every I/O, and the proof that a missing sync would be noticed.
+//! A power cut at every I/O.
 
-use std::collections::BTreeSet;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
 
 use bergy::ErrorKind;
 use bergy_tests::{Call, Io, Loss, SimDisk, Tap, Verdict};
 use fastrand::Rng;
-use parking_lot::Mutex;
 
-use crate::campaign::{self, Checked, ensure};
+use crate::campaign::{self, Checked};
 use crate::recovery::{Moment, Recorder, holds, recover};
 use crate::sample::{self, STORE};
 use crate::workload::{Kind, WORKLOADS, Workload};
 
-fn record(
+pub fn record(
     workload: &Workload,
     disk: &SimDisk,
     verdict: impl Fn(Io<'_>) -> Verdict + Send + Sync + 'static,
@@ -40,7 +38,7 @@ static MOMENTS: LazyLock<Vec<(&Workload, Moment)>> = LazyLock::new(|| {
     WORKLOADS.iter().flat_map(of).collect()
 });
 
-fn cut(workload: &Workload, moment: &Moment, loss: Loss, rng: &mut Rng) -> Checked<Vec<Moment>> {
+pub fn cut(workload: &Workload, moment: &Moment, loss: Loss, rng: &mut Rng) -> Checked<Vec<Moment>> {
     let disk = moment.disk.power_cut(loss, rng.u64(..));
     let mut check = || {
         if rng.u8(..8) == 0 {
@@ -116,52 +114,4 @@ fn a_commit_that_follows_a_kill_at_any_io_survives_a_power_cut() {
         check().map_err(|problem| format!("kill {}, then {problem}", kill.label).into())
     });
     campaign::report(moments.len() as u64, "simulated kills, each followed by a commit and a power cut");
-}
-
-/// The path of a sync, with `*` in place of a file's key.
-fn class_of(io: Io<'_>) -> Option<String> {
-    let keyed = io.path.extension().is_some_and(|extension| extension == "parquet" || extension == "log");
-    let path = if keyed { io.path.with_file_name("*") } else { io.path.to_owned() };
-    matches!(io.call, Call::Sync | Call::SyncDir).then(|| path.display().to_string())
-}
-
-#[test]
-fn leaving_out_any_one_kind_of_sync_loses_data() {
-    // Each is left out where it first happens, since a later workload may repeat one that is already durable.
-    let mut classes: Vec<(&Workload, String)> = Vec::new();
-    for workload in WORKLOADS.iter() {
-        let seen = Arc::new(Mutex::new(BTreeSet::new()));
-        let log = seen.clone();
-        let note = move |io: Io<'_>| {
-            log.lock().extend(class_of(io));
-            Verdict::Proceed
-        };
-        record(workload, &workload.disk(), note).unwrap();
-        // Only the catalog is written another way when it is exclusive.
-        for class in seen.lock().iter().filter(|class| !workload.exclusive || class.ends_with("catalog.redb"))
-        {
-            if !classes.iter().any(|(other, known)| known == class && other.exclusive == workload.exclusive) {
-                classes.push((workload, class.clone()));
-            }
-        }
-    }
-    for kind in ["catalog.new", "catalog.redb", "data", "data/*", "log", "log/*"] {
-        assert!(
-            classes.iter().any(|(_, class)| *class == format!("{STORE}/{kind}")),
-            "{kind} is never synced"
-        );
-    }
-    campaign::run(classes.len() as u64, |number, rng| {
-        let (workload, class) = &classes[number as usize];
-        let skipped = Some(class.clone());
-        let skip = move |io: Io<'_>| if class_of(io) == skipped { Verdict::Skip } else { Verdict::Proceed };
-        let moments = record(workload, &workload.disk(), skip)?;
-        let mut fails = |moment, loss| cut(workload, moment, loss, rng).is_err();
-        // Some syncs only put two changes in order, which shows when the second survives alone.
-        let noticed = moments.last().is_some_and(|last| fails(last, Loss::All))
-            || (0..10).any(|_| moments.iter().any(|moment| fails(moment, Loss::Some)));
-        ensure!(noticed, "no power cut showed that {class} was not synced");
-        Ok(())
-    });
-    campaign::report(classes.len() as u64, "kinds of sync left out in turn, each noticed");
 }

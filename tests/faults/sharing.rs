@@ -85,7 +85,12 @@ fn a_write_behind_a_frozen_writer_times_out_and_works_after_its_death() {
     let (dir, mut writer) = store_with_writer();
     let impatient = sample::options().lock_timeout(Duration::from_millis(500));
     let (has_written, has_not) = (open(&dir, &impatient), open(&dir, &impatient));
-    has_written.table("t").unwrap().append(rows(-1..0, "parent")).unwrap();
+    // On a slow machine, opening the catalog can take as long by itself.
+    let append = |store: &Store, id: i64| {
+        let mut tries = (0..100).map(|_| store.table("t")?.append(rows(id..id + 1, "parent")));
+        tries.find(|tried| !matches!(tried, Err(error) if error.kind() == ErrorKind::Busy)).unwrap().unwrap()
+    };
+    append(&has_written, -1);
     freeze_at_sync(&mut writer, "append 2 4", "catalog.redb");
     for store in [&has_written, &has_not] {
         let error = store.table("t").unwrap().append(rows(9..10, "refused")).unwrap_err();
@@ -95,8 +100,8 @@ fn a_write_behind_a_frozen_writer_times_out_and_works_after_its_death() {
     writer.kill();
     // The waits that timed out must not keep the lock once they get it.
     assert_eq!(puppet::start(dir.path()).ask("append 2 3"), "ok");
-    has_written.table("t").unwrap().append(rows(3..4, "parent")).unwrap();
-    has_not.table("t").unwrap().append(rows(4..5, "parent")).unwrap();
+    append(&has_written, 3);
+    append(&has_not, 4);
     assert_eq!(ids_in(&has_written), [-1, 0, 1, 2, 3, 4]);
 }
 
@@ -186,7 +191,9 @@ fn processes_that_create_one_store_at_once_share_it_though_the_first_is_killed()
 fn both_sides_of_a_fork_write_and_every_commit_is_kept() {
     child::alone(|| {
         let dir = tempfile::tempdir().unwrap();
-        let store = Store::open(dir.path()).unwrap();
+        // qemu-user cannot start a thread in a child if the parent had a younger one, as maintenance would be.
+        let is_emulated = std::env::var_os("BERGY_TEST_RUNNER").is_some();
+        let store = if is_emulated { sample::options() } else { Options::new() }.open(dir.path()).unwrap();
         let table = store.create_table(table("t")).unwrap();
         table.append(rows(0..1, "before")).unwrap();
         let staged = store.begin().unwrap();

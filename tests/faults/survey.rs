@@ -30,7 +30,7 @@ fn history(store: &Store) -> Answer {
             format!("{} {} +{} -{}", c.operation, c.table, c.rows_added, c.rows_deleted)
         };
         let changes: Vec<_> = entry.changes.iter().map(change).collect();
-        let time = entry.time.duration_since(UNIX_EPOCH).unwrap().as_secs();
+        let time = entry.time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         format!(
             "{} at {time}: {changes:?}, message {:?}, key {:?}",
             entry.version, entry.message, entry.commit_key

@@ -1,9 +1,11 @@
 //! The workloads that faults interrupt. Each opens the store as the one before left it, and closes it.
 
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
-use bergy::unstable::{self, Task};
-use bergy::{Options, Result, Store, Type, Version};
+use bergy::unstable::{self, Disk, Task};
+use bergy::{ErrorKind, Options, Progress, Result, Store, Type, Version};
 use bergy_tests::SimDisk;
 
 use crate::sample::{self, MANY, STORE, everything, rows, table};
@@ -81,9 +83,43 @@ const SCRIPT: [&[Step]; 7] = [
         Write "delete again": |s| s.table("keyed")?.delete("id < 5");
         Write "append again": |s| s.table("plain")?.append(rows(5..7, "late"));
         Cleanup "automatic maintenance": |s| unstable::maintain(s);
+        Cleanup "abandon a backup": |s| abandon_backup(s);
         Copy "backup": |s| s.backup(BACKUP);
     },
 ];
+
+/// For a store that came out of an archive without its empty folders.
+const UNPACKED: &[Step] = steps! {
+    Write "first file": |s| s.table("plain")?.append(rows(0..MANY, "large"));
+    Write "first frame": |s| s.table("plain")?.append(rows(-2..0, "small"));
+};
+
+fn unpacked_store() -> SimDisk {
+    let (original, copy) = (SimDisk::new(2), SimDisk::new(3));
+    sample::open(&original, STORE, &sample::options()).unwrap().create_table(table("plain")).unwrap();
+    let catalog = Path::new(STORE).join("catalog.redb");
+    let folders: Vec<_> = catalog.ancestors().skip(1).collect();
+    folders.iter().rev().skip(1).for_each(|folder| copy.create_dir(folder).unwrap());
+    sample::put(&copy, &catalog, &original.map(&catalog).unwrap());
+    folders.iter().for_each(|folder| copy.sync_dir(folder).unwrap());
+    copy
+}
+
+/// Interrupts a backup in its last file. It reports the same steps as `verify`.
+fn abandon_backup(store: &Store) -> Result<()> {
+    let last = Arc::new(AtomicU64::new(0));
+    let noted = last.clone();
+    let note = move |progress: Progress| {
+        noted.fetch_max(progress.done, Relaxed);
+        true
+    };
+    store.with_monitor(note).verify()?;
+    let reached = AtomicU64::new(0);
+    let stop_late =
+        move |progress: Progress| reached.fetch_max(progress.done, Relaxed) < last.load(Relaxed).max(1);
+    let error = store.with_monitor(stop_late).backup(BACKUP).expect_err("it was interrupted");
+    if error.kind() == ErrorKind::Interrupted { Ok(()) } else { Err(error) }
+}
 
 fn group_commit(store: &Store) -> Result<()> {
     let member = |number| {
@@ -100,7 +136,7 @@ fn group_commit(store: &Store) -> Result<()> {
         verdicts.iter().enumerate().filter_map(|(number, verdict)| Some((number, verdict.as_ref().err()?)))
     };
     if errors().count() == verdicts.len() {
-        let worst = errors().max_by_key(|(_, error)| error.kind() == bergy::ErrorKind::OutcomeUnknown);
+        let worst = errors().max_by_key(|(_, error)| error.kind() == ErrorKind::OutcomeUnknown);
         return Err(worst.unwrap().1.clone());
     }
     // A read that failed refuses only the member that needed it, which then goes alone.
@@ -147,28 +183,33 @@ impl Workload {
 }
 
 /// Every workload, with the catalog shared and with it exclusive.
-pub static WORKLOADS: LazyLock<Vec<Workload>> =
-    LazyLock::new(|| [false, true].into_iter().flat_map(rehearse).collect());
+pub static WORKLOADS: LazyLock<Vec<Workload>> = LazyLock::new(|| {
+    let script = |exclusive| {
+        let disk = SimDisk::new(1);
+        SCRIPT.map(|steps| rehearse(&disk, steps, exclusive))
+    };
+    [rehearse(&unpacked_store(), UNPACKED, false)]
+        .into_iter()
+        .chain(script(false))
+        .chain(script(true))
+        .collect()
+});
 
-fn rehearse(exclusive: bool) -> Vec<Workload> {
-    let disk = SimDisk::new(1);
+fn rehearse(disk: &SimDisk, steps: &'static [Step], exclusive: bool) -> Workload {
     let promise = |store: &Store| Promise {
-        states: vec![Arc::new(State::of(store, &disk).unwrap())],
+        states: vec![Arc::new(State::of(store, disk).unwrap())],
         version: store.version().unwrap(),
     };
-    let rehearse_one = |(number, steps): (usize, &'static [Step])| {
-        let start = disk.fork();
-        let store = sample::open(&disk, STORE, &sample::options().exclusive(exclusive)).unwrap();
-        let mut promises = vec![promise(&store)];
-        for step in steps {
-            (step.run)(&store).unwrap_or_else(|error| panic!("{}: {error}", step.name));
-            let after = promise(&store);
-            let changed = promises.last().unwrap().states != after.states;
-            assert_eq!(changed, matches!(step.kind, Kind::Write | Kind::Copy), "{}", step.name);
-            promises.push(after);
-        }
-        store.close().unwrap();
-        Workload { steps, exclusive, creates: number == 0, promises, start }
-    };
-    SCRIPT.into_iter().enumerate().map(rehearse_one).collect()
+    let start = disk.fork();
+    let store = sample::open(disk, STORE, &sample::options().exclusive(exclusive)).unwrap();
+    let mut promises = vec![promise(&store)];
+    for step in steps {
+        (step.run)(&store).unwrap_or_else(|error| panic!("{}: {error}", step.name));
+        let after = promise(&store);
+        let changed = promises.last().unwrap().states != after.states;
+        assert_eq!(changed, matches!(step.kind, Kind::Write | Kind::Copy), "{}", step.name);
+        promises.push(after);
+    }
+    store.close().unwrap();
+    Workload { steps, exclusive, creates: start.files().is_empty(), promises, start }
 }

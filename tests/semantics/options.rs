@@ -63,7 +63,7 @@ fn exclusive_keeps_others_out_until_it_closes() {
     let dir = tempdir().unwrap();
     let open =
         |exclusive| manual().exclusive(exclusive).lock_timeout(Duration::from_millis(30)).open(dir.path());
-    let owner = open(true).unwrap();
+    let owner = manual().exclusive(true).open(dir.path()).unwrap();
     let table = pair_table(&owner);
     table.append(pairs([(1, 1)])).unwrap();
     for exclusive in [false, true] {
@@ -71,7 +71,7 @@ fn exclusive_keeps_others_out_until_it_closes() {
     }
     owner.close().unwrap();
     assert_eq!(table.count().unwrap_err().kind(), ErrorKind::InvalidInput);
-    let shared = open(false).unwrap();
+    let shared = manual().open(dir.path()).unwrap();
     assert_eq!(shared.table("t").unwrap().count().unwrap(), 1);
     assert_eq!(open(true).err().unwrap().kind(), ErrorKind::Busy);
 }
@@ -93,7 +93,8 @@ fn watched(
 #[test]
 fn the_lock_timeout_ends_a_wait_for_a_stuck_writer() {
     let site = Site::new(small_files());
-    let table = pair_table(&site.open_with(&manual().lock_timeout(Duration::from_millis(50))));
+    pair_table(&site.open());
+    let table = site.open_with(&manual().lock_timeout(Duration::from_millis(50))).table("t").unwrap();
     let ((stuck, is_stuck), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
     let (once, released) = (AtomicBool::new(true), Mutex::new(released));
     let other = watched(&site.disk, manual(), small_files(), move |io, path| {

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ struct Worker(Child);
 impl Worker {
     /// Runs the current test again in a new process, where [`as_worker`] takes over.
     fn start(number: i64, store: &Path) -> Worker {
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        let mut command = bergy_tests::this_test_binary().unwrap();
         command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
         command
             .env(WORKER, number.to_string())

@@ -2,8 +2,10 @@
 
 #[cfg(doctest)]
 mod manual;
+mod respawn;
 mod sim_disk;
 mod tap;
 
+pub use respawn::this_test_binary;
 pub use sim_disk::{Loss, SimDisk};
 pub use tap::{Call, Io, Tap, Verdict};

@@ -8,6 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
+use super::header::{open_flags, seal_flags};
+use super::pages::{Checker, PAGE};
+use crate::disk::note_sync_site;
+
 type Outcome<T> = Result<T, BackendError>;
 
 /// How far a commit came. It cannot take effect before a header write has been followed by a sync.
@@ -28,11 +32,18 @@ impl Exposure {
     }
 }
 
-/// The catalog file itself.
+/// The catalog file, which gives redb no damaged page.
 #[derive(Debug)]
 pub(super) struct Backend {
-    pub file: Box<dyn StorageBackend>,
+    file: Box<dyn StorageBackend>,
     pub exposure: Arc<Exposure>,
+    checker: Checker,
+}
+
+impl Backend {
+    pub fn new(file: Box<dyn StorageBackend>) -> Self {
+        Self { file, exposure: Arc::default(), checker: Checker::default() }
+    }
 }
 
 macro_rules! forward_locks {
@@ -49,7 +60,12 @@ impl StorageBackend for Backend {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
-        self.file.read(offset, out)
+        self.file.read(offset, out)?;
+        match offset {
+            0 => open_flags(out).map(|()| self.checker.start(out)),
+            _ => self.checker.check(offset, out),
+        }
+        .map_err(BackendError::Io)
     }
 
     fn set_len(&self, len: u64) -> Outcome<()> {
@@ -58,12 +74,19 @@ impl StorageBackend for Backend {
 
     fn sync_data(&self) -> Outcome<()> {
         self.exposure.synced.fetch_or(self.exposure.header_written.load(SeqCst), SeqCst);
+        note_sync_site();
         self.file.sync_data()
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
-        self.exposure.header_written.fetch_or(offset == 0, SeqCst);
-        self.file.write(offset, data)
+        if offset > 0 {
+            self.checker.forget(offset, data.len());
+            return self.file.write(offset, data);
+        }
+        self.exposure.header_written.store(true, SeqCst);
+        let mut header = data.to_vec();
+        seal_flags(&mut header);
+        self.file.write(0, &header)
     }
 
     fn close(&self) -> Outcome<()> {
@@ -75,8 +98,6 @@ impl StorageBackend for Backend {
         lock_range -> (), lock_shared_range -> (), unlock_range -> ()
     }
 }
-
-const PAGE: u64 = 4096;
 
 /// A file that cannot be written, with redb's recovery kept in memory on top of it.
 #[derive(Debug)]

@@ -1,7 +1,5 @@
 //! Making a store. Its catalog is built under another name, since redb refuses a half-made one for ever.
 
-use std::sync::Arc;
-
 use bergy_format::record::{Directory, Expired, Head, Retention, Tags};
 use bergy_format::{FORMAT_VERSION, Version, keys};
 use redb::Builder;
@@ -54,9 +52,8 @@ pub(crate) fn fill_new_store<T>(
     under_creation_lock(dir, wait, || {
         vacant()?;
         let filled = write_new_catalog(dir, records).and_then(|made| {
-            // The folders must be durable before the name that makes them a store, and the new catalog before
-            // any payload, which would otherwise look like a store that has lost its catalog.
-            dir.sync(&dir.root)?;
+            // Making the first payload syncs the directory. So none outlasts the new catalog's name, which would
+            // look like a store that has lost its catalog.
             files(&made)?;
             install_new_catalog(dir).map(|()| made)
         });
@@ -138,8 +135,7 @@ fn write_new_catalog<T>(dir: &StoreDir, fill: impl FnOnce(&mut Writer<'_>) -> Re
     const CACHE_BYTES: usize = 4 << 20;
     let path = dir.root.join(NEW_CATALOG);
     dir.remove(&path)?;
-    let backend =
-        Backend { file: dir.open(path.clone(), Mode::Create)?.into_backend(), exposure: Arc::default() };
+    let backend = Backend::new(dir.open(path.clone(), Mode::Create)?.into_backend());
     let database = Builder::new().set_cache_size(CACHE_BYTES).create_with_backend(backend);
     let database = database.map_err(|error| redb_error(&path, error))?;
     let transaction = database.begin_write().map_err(|error| redb_error(&path, error))?;
@@ -156,6 +152,7 @@ fn install_new_catalog(dir: &StoreDir) -> Result<()> {
     dir.disk.rename(&from, &dir.root.join(CATALOG)).map_err(|error| Error::io(&from, "rename", error))
 }
 
+#[track_caller]
 pub(super) fn make_durable(dir: &StoreDir) -> Result<()> {
     dir.sync(&dir.root)?;
     dir.sync_ancestors()

@@ -3,24 +3,15 @@
 
 use bergy_format::seal;
 
+use super::pages::{PAGE, boundaries};
 use crate::disk::{CATALOG, Mode, StoreDir};
 use crate::{Error, Result};
 
-const PAGE: u64 = 4096;
-const LEAF: u8 = 1;
 /// A leaf grows past one page only for a large record.
 const LARGEST_LEAF: u64 = 128 << 20;
 
 /// The keys and stored bytes of a leaf, in order, with `None` for each record that is damaged.
 pub(crate) type Leaf<'a> = [Option<(&'a [u8], &'a [u8])>];
-
-/// Where each key of a leaf starts, then each value, and last where it ends.
-fn boundaries(page: &[u8]) -> Option<Vec<usize>> {
-    let (&[LEAF, _, low, high], rest) = page.split_first_chunk()? else { return None };
-    let count = usize::from(u16::from_le_bytes([low, high]));
-    let ends = rest.as_chunks().0.get(..2 * count)?.iter().map(|end| u32::from_le_bytes(*end) as usize);
-    Some(std::iter::once(4 + 8 * count).chain(ends).collect())
-}
 
 /// Visits every leaf. Returns the first error, if some of the file could not be read.
 pub(crate) fn scan_leaves(dir: &StoreDir, mut visit: impl FnMut(&Leaf<'_>)) -> Result<()> {

@@ -5,8 +5,10 @@
 
 mod backend;
 mod create;
+mod header;
 mod leaves;
 mod open;
+mod pages;
 mod queries;
 mod records;
 
@@ -27,7 +29,6 @@ pub(crate) use records::{Order, Reader, Writer};
 
 use crate::call::{Call, Wait};
 use crate::disk::{Byte, Locks, StoreDir};
-use crate::options::Tuning;
 use crate::process::Process;
 use crate::{Error, ErrorKind, Options, Result};
 
@@ -55,13 +56,12 @@ struct Slot {
 }
 
 impl Catalog {
-    pub fn open(dir: &StoreDir, locks: Arc<Locks>, options: &Options, tuning: &Tuning) -> Result<Self> {
+    pub fn open(dir: &StoreDir, locks: Arc<Locks>, options: &Options) -> Result<Self> {
         let opener = Opener {
             dir: dir.clone(),
             exclusive: options.exclusive,
             read_only: options.read_only,
             cache_bytes: (options.memory_limit / 16).min(32 << 20),
-            checked_bytes: tuning.checked_catalog_bytes,
         };
         let catalog = Self {
             path: opener.path(),
@@ -127,7 +127,7 @@ impl Catalog {
             Some(handle) if self.opener.exclusive => self.discard(&handle),
             _ => {}
         }
-        Ok(self.install(self.opener.for_writing(wait, false)?))
+        Ok(self.install(self.opener.for_writing(wait)?))
     }
 
     /// Runs `work` on the newest commit.

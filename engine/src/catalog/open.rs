@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use redb::{Builder, ConcurrencyMode, Database, ReadOnlyDatabase};
+use redb::{Builder, ConcurrencyMode, Database, ReadOnlyDatabase, StorageBackend};
 
 use super::backend::{Backend, Exposure, Overlay};
 use crate::call::Wait;
@@ -43,7 +43,6 @@ pub(super) struct Opener {
     pub exclusive: bool,
     pub read_only: bool,
     pub cache_bytes: usize,
-    pub checked_bytes: u64,
 }
 
 /// Sorts redb's errors into the store's kinds.
@@ -78,7 +77,7 @@ impl Opener {
         self.dir.root.join(CATALOG)
     }
 
-    /// redb does not check pages as it reads them, and may panic on a damaged one.
+    /// redb may panic on a file that is wrong in a way that no checksum shows.
     pub fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         no_panic(work, |why| Error::corrupt(&self.path(), why))
     }
@@ -94,19 +93,19 @@ impl Opener {
         builder
     }
 
-    fn backend(&self, mode: Mode) -> Result<(Backend, u64)> {
+    fn file(&self, mode: Mode) -> Result<(Box<dyn StorageBackend>, u64)> {
         let file = self.dir.open(self.path(), mode)?;
         match file.len()? {
             // redb would take this for a new database.
             0 => Err(Error::corrupt(file.path(), "it is empty")),
-            len => Ok((Backend { file: file.into_backend(), exposure: Arc::default() }, len)),
+            len => Ok((file.into_backend(), len)),
         }
     }
 
     pub fn try_read_only(&self, checked: bool) -> Result<Attempt> {
-        let (backend, len) = self.backend(Mode::Read)?;
+        let backend = Backend::new(self.file(Mode::Read)?.0);
         let mut builder = self.builder(!self.exclusive);
-        builder.set_check_integrity_on_open(checked || len <= self.checked_bytes);
+        builder.set_check_integrity_on_open(checked);
         self.guarded(|| match builder.open_read_only_with_backend(backend) {
             Ok(database) => Ok(Attempt::Open(Handle::ReadOnly(database))),
             Err(redb::DatabaseError::RepairAborted) => Ok(Attempt::NeedsRecovery),
@@ -129,29 +128,26 @@ impl Opener {
         match clean {
             Some(handle) if self.read_only || !self.exclusive => Ok(handle),
             other => {
-                let recovers = other.is_none();
                 drop(other);
-                self.for_writing(wait, recovers)
+                self.for_writing(wait)
                     .or_else(|error| if cannot_write(&error) { self.recovered() } else { Err(error) })
             }
         }
     }
 
-    /// An open that `recovers` the file is the first to read it, so it checks the pages of a small one.
-    pub fn for_writing(&self, wait: Wait<'_>, recovers: bool) -> Result<Handle> {
+    pub fn for_writing(&self, wait: Wait<'_>) -> Result<Handle> {
         wait.poll(ANOTHER_MODE, || {
             let opener = self.clone();
             // The open waits for any write transaction, with no time-out of its own.
-            wait.on_thread(ANOTHER_WRITER, move || unless_busy(opener.read_write(recovers)))
+            wait.on_thread(ANOTHER_WRITER, move || unless_busy(opener.read_write()))
         })
     }
 
-    fn read_write(&self, recovers: bool) -> Result<Handle> {
-        let (backend, len) = self.backend(Mode::Write)?;
+    fn read_write(&self) -> Result<Handle> {
+        let backend = Backend::new(self.file(Mode::Write)?.0);
         let exposure = backend.exposure.clone();
         let open = || {
             self.builder(!self.exclusive)
-                .set_check_integrity_on_open(recovers && len <= self.checked_bytes)
                 .create_with_backend(backend)
                 .map_err(|e| redb_error(&self.path(), e))
         };
@@ -159,14 +155,10 @@ impl Opener {
     }
 
     fn recovered(&self) -> Result<Handle> {
-        let (backend, len) = self.backend(Mode::Read)?;
-        let overlay = Overlay::new(backend.file, len);
-        let open = || {
-            self.builder(false)
-                .set_check_integrity_on_open(len <= self.checked_bytes)
-                .create_with_backend(overlay)
-                .map_err(|e| redb_error(&self.path(), e))
-        };
+        let (file, len) = self.file(Mode::Read)?;
+        let overlay = Backend::new(Box::new(Overlay::new(file, len)));
+        let open =
+            || self.builder(false).create_with_backend(overlay).map_err(|e| redb_error(&self.path(), e));
         self.guarded(open).map(Handle::Recovered)
     }
 }

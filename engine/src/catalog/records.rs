@@ -130,6 +130,9 @@ impl<'a> Writer<'a> {
     }
 
     pub fn put(&mut self, key: &[u8], record: &impl Record) -> Result<()> {
+        if !record.is_sound() {
+            return Err(Error::invalid("a record is beyond what the format can hold"));
+        }
         self.put_sealed(key, &seal::seal(key, record))
     }
 

@@ -3,12 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bergy_format::FileKey;
 use bergy_format::record::Location;
 
-use super::{Disk, File, Mode};
+use super::{Disk, File, Mode, note_sync_site};
 use crate::{Error, Result};
 
 pub(crate) const CATALOG: &str = "catalog.redb";
@@ -40,6 +41,7 @@ pub(crate) fn file_of(location: Location) -> FileName {
 pub(crate) struct StoreDir {
     pub disk: Arc<dyn Disk>,
     pub root: Arc<Path>,
+    has_folders: Arc<AtomicBool>,
 }
 
 impl StoreDir {
@@ -48,7 +50,7 @@ impl StoreDir {
             return Err(Error::invalid("the path of a store cannot be empty"));
         }
         let root = disk.absolute(path).map_err(|error| Error::io(path, "find", error))?.into();
-        Ok(Self { disk, root })
+        Ok(Self { disk, root, has_folders: Arc::default() })
     }
 
     pub fn path(&self, (folder, key): FileName) -> PathBuf {
@@ -79,19 +81,14 @@ impl StoreDir {
     }
 
     pub fn create(&self, name: FileName) -> Result<File> {
-        match self.open(self.path(name), Mode::Create) {
-            // Archives and version control leave empty folders out.
-            Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) => {
-                let folder = self.root.join(name.0.name);
-                self.disk
-                    .create_dir(&folder)
-                    .or_else(ignore_existing)
-                    .map_err(|e| Error::io(&folder, "create", e))?;
-                self.sync(&self.root)?;
-                self.open(self.path(name), Mode::Create)
-            }
-            result => result,
+        // Archives and version control leave empty folders out. One that is there may not be durable yet either,
+        // since whoever made it again may have died before this sync.
+        if !self.has_folders.load(SeqCst) {
+            [DATA, LOG].iter().try_for_each(|folder| self.create_dirs(&self.root.join(folder.name)))?;
+            self.sync(&self.root)?;
+            self.has_folders.store(true, SeqCst);
         }
+        self.open(self.path(name), Mode::Create)
     }
 
     /// Makes a directory and those above it.
@@ -106,15 +103,19 @@ impl StoreDir {
         .map_err(|error| Error::io(path, "create", error))
     }
 
+    #[track_caller]
     pub fn sync(&self, dir: &Path) -> Result<()> {
+        note_sync_site();
         self.disk.sync_dir(dir).map_err(|error| Error::io(dir, "sync", error))
     }
 
+    #[track_caller]
     pub fn sync_folder(&self, folder: Folder) -> Result<()> {
         self.sync(&self.root.join(folder.name))
     }
 
     /// Makes the store's own name durable, and the names above it, any of which a dead creator may have made.
+    #[track_caller]
     pub fn sync_ancestors(&self) -> Result<()> {
         use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
         for above in self.root.ancestors().skip(1) {

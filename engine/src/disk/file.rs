@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use redb::{BackendError, StorageBackend};
 
+use super::note_sync_site;
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -35,6 +36,11 @@ impl File {
     }
 
     pub fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
+        // A wrong length in a record must not become a huge allocation.
+        const SMALL: usize = 1 << 20;
+        if len > SMALL && offset.saturating_add(len as u64) > self.len()? {
+            return Err(Error::reading(&self.path, io::ErrorKind::UnexpectedEof.into()));
+        }
         let mut bytes = vec![0; len];
         self.backend.read(offset, &mut bytes).map_err(|error| Error::reading(&self.path, io_of(error)))?;
         Ok(bytes)
@@ -44,7 +50,9 @@ impl File {
         self.backend.write(offset, bytes).map_err(|error| Error::io(&self.path, "write", io_of(error)))
     }
 
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
+        note_sync_site();
         self.backend.sync_data().map_err(|error| Error::io(&self.path, "sync", io_of(error)))
     }
 }

@@ -4,6 +4,7 @@ mod dir;
 mod file;
 mod locks;
 mod os;
+mod site;
 
 use std::ffi::OsString;
 use std::fmt::Debug;
@@ -18,6 +19,8 @@ pub(crate) use dir::{CATALOG, DATA, FileName, LOCK, LOG, NEW_CATALOG, RESERVE, S
 pub(crate) use file::{File, io_of};
 pub(crate) use locks::{Byte, Lock, Locks, cannot_write};
 pub use os::OsDisk;
+pub(crate) use site::note_sync_site;
+pub use site::sync_site;
 
 /// How a file is opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -67,8 +67,7 @@ pub(crate) fn rescue(
     let files = Files { dir, cache: Cache::new(0), log: Log::new(), memory_maps: false };
     let mut report = Rescued::default();
 
-    let tuning = Tuning { checked_catalog_bytes: u64::MAX, ..Tuning::default() };
-    let source = Store::open_on(&options.clone().read_only(true), path, disk.clone(), tuning);
+    let source = Store::open_on(&options.clone().read_only(true), path, disk.clone(), Tuning::default());
     // The view keeps a vacuum from the files until they are copied.
     let view = source
         .as_ref()

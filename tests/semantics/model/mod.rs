@@ -69,8 +69,8 @@ fn commits_are_serial_and_conflicts_are_real() {
         }
     });
     let total = total.into_inner();
-    println!("{histories} histories of {STEPS} steps or more; commits/conflicts after {KINDS:?}");
-    let mut missed = Vec::new();
+    println!("\ncommits/conflicts after {KINDS:?}");
+    let (mut cells, mut missed) = (0, Vec::new());
     for (serializable, level) in [(false, "snapshot"), (true, "serializable")] {
         // Maintenance has no level.
         for later in &KINDS[..KINDS.len() - usize::from(serializable)] {
@@ -85,10 +85,14 @@ fn commits_are_serial_and_conflicts_are_real() {
                 {
                     missed.push(format!("{later} after {earlier} at {level}"));
                 }
-                format!("{:>14}", format!("{commits}/{conflicts}"))
+                cells += u32::from(commits + conflicts > 0);
+                format!("{:>16}", format!("{commits}/{conflicts}"))
             });
             println!("{level:12} {later:11}{}", row.concat());
         }
     }
     assert!(missed.is_empty(), "never hit: {missed:?}");
+    println!(
+        "count: {histories} model histories of {STEPS} steps or more, which hit {cells} cells of the matrix"
+    );
 }

@@ -157,6 +157,25 @@ impl SimDisk {
         self.state().used_pages() * PAGE
     }
 
+    /// [`Disk::open`], with a type that redb takes.
+    pub fn open_file(&self, path: &Path, mode: Mode) -> io::Result<impl StorageBackend + use<>> {
+        let mut state = self.state();
+        let file = match state.file(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound && matches!(mode, Mode::Create) => {
+                let (directory, name) = state.place(path)?;
+                let file = state.files.len();
+                state.files.push(Arc::default());
+                state.relink(directory, None, Some((name, Node::File(file))));
+                file
+            }
+            found => found?,
+        };
+        state.next_owner += 1;
+        let owner = state.next_owner;
+        state.opens.insert(owner, file);
+        Ok(Handle { disk: self.clone(), file, owner, writable: !matches!(mode, Mode::Read) })
+    }
+
     /// The path of every file, in order.
     pub fn files(&self) -> Vec<PathBuf> {
         self.state().named_files().into_keys().collect()
@@ -222,21 +241,7 @@ impl State {
 
 impl Disk for SimDisk {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn StorageBackend>> {
-        let mut state = self.state();
-        let file = match state.file(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound && matches!(mode, Mode::Create) => {
-                let (directory, name) = state.place(path)?;
-                let file = state.files.len();
-                state.files.push(Arc::default());
-                state.relink(directory, None, Some((name, Node::File(file))));
-                file
-            }
-            found => found?,
-        };
-        state.next_owner += 1;
-        let owner = state.next_owner;
-        state.opens.insert(owner, file);
-        Ok(Box::new(Handle { disk: self.clone(), file, owner, writable: !matches!(mode, Mode::Read) }))
+        Ok(Box::new(self.open_file(path, mode)?))
     }
 
     fn map(&self, path: &Path) -> io::Result<Bytes> {

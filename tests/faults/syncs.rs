@@ -1,0 +1,131 @@
+//! The proof that the power-cut test can fail: it does with each of the engine's syncs left out in turn.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bergy::unstable;
+use bergy_tests::{Call, Io, Loss, Verdict};
+use fastrand::Rng;
+use parking_lot::Mutex;
+
+use crate::campaign::{self, Checked, ensure};
+use crate::power::{cut, record};
+use crate::recovery::Moment;
+use crate::workload::{WORKLOADS, Workload};
+
+/// A line of the engine.
+type Site = (PathBuf, u32);
+
+/// How the engine's source spells a sync.
+const CALLS: [&str; 5] =
+    [".sync(", ".sync_folder(", ".sync_ancestors(", "make_durable(", "note_sync_site();"];
+/// Only `disk` and the catalog's backend may use these, since they record no site.
+const RAW_CALLS: [&str; 2] = [".sync_data(", ".sync_dir("];
+/// The first is a call of a function that has sites of its own. The second only gives the disk a head start on
+/// the sync that ends a large file.
+const NOT_SITES: [&str; 2] = ["self.log.sync()", "early_sync ="];
+
+/// Adds the sites under a path. A function that tracks its caller has none: each call of it is one.
+fn find_sites(root: &Path, path: &Path, sites: &mut BTreeSet<Site>) {
+    if let Ok(entries) = root.join(path).read_dir() {
+        return entries.for_each(|entry| find_sites(root, &path.join(entry.unwrap().file_name()), sites));
+    }
+    let may_be_raw = path.starts_with("engine/src/disk") || path.ends_with("catalog/backend.rs");
+    let mut tracked_until = None;
+    for (number, line) in (1..).zip(std::fs::read_to_string(root.join(path)).unwrap().lines()) {
+        let has = |words: &[&str]| words.iter().any(|word| line.contains(word));
+        assert!(may_be_raw || !has(&RAW_CALLS), "{}:{number} syncs with no site", path.display());
+        if let Some(indent) = line.strip_suffix("#[track_caller]") {
+            tracked_until = Some(format!("{indent}}}"));
+        }
+        tracked_until.take_if(|end| end == line);
+        if tracked_until.is_none() && has(&CALLS) && !has(&NOT_SITES) {
+            sites.insert((path.to_owned(), number));
+        }
+    }
+}
+
+/// What one site does to one kind of file or directory.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Duty {
+    site: Site,
+    /// With `*` in place of a file's key.
+    path: PathBuf,
+    /// Only the catalog is written another way when it is exclusive.
+    exclusive: bool,
+}
+
+impl Duty {
+    fn of(io: Io<'_>, exclusive: bool) -> Option<Duty> {
+        let site = unstable::sync_site().filter(|_| matches!(io.call, Call::Sync | Call::SyncDir))?;
+        let keyed = io.path.extension().is_some_and(|extension| extension == "parquet" || extension == "log");
+        Some(Duty {
+            site: (site.file().into(), site.line()),
+            path: if keyed { io.path.with_file_name("*") } else { io.path.to_owned() },
+            exclusive,
+        })
+        .filter(|duty| !exclusive || duty.path.ends_with("catalog.redb"))
+    }
+}
+
+/// Each duty, with the workloads that have it.
+fn duties() -> BTreeMap<Duty, Vec<&'static Workload>> {
+    let mut duties = BTreeMap::<_, Vec<_>>::new();
+    for workload in WORKLOADS.iter() {
+        let seen = Arc::new(Mutex::new(BTreeSet::new()));
+        let log = seen.clone();
+        let note = move |io: Io<'_>| {
+            log.lock().extend(Duty::of(io, workload.exclusive));
+            Verdict::Proceed
+        };
+        record(workload, &workload.disk(), note).unwrap();
+        seen.lock().iter().for_each(|duty| duties.entry(duty.clone()).or_default().push(workload));
+    }
+    duties
+}
+
+/// The moments of a workload from the first sync that it leaves out.
+fn record_without(duty: &Duty, workload: &'static Workload) -> Checked<Vec<Moment>> {
+    let (duty, kept) = (Some(duty.clone()), Arc::new(Mutex::new((0, false))));
+    let log = kept.clone();
+    let skip = move |io: Io<'_>| {
+        let (skips, (before, has_skipped)) = (Duty::of(io, workload.exclusive) == duty, &mut *log.lock());
+        *has_skipped |= skips;
+        *before += usize::from(io.call.changes_disk() && !*has_skipped);
+        if skips { Verdict::Skip } else { Verdict::Proceed }
+    };
+    Ok(record(workload, &workload.disk(), skip)?.split_off(kept.lock().0))
+}
+
+fn is_missed(duty: &Duty, workloads: &[&'static Workload], rng: &mut Rng) -> Checked<bool> {
+    let mut runs = Vec::new();
+    for workload in workloads {
+        let moments = record_without(duty, workload)?;
+        if cut(workload, moments.last().unwrap(), Loss::All, rng).is_err() {
+            return Ok(true);
+        }
+        runs.push((workload, moments));
+    }
+    // Some syncs only put two changes in order, which shows when the second survives alone. That is mostly soon.
+    Ok((0..2000).any(|_| {
+        let (workload, moments) = &runs[rng.usize(..runs.len())];
+        let reach = rng.usize(..moments.len());
+        cut(workload, &moments[rng.usize(..=reach)], Loss::Some, rng).is_err()
+    }))
+}
+
+#[test]
+fn leaving_out_any_one_sync_of_the_engine_loses_data() {
+    let (duties, mut sites) = (Vec::from_iter(duties()), BTreeSet::new());
+    find_sites(Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap(), Path::new("engine/src"), &mut sites);
+    let reached: BTreeSet<_> = duties.iter().map(|(duty, _)| duty.site.clone()).collect();
+    assert_eq!(reached, sites, "the syncs that the workloads reach are not those in the source");
+    campaign::run(duties.len() as u64, |number, rng| {
+        let (duty, workloads) = &duties[number as usize];
+        ensure!(is_missed(duty, workloads, rng)?, "no power cut showed the lack of {duty:?}");
+        Ok(())
+    });
+    let what = format!("syncs left out in turn and each missed, from the {} places that sync", sites.len());
+    campaign::report(duties.len() as u64, &what);
+}
