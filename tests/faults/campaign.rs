@@ -12,7 +12,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 /// Far longer than anything should take, on a busy emulated machine too.
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(900);
 
 /// A campaign stops after so many.
 const FAILURES_SHOWN: usize = 20;

@@ -238,6 +238,32 @@ fn opening_reading_and_closing_change_nothing_on_disk() {
     store.close().unwrap();
 }
 
+/// Pages are freed and used again by others all the while, and none may be taken for damage.
+#[test]
+fn a_catalog_far_larger_than_its_cache_is_shared_by_writers_and_readers() {
+    let disk = SimDisk::new(0);
+    let open = || sample::open(&disk, STORE, &sample::options().memory_limit(1 << 20)).unwrap();
+    let write = |store: &Store, name: &str| {
+        for round in 0..3 {
+            let table = store.create_table(table(name).partition_by("id")).unwrap();
+            table.append(rows(0..300, "wide")).unwrap();
+            (300..310).for_each(|id| drop(table.append(rows(id..id + 1, "one")).unwrap()));
+            assert_eq!(table.describe().unwrap().rows, 310, "round {round}");
+            store.drop_table(name).unwrap();
+            store.vacuum_with(everything()).unwrap();
+        }
+    };
+    let (first, second) = (open(), open());
+    std::thread::scope(|scope| {
+        let writers = [scope.spawn(|| write(&first, "a")), scope.spawn(|| write(&second, "b"))];
+        while !writers.iter().all(|writer| writer.is_finished()) {
+            first.snapshot().unwrap().table_names().unwrap();
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    });
+    state::verify(&first).unwrap();
+}
+
 /// The catalog's length after 100 commits, and the bytes that the last 10 wrote to it.
 fn catalog_cost(with_reader: bool) -> (usize, usize) {
     let (disk, written) = (SimDisk::new(0), Arc::new(AtomicUsize::new(0)));

@@ -33,12 +33,12 @@ struct Claim {
     tree: Tree,
 }
 
-/// A width of 0 is one that varies. The widths of the tree that lists tables vary.
+/// A width is absent where it varies, as both do in a tree that lists tables.
 #[derive(Clone, Copy, Debug, Default)]
 struct Tree {
     lists_tables: bool,
-    key_width: u16,
-    value_width: u16,
+    key_width: Option<u16>,
+    value_width: Option<u16>,
 }
 
 /// The number of a page, and the claim about it.
@@ -73,7 +73,7 @@ fn root(bytes: &[u8], tree: Tree) -> Option<Link> {
 /// The root in the record of a table, unless the table is empty.
 fn table_root(record: &[u8]) -> Option<Link> {
     let optional = |at: usize| record.get(at..)?.strip_prefix(&[1]);
-    let width = |at| optional(at).and_then(|bytes| u32_at(bytes, 0)).map_or(0, |width| width as u16);
+    let width = |at| optional(at).and_then(|bytes| u32_at(bytes, 0)).map(|width| width as u16);
     root(optional(9)?, Tree { lists_tables: false, key_width: width(42), value_width: width(47) })
 }
 
@@ -81,15 +81,15 @@ impl Tree {
     /// The part of a page that its checksum covers.
     fn used(self, page: &[u8]) -> Option<&[u8]> {
         let (kind, count) = outline(page)?;
-        let (key_width, value_width) = (usize::from(self.key_width), usize::from(self.value_width));
+        let all = |width: u16| usize::from(width) * count;
         let last_of = |ends: usize| Some(u32_at(page, ends + 4 * count.checked_sub(1)?)? as usize);
-        let end = match (kind, key_width, value_width) {
-            (BRANCH, 0, _) => last_of(8 + 24 * (count + 1))?,
-            (BRANCH, ..) => 8 + 24 * (count + 1) + key_width * count,
-            (LEAF, 0, 0) => last_of(4 + 4 * count)?,
-            (LEAF, _, 0) => last_of(4)?,
-            (LEAF, 0, _) => last_of(4)? + value_width * count,
-            (LEAF, ..) => 4 + (key_width + value_width) * count,
+        let end = match (kind, self.key_width, self.value_width) {
+            (BRANCH, None, _) => last_of(8 + 24 * (count + 1))?,
+            (BRANCH, Some(key), _) => 8 + 24 * (count + 1) + all(key),
+            (LEAF, None, None) => last_of(4 + 4 * count)?,
+            (LEAF, Some(_), None) => last_of(4)?,
+            (LEAF, None, Some(value)) => last_of(4)? + all(value),
+            (LEAF, Some(key), Some(value)) => 4 + all(key) + all(value),
             _ => return None,
         };
         page.get(..end)
@@ -147,5 +147,82 @@ impl Checker {
         for page in (offset..offset + len as u64).step_by(PAGE as usize) {
             claims.by_offset.remove(&page);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use redb::backends::InMemoryBackend;
+    use redb::{BackendError, Builder, Key, StorageBackend, TableDefinition, WriteTransaction};
+
+    use super::super::backend::Backend;
+    use super::*;
+
+    /// Outlives the database.
+    #[derive(Clone, Debug, Default)]
+    struct Kept(std::sync::Arc<InMemoryBackend>);
+
+    impl StorageBackend for Kept {
+        fn len(&self) -> Result<u64, BackendError> {
+            self.0.len()
+        }
+
+        fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+            self.0.read(offset, out)
+        }
+
+        fn set_len(&self, len: u64) -> Result<(), BackendError> {
+            self.0.set_len(len)
+        }
+
+        fn sync_data(&self) -> Result<(), BackendError> {
+            Ok(())
+        }
+
+        fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+            self.0.write(offset, data)
+        }
+    }
+
+    fn fill<'a, K: Key + 'static, V: Key + 'static>(
+        write: &WriteTransaction,
+        name: &str,
+        pairs: impl Iterator<Item = (K::SelfType<'a>, V::SelfType<'a>)>,
+    ) {
+        let mut table = write.open_table(TableDefinition::<K, V>::new(name)).unwrap();
+        pairs.for_each(|(key, value)| drop(table.insert(key, value).unwrap()));
+    }
+
+    /// redb's own tables have these shapes, and get branches only in a large or busy catalog.
+    #[test]
+    fn every_shape_of_tree_passes_and_every_page_of_it_is_checked() {
+        let file = Kept::default();
+        let open = |check| {
+            let backend = Backend::new(Box::new(file.clone()));
+            Builder::new().set_check_integrity_on_open(check).create_with_backend(backend)
+        };
+        let (database, large) = (open(false).unwrap(), "x".repeat(10_000));
+        let texts: Vec<_> = (0..1000).map(|number| format!("{number:40}")).collect();
+        let (write, texts) = (database.begin_write().unwrap(), || texts.iter().map(String::as_str));
+        fill::<u64, u64>(&write, "fixed", (0..1000).zip(0..));
+        fill::<u64, &str>(&write, "fixed keys", (0..).zip(texts().chain([large.as_str()])));
+        fill::<&str, u32>(&write, "fixed values", texts().zip(0..));
+        fill::<&str, ()>(&write, "no values", texts().map(|text| (text, ())));
+        fill::<&str, &str>(&write, "neither", texts().zip(texts()));
+        write.commit().unwrap();
+        drop(database);
+        drop(open(true).unwrap());
+
+        let mut bytes = vec![0; file.len().unwrap() as usize];
+        file.read(0, &mut bytes).unwrap();
+        let last = texts().next_back().unwrap().as_bytes();
+        let places = bytes.windows(last.len()).enumerate().filter(|(_, window)| *window == last);
+        let mut refused = 0;
+        for (at, _) in places {
+            file.write(at as u64, b"!").unwrap();
+            refused += usize::from(open(true).unwrap_err().to_string().contains("fails its checksum"));
+            file.write(0, &bytes).unwrap();
+        }
+        assert_eq!(refused, 5);
     }
 }
