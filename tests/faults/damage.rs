@@ -14,6 +14,8 @@ use crate::sample::{self, STORE, rows};
 use crate::survey::survey;
 use crate::{fixture, state};
 
+const PAGE: usize = 4096;
+
 /// The stored fixture, unharmed.
 pub static WHOLE: LazyLock<SimDisk> = LazyLock::new(|| {
     let disk = SimDisk::new(1);
@@ -180,6 +182,14 @@ fn examine(disk: impl Disk + Clone, root: &Path, file: &Path, rng: &mut Rng) -> 
     Ok(reported)
 }
 
+/// The same, and fails at any panic: one that is caught would still print its message.
+fn examine_calmly(disk: impl Disk + Clone, root: &Path, file: &Path, rng: &mut Rng) -> Checked<bool> {
+    match campaign::with_panics(|| examine(disk, root, file, rng)) {
+        (Some(outcome), panics) if panics.is_empty() => outcome,
+        (_, panics) => Err(format!("a panic at {panics:?}").into()),
+    }
+}
+
 /// Writes and maintenance on a damaged store work or name the file, and never make wrong rows of the damage.
 fn go_on(store: &Store, file: &Path, damaged: bool) -> Checked {
     let write = || store.create_table(sample::table("new"))?.append(rows(0..3, "new"));
@@ -209,11 +219,7 @@ fn go_on(store: &Store, file: &Path, damaged: bool) -> Checked {
 fn trial(number: u64, rng: &mut Rng) -> Checked<bool> {
     fn on(disk: impl Disk + Clone, root: &Path, rng: &mut Rng) -> Checked<bool> {
         let (file, how) = harm_any(&disk, root, rng);
-        // One that is caught would still print its message.
-        let outcome = match campaign::with_panics(|| examine(disk, root, &file, rng)) {
-            (Some(outcome), panics) if panics.is_empty() => outcome,
-            (_, panics) => Err(format!("a panic at {panics:?}").into()),
-        };
+        let outcome = examine_calmly(disk, root, &file, rng);
         outcome.map_err(|problem| format!("{} {how}: {problem}", file.display()).into())
     }
     // Some are on the real disk, where a bad memory map is a signal.
@@ -254,24 +260,43 @@ fn damage_to_the_lock_or_the_reserve_does_no_harm() {
     });
 }
 
+/// Changes the catalog of a store that was closed for an even `number`, and of one whose writer was killed for an odd.
+fn examine_catalog(number: u64, rng: &mut Rng, change: impl FnOnce(&mut Vec<u8>)) -> Checked<bool> {
+    let (disk, catalog) =
+        (if number.is_multiple_of(2) { WHOLE.fork() } else { KILLED.fork() }, &files("redb")[0]);
+    let mut bytes = disk.map(catalog)?.to_vec();
+    change(&mut bytes);
+    sample::put(&disk, catalog, &bytes);
+    examine_calmly(disk, Path::new(STORE), catalog, rng)
+}
+
+/// No checksum of redb's covers them. The first is the flag that says which commit is the newest.
 #[test]
-fn a_flipped_flag_of_the_catalog_undoes_no_commit() {
-    campaign::run(16, |number, rng| {
-        const FLAGS: usize = 9;
-        let (disk, catalog) = (if number < 8 { KILLED.fork() } else { WHOLE.fork() }, &files("redb")[0]);
-        let mut bytes = disk.map(catalog)?.to_vec();
-        bytes[FLAGS] ^= 1 << (number % 8);
-        sample::put(&disk, catalog, &bytes);
-        examine(disk, Path::new(STORE), catalog, rng).map(drop)
+fn flipped_flags_and_sizes_in_the_header_of_the_catalog_undo_no_commit() {
+    const BYTES: std::ops::Range<usize> = 9..32;
+    let bytes = if campaign::setting("BERGY_DAMAGED").is_some() { BYTES.len() } else { 1 };
+    campaign::run(bytes as u64 * 16, |number, rng| {
+        let flip = |bytes: &mut Vec<u8>| bytes[BYTES.start + number as usize / 16] ^= 1 << (number / 2 % 8);
+        examine_catalog(number, rng, flip).map(drop)
+    });
+}
+
+/// Such a length looks like one that redb could have set.
+#[test]
+fn a_catalog_that_lost_or_gained_whole_pages_gives_no_wrong_answer() {
+    campaign::run(campaign::setting("BERGY_DAMAGED").map_or(8, |_| 100), |number, rng| {
+        let share = rng.f64() * 1.2;
+        let resize = |bytes: &mut Vec<u8>| {
+            bytes.resize(((bytes.len() as f64 * share) as usize).next_multiple_of(PAGE), 0)
+        };
+        examine_catalog(number, rng, resize).map(drop)
     });
 }
 
 /// The records of a freed page pass their own checksums. A wrong pointer or a lost write brings one back.
 #[test]
 fn an_older_copy_of_a_catalog_page_is_not_believed() {
-    const PAGE: usize = 4096;
-    let catalog = &files("redb")[0];
-    let whole = KILLED.map(catalog).unwrap();
+    let whole = KILLED.map(&files("redb")[0]).unwrap();
     // The leaves with the first records, among which is the retention rule that was last changed.
     let copies: Vec<_> = (0..whole.len())
         .step_by(PAGE)
@@ -280,10 +305,8 @@ fn an_older_copy_of_a_catalog_page_is_not_believed() {
     let reported = AtomicU64::new(0);
     campaign::run(copies.len().pow(2) as u64, |number, rng| {
         let (from, to) = (copies[number as usize / copies.len()], copies[number as usize % copies.len()]);
-        let (disk, mut bytes) = (KILLED.fork(), whole.to_vec());
-        bytes.copy_within(from..from + PAGE, to);
-        sample::put(&disk, catalog, &bytes);
-        reported.fetch_add(examine(disk, Path::new(STORE), catalog, rng)?.into(), Relaxed);
+        let copy = |bytes: &mut Vec<u8>| bytes.copy_within(from..from + PAGE, to);
+        reported.fetch_add(examine_catalog(1, rng, copy)?.into(), Relaxed);
         Ok(())
     });
     assert!(reported.into_inner() > 0, "no page was replaced by an older one");

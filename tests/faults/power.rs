@@ -64,10 +64,16 @@ fn read_from_read_only_media(workload: &Workload, moment: &Moment, disk: &SimDis
 
 #[test]
 fn a_power_cut_at_any_io_loses_no_commit() {
-    let moments = MOMENTS.len() as u64;
-    let cuts = campaign::setting("BERGY_POWER_CUTS").unwrap_or(0).max(moments);
+    let asked = campaign::setting("BERGY_POWER_CUTS");
+    // The quick slice has every I/O with the catalog shared, and every fourth with it exclusive.
+    let is_chosen = |(at, (workload, _)): &(usize, &(&Workload, _))| {
+        asked.is_some() || !workload.exclusive || at % 4 == 0
+    };
+    let chosen: Vec<_> = MOMENTS.iter().enumerate().filter(is_chosen).collect();
+    let moments = chosen.len() as u64;
+    let cuts = asked.unwrap_or(0).max(moments);
     campaign::run(cuts, |number, rng| {
-        let (workload, moment) = &MOMENTS[(number % moments) as usize];
+        let (_, (workload, moment)) = chosen[(number % moments) as usize];
         let loss = if number / moments == 1 { Loss::All } else { Loss::Some };
         cut(workload, moment, loss, rng).map(drop)
     });

@@ -247,7 +247,9 @@ fn a_catalog_far_larger_than_its_cache_is_shared_by_writers_and_readers() {
         for round in 0..3 {
             let table = store.create_table(table(name).partition_by("id")).unwrap();
             table.append(rows(0..300, "wide")).unwrap();
-            (300..310).for_each(|id| drop(table.append(rows(id..id + 1, "one")).unwrap()));
+            for id in 300..310 {
+                table.append(rows(id..id + 1, "one")).unwrap();
+            }
             assert_eq!(table.describe().unwrap().rows, 310, "round {round}");
             store.drop_table(name).unwrap();
             store.vacuum_with(everything()).unwrap();

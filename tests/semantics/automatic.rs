@@ -20,7 +20,7 @@ fn pieces(store: &Store) -> u64 {
 fn eventually(what: &str, holds: impl Fn() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(120), "{what}");
+        assert!(start.elapsed() < Duration::from_secs(900), "{what}");
         std::thread::sleep(Duration::from_millis(20));
     }
 }

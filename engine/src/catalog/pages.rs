@@ -156,7 +156,6 @@ mod tests {
     use redb::{BackendError, Builder, Key, StorageBackend, TableDefinition, WriteTransaction};
 
     use super::super::backend::Backend;
-    use super::*;
 
     /// Outlives the database.
     #[derive(Clone, Debug, Default)]
