@@ -39,25 +39,30 @@ pub fn report(count: u64, what: &str) {
     println!("\ncount: {count} {what}");
 }
 
-/// Runs `work`, and lists the place of each panic on this thread, also of those that were caught.
+/// Runs `work`, and lists the place of each panic, also of those that were caught: any on this thread, and redb's on
+/// any other, since the engine opens and closes the catalog on helper threads.
 pub fn with_panics<T>(work: impl FnOnce() -> T) -> (Option<T>, Vec<String>) {
     thread_local! {
-        static PLACES: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+        static OWN: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
     }
+    static OF_REDB: Mutex<Vec<String>> = Mutex::new(Vec::new());
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let usual = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
-            PLACES.with_borrow_mut(|places| match places {
-                Some(places) => {
-                    places.push(format!("{}: {:?}", panic.location().unwrap(), panic.payload_as_str()))
+            let place = format!("{}: {:?}", panic.location().unwrap(), panic.payload_as_str());
+            OWN.with_borrow_mut(|own| match own {
+                Some(own) => own.push(place),
+                None => {
+                    OF_REDB.lock().extend(place.contains("redb-").then_some(place));
+                    usual(panic);
                 }
-                None => usual(panic),
             });
         }));
     });
-    PLACES.set(Some(Vec::new()));
-    (catch_unwind(AssertUnwindSafe(work)).ok(), PLACES.take().unwrap())
+    OWN.set(Some(Vec::new()));
+    let outcome = catch_unwind(AssertUnwindSafe(work)).ok();
+    (outcome, [OWN.take().unwrap(), std::mem::take(&mut OF_REDB.lock())].concat())
 }
 
 /// Runs `trial` for each number below `count`, or only for `BERGY_TRIAL`. Its randomness follows from that number

@@ -33,6 +33,16 @@ pub(super) fn open_flags(header: &mut [u8]) -> io::Result<()> {
     }
 }
 
+/// The bytes of a header that [`expected_len`] needs.
+pub(super) const SIZES_END: usize = 32;
+
+/// The length of the file, when this header was written.
+pub(super) fn expected_len(bytes: &[u8]) -> Option<u64> {
+    let (header, regions, rest) = (Header::of(bytes)?, u32_at(bytes, 24)?, u64::from(u32_at(bytes, 28)?));
+    let last = if rest > 0 { header.region_header + rest } else { 0 };
+    header.region.checked_mul(regions.into())?.checked_add(1 + last)?.checked_mul(PAGE)
+}
+
 /// Where pages lie, counted in pages.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Header {
@@ -41,12 +51,15 @@ pub(super) struct Header {
 }
 
 impl Header {
+    fn of(bytes: &[u8]) -> Option<Self> {
+        let region_header = u64::from(u32_at(bytes, 16)?);
+        Some(Self { region_header, region: region_header + u64::from(u32_at(bytes, 20)?) })
+    }
+
     /// Also gives the place of each root that redb may go on to read.
     pub fn parse(bytes: &[u8]) -> Option<(Self, impl Iterator<Item = &[u8]>)> {
         // After a commit in one phase, redb checks the trees itself, and may pick either slot.
         let flags = *bytes.get(FLAGS).filter(|flags| *flags & TWO_PHASE != 0)?;
-        let region_header = u64::from(u32_at(bytes, 16)?);
-        let header = Self { region_header, region: region_header + u64::from(u32_at(bytes, 20)?) };
         // A slot has a root for the user's tables, and one for redb's own. Either may be absent.
         let root = |slot: u8, which: usize| {
             let slot = bytes.get(SLOTS + usize::from(slot) * SLOT_BYTES..)?.get(..SLOT_BYTES)?;
@@ -54,7 +67,7 @@ impl Header {
         };
         let primary = flags & PRIMARY;
         let previous = root(primary ^ 1, 0).filter(|_| flags & UNSYNCED != 0);
-        Some((header, [previous, root(primary, 0), root(primary, 1)].into_iter().flatten()))
+        Some((Self::of(bytes)?, [previous, root(primary, 0), root(primary, 1)].into_iter().flatten()))
     }
 
     /// A page number has an index in 20 bits, a region in the next 20, and the logarithm of its size at the top.

@@ -127,7 +127,7 @@ impl Catalog {
             Some(handle) if self.opener.exclusive => self.discard(&handle),
             _ => {}
         }
-        Ok(self.install(self.opener.for_writing(wait)?))
+        Ok(self.install(self.opener.for_writing(wait, false)?))
     }
 
     /// Runs `work` on the newest commit.

@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 use redb::{Builder, ConcurrencyMode, Database, ReadOnlyDatabase, StorageBackend};
 
 use super::backend::{Backend, Exposure, Overlay};
+use super::header::{SIZES_END, expected_len};
 use crate::call::Wait;
 use crate::disk::{CATALOG, Mode, StoreDir, cannot_write};
 use crate::error::no_panic;
@@ -128,26 +129,36 @@ impl Opener {
         match clean {
             Some(handle) if self.read_only || !self.exclusive => Ok(handle),
             other => {
+                let recovers = other.is_none();
                 drop(other);
-                self.for_writing(wait)
+                self.for_writing(wait, recovers)
                     .or_else(|error| if cannot_write(&error) { self.recovered() } else { Err(error) })
             }
         }
     }
 
-    pub fn for_writing(&self, wait: Wait<'_>) -> Result<Handle> {
+    pub fn for_writing(&self, wait: Wait<'_>, recovers: bool) -> Result<Handle> {
         wait.poll(ANOTHER_MODE, || {
             let opener = self.clone();
             // The open waits for any write transaction, with no time-out of its own.
-            wait.on_thread(ANOTHER_WRITER, move || unless_busy(opener.read_write()))
+            wait.on_thread(ANOTHER_WRITER, move || unless_busy(opener.read_write(recovers)))
         })
     }
 
-    fn read_write(&self) -> Result<Handle> {
+    /// Whether the file is shorter than its header says. A crash can leave it so, and so can damage, on which redb's
+    /// quick recovery panics. Its full one reports it.
+    fn is_short(&self) -> Result<bool> {
+        let file = self.dir.open(self.path(), Mode::Read)?;
+        let expected = expected_len(&file.read(0, SIZES_END)?);
+        Ok(expected.unwrap_or(u64::MAX) > file.len()?)
+    }
+
+    fn read_write(&self, recovers: bool) -> Result<Handle> {
         let backend = Backend::new(self.file(Mode::Write)?.0);
         let exposure = backend.exposure.clone();
         let open = || {
             self.builder(!self.exclusive)
+                .set_check_integrity_on_open(recovers && self.is_short()?)
                 .create_with_backend(backend)
                 .map_err(|e| redb_error(&self.path(), e))
         };
@@ -157,8 +168,12 @@ impl Opener {
     fn recovered(&self) -> Result<Handle> {
         let (file, len) = self.file(Mode::Read)?;
         let overlay = Backend::new(Box::new(Overlay::new(file, len)));
-        let open =
-            || self.builder(false).create_with_backend(overlay).map_err(|e| redb_error(&self.path(), e));
+        let open = || {
+            self.builder(false)
+                .set_check_integrity_on_open(self.is_short()?)
+                .create_with_backend(overlay)
+                .map_err(|e| redb_error(&self.path(), e))
+        };
         self.guarded(open).map(Handle::Recovered)
     }
 }
