@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use bergy::{Options, Scan, Store, TableDef, col};
+use bergy::{Options, Scan, TableDef, col};
 use bergy_benches::report::Goal;
 use bergy_benches::rows::{readings, readings_table, stream};
 use bergy_benches::{Result, check, quantile, timed};
