@@ -184,11 +184,13 @@ impl ParquetFile {
             return Ok(Vec::new());
         }
         let (rows, group_rows) = (mask.count_set_bits(), self.groups[*group].0.len());
-        let mut reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(source.clone(), self.metadata.clone())
-                .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns))
-                .with_row_groups(vec![*group])
-                .with_batch_size(rows);
+        let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            pages::Screened(source.clone()),
+            self.metadata.clone(),
+        )
+        .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns))
+        .with_row_groups(vec![*group])
+        .with_batch_size(rows);
         if rows < group_rows {
             let runs = mask.set_slices().map(|(from, to)| start + from..start + to);
             reader = reader.with_row_selection(RowSelection::from_consecutive_ranges(runs, group_rows));

@@ -5,7 +5,7 @@ use parquet::basic::Encoding;
 use super::bits::{put_zigzag, zigzag};
 
 /// Starts the next field, a 32-bit integer.
-const NEXT_INTEGER: u8 = 0x15;
+pub(super) const NEXT_INTEGER: u8 = 0x15;
 const END: u8 = 0;
 const RLE: i64 = 3;
 const ENCODINGS: [(Encoding, i64); 4] = [

@@ -10,6 +10,7 @@ mod dictionary;
 mod header;
 mod hybrid;
 mod read;
+mod screen;
 mod sink;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
 
 pub(super) use read::{ChunkSource, read_chunk};
+pub(super) use screen::Screened;
 pub(super) use write::{EncodedChunk, Encoder};
 
 /// Reading one row decompresses a whole page.
