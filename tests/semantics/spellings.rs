@@ -181,3 +181,38 @@ fn a_value_that_would_change_is_refused_by_column_name() {
         assert!(error.kind() == ErrorKind::InvalidInput && error.to_string().contains("payload"), "{error}");
     }
 }
+
+#[test]
+fn views_and_plain_text_mix_in_one_write_of_any_size() {
+    let batch = |ids: std::ops::Range<usize>, spelling: &DataType| {
+        let column = |text: fn(usize) -> Option<String>| {
+            cast(&StringArray::from_iter(ids.clone().map(text)), spelling).unwrap()
+        };
+        RecordBatch::try_from_iter_with_nullable([
+            ("key", column(|id| Some(format!("{id:06}"))), true),
+            ("short", column(|id| Some("0123456789abcde"[..id % 16].to_owned())), true),
+            ("long", column(|id| (id % 7 > 0).then(|| format!("é{id}").repeat(id % 9))), true),
+        ])
+        .unwrap()
+    };
+    let dir = tempfile::tempdir().unwrap();
+    let store = bergy::Options::new().memory_limit(1 << 20).open(dir.path()).unwrap();
+    let plain = TableDef::new("t", batch(0..0, &DataType::Utf8).schema());
+    for definition in
+        [plain.clone(), plain.clone().primary_key(["key"]), plain.partition_by("bucket(2, short)")]
+    {
+        let table = store.create_table(definition).unwrap();
+        for (rows, step) in [(12, 3), (3000, 1000)] {
+            let spellings = [DataType::Utf8View, DataType::Utf8].into_iter().cycle();
+            let input: Vec<_> =
+                (0..rows).step_by(step).zip(spellings).map(|(at, to)| batch(at..at + step, &to)).collect();
+            for filter in ["true", "key >= '0'"] {
+                table.overwrite_where(filter, input.clone()).unwrap();
+                let mut read = to_text(&collect(table.scan().run().unwrap()));
+                read.sort();
+                assert_eq!(read, to_text(&[batch(0..rows, &DataType::Utf8)]));
+            }
+        }
+        store.drop_table("t").unwrap();
+    }
+}

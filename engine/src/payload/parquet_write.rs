@@ -16,7 +16,7 @@ use super::index::{index_bytes, index_entries};
 use super::pages::{self, EncodedChunk, Encoder};
 use super::parquet_schema::{first_leaves, parquet_schema, properties};
 use super::parquet_stats::group_stats;
-use super::{Piece, Place, StagedFile, Summary, batch_bytes};
+use super::{Piece, Place, StagedFile, Summary};
 use crate::disk::{DATA, StoreDir};
 use crate::{Error, Result};
 
@@ -89,14 +89,14 @@ impl ParquetWriter {
         Ok(Self { writer, columns, path, summary, group_bytes: Vec::new(), index: Vec::new(), staged })
     }
 
-    /// The job that encodes the next row group.
+    /// The job that encodes the next row group, which takes `bytes` in memory.
     pub fn encode(
         &mut self,
         batches: Vec<RecordBatch>,
+        bytes: usize,
     ) -> impl FnOnce() -> Result<EncodedGroup> + Send + use<> {
         let (columns, schema, path) = (self.columns.clone(), self.summary.schema.clone(), self.path.clone());
         let (number, start) = (self.group_bytes.len(), self.summary.rows);
-        let bytes = batches.iter().map(batch_bytes).sum();
         self.group_bytes.push(bytes);
         self.summary.raw_bytes += bytes;
         self.summary.rows += batches.iter().map(RecordBatch::num_rows).sum::<usize>();

@@ -6,11 +6,14 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 
+use crate::schema::text_bytes;
+
 fn array_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
     let span = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
     let offsets = 4 * rows.len();
     match array.data_type() {
         DataType::Utf8 => offsets + span(array.as_string::<i32>().value_offsets()).len(),
+        DataType::Utf8View => offsets + text_bytes(&array.as_string_view().slice(rows.start, rows.len())),
         DataType::Binary => offsets + span(array.as_binary::<i32>().value_offsets()).len(),
         DataType::FixedSizeBinary(size) => *size as usize * rows.len(),
         DataType::Struct(_) => {
@@ -27,7 +30,7 @@ fn array_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
     }
 }
 
-/// For a batch in the table's own spelling.
+/// What a batch takes in the table's own spelling.
 pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|array| array_bytes(array, 0..batch.num_rows())).sum()
 }

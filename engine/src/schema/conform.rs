@@ -5,8 +5,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Time64MicrosecondType};
 use arrow_array::{
-    Array, ArrayRef, FixedSizeBinaryArray, ListArray, RecordBatch, StringArray, StringViewArray, StructArray,
-    UInt32Array, new_null_array,
+    Array, ArrayRef, FixedSizeBinaryArray, ListArray, RecordBatch, StructArray, UInt32Array, new_null_array,
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_cast::display::array_value_to_string;
@@ -15,17 +14,29 @@ use arrow_select::take::take;
 use bergy_format::{Field, Type, parse_uuid};
 
 use super::adapt::{fill, rebuild_map, strict_cast};
+use super::views::{from_views, spelt_as_given};
 use super::{TableSchema, resolve};
 use crate::error::{excerpt, no_panic};
 use crate::{Error, Result};
 
 const DAY_MICROS: i64 = 86_400_000_000;
 
+type Keeps<'a> = &'a dyn Fn(&Field, &ArrayRef) -> bool;
+
 /// The rows of `batch` in the table's columns.
 pub(crate) fn conform_batch(batch: &RecordBatch, schema: &TableSchema) -> Result<RecordBatch> {
+    conform_except(batch, schema, &|_, _| false)
+}
+
+/// The columns that `keeps` picks stay in the spelling that they came in.
+pub(super) fn conform_except(
+    batch: &RecordBatch,
+    schema: &TableSchema,
+    keeps: Keeps<'_>,
+) -> Result<RecordBatch> {
     let conform = || {
         let columns =
-            by_name(batch.schema_ref().fields(), batch.columns(), batch.num_rows(), schema.columns())?;
+            by_name(batch.schema_ref().fields(), batch.columns(), batch.num_rows(), schema.columns(), keeps)?;
         for (field, array) in schema.columns().iter().zip(&columns) {
             if field.required && array.null_count() > 0 {
                 let role =
@@ -36,12 +47,18 @@ pub(crate) fn conform_batch(batch: &RecordBatch, schema: &TableSchema) -> Result
                 )));
             }
         }
-        Ok(RecordBatch::try_new(schema.arrow.clone(), columns)?)
+        spelt_as_given(&schema.arrow, columns)
     };
     no_panic(conform, |why| Error::invalid(why))
 }
 
-fn by_name(given: &Fields, arrays: &[ArrayRef], rows: usize, fields: &[Field]) -> Result<Vec<ArrayRef>> {
+fn by_name(
+    given: &Fields,
+    arrays: &[ArrayRef],
+    rows: usize,
+    fields: &[Field],
+    keeps: Keeps<'_>,
+) -> Result<Vec<ArrayRef>> {
     let mut columns: Vec<Option<ArrayRef>> = vec![None; fields.len()];
     for (position, (own, array)) in given.iter().zip(arrays).enumerate() {
         let name = own.name();
@@ -54,8 +71,12 @@ fn by_name(given: &Fields, arrays: &[ArrayRef], rows: usize, fields: &[Field]) -
                 excerpt(name)
             ))
         })?;
-        let conformed =
-            conform_array(array, &fields[at].ty).map_err(|e| e.context(format!("column {name:?}")))?;
+        let conformed = match keeps(&fields[at], array) {
+            true => array.clone(),
+            false => {
+                conform_array(array, &fields[at].ty).map_err(|e| e.context(format!("column {name:?}")))?
+            }
+        };
         if columns[at].replace(conformed).is_some() {
             return Err(Error::invalid(format!("column {:?} is given twice", fields[at].name)));
         }
@@ -83,7 +104,7 @@ pub(crate) fn conform_array(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
         }
         (A::RunEndEncoded(_, values), ..) => conform_array(&strict_cast(array, values.data_type())?, ty)?,
         (A::Struct(given), Type::Struct(fields), A::Struct(arrow_fields)) => {
-            let children = by_name(given, array.as_struct().columns(), array.len(), fields)?;
+            let children = by_name(given, array.as_struct().columns(), array.len(), fields, &|_, _| false)?;
             let nulls = array.nulls().cloned();
             Arc::new(StructArray::try_new(arrow_fields.clone(), children, nulls).map_err(null_inside)?)
         }
@@ -159,32 +180,6 @@ fn trimmed(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(take(array, &rows.collect::<UInt32Array>(), None)?)
 }
 
-/// Polars gives all its text as views, and Arrow's own cast takes a sixth of a load.
-fn from_views(views: &StringViewArray) -> Result<ArrayRef> {
-    const INLINE_BYTES: usize = 12;
-    let total: usize = views.views().iter().map(|view| *view as u32 as usize).sum();
-    i32::try_from(total).map_err(|_| Error::invalid("the text is too long"))?;
-    let (mut data, mut offsets) =
-        (Vec::with_capacity(total + INLINE_BYTES), Vec::with_capacity(views.len() + 1));
-    offsets.push(0);
-    for (row, view) in views.views().iter().enumerate() {
-        let len = if views.is_valid(row) { *view as u32 as usize } else { 0 };
-        if len <= INLINE_BYTES {
-            // A copy of a fixed size needs no call.
-            data.extend_from_slice(&view.to_le_bytes()[4..]);
-            data.truncate(data.len() - (INLINE_BYTES - len));
-        } else {
-            data.extend_from_slice(views.value(row).as_bytes());
-        }
-        offsets.push(data.len() as i32);
-    }
-    Ok(Arc::new(StringArray::try_new(
-        OffsetBuffer::new(offsets.into()),
-        data.into(),
-        views.nulls().cloned(),
-    )?))
-}
-
 fn same_kind(a: &DataType, b: &DataType) -> bool {
     let kind = |ty: &DataType| match ty {
         number if number.is_numeric() => Some("number"),
@@ -225,7 +220,10 @@ fn same_values(a: &ArrayRef, b: &ArrayRef) -> bool {
 fn in_range(array: ArrayRef, ty: &Type) -> Result<ArrayRef> {
     let fits = match ty {
         Type::Decimal { precision, .. } => {
-            array.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision).is_ok()
+            let (decimals, limit) = (array.as_primitive::<Decimal128Type>(), 10i128.pow((*precision).into()));
+            let fits = |value: i128| value.wrapping_add(limit - 1) as u128 <= 2 * (limit - 1) as u128;
+            // What lies under a null does not count, and seldom matters.
+            decimals.values().iter().all(|value| fits(*value)) || decimals.iter().flatten().all(fits)
         }
         Type::Time => array
             .as_primitive::<Time64MicrosecondType>()

@@ -6,6 +6,7 @@ mod conform;
 mod define;
 mod names;
 mod partitioning;
+mod views;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub use define::TableDef;
 pub(crate) use define::owned;
 pub(crate) use names::{check_name, column as find_column, resolve, same_name};
 pub(crate) use partitioning::{partition_text, sort_text};
+pub(crate) use views::{conform_keeping_views, text_bytes, view_texts, views_are_dense, without_views};
 
 use crate::engine::Engine;
 use crate::expr::Binder;

@@ -84,7 +84,7 @@ impl Statement<'_> {
 
     /// `range` is what every row must match.
     pub fn stage(&self, input: Input<'_>, range: Option<&Predicate>) -> Result<Staged> {
-        let (mut stager, mut intake) = (self.stager(), Intake::new(&self.schema, self.call));
+        let (mut stager, mut intake) = (self.stager(), Intake::new(&self.schema, self.call, range.is_none()));
         for batch in input.0 {
             intake.take(&batch?, |rows, first| {
                 if let Some(range) = range {
@@ -291,7 +291,7 @@ impl Statement<'_> {
 
     pub fn edit(&self, operation: Operation, input: Input<'_>) -> Result<Commit> {
         let (mut stager, mut intake, mut ids) =
-            (self.stager(), Intake::new(&self.schema, self.call), RoaringTreemap::new());
+            (self.stager(), Intake::new(&self.schema, self.call, true), RoaringTreemap::new());
         for batch in input.0 {
             let mut batch = batch?;
             if let Ok(at) = batch.schema_ref().index_of(ROW_ID) {

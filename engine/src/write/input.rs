@@ -5,7 +5,7 @@ use std::error::Error as StdError;
 use arrow_array::{RecordBatch, RecordBatchReader};
 
 use crate::call::Call;
-use crate::schema::{TableSchema, conform_batch};
+use crate::schema::{TableSchema, conform_batch, conform_keeping_views, views_are_dense};
 use crate::{Batches, Error, Result};
 
 /// The rows of a write: a batch, a vector of batches, an Arrow reader, a scan, or a [stream](Self::stream).
@@ -93,11 +93,13 @@ pub(crate) struct Intake<'a> {
     schema: &'a TableSchema,
     call: &'a Call,
     rows: usize,
+    /// The rows go to a stager, and nowhere else.
+    only_staged: bool,
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(schema: &'a TableSchema, call: &'a Call) -> Self {
-        Self { schema, call, rows: 0 }
+    pub fn new(schema: &'a TableSchema, call: &'a Call, only_staged: bool) -> Self {
+        Self { schema, call, rows: 0, only_staged }
     }
 
     /// `sink` also gets the number of each batch's first row, from 1.
@@ -108,9 +110,11 @@ impl<'a> Intake<'a> {
     ) -> Result<()> {
         let first = self.rows + 1;
         self.rows += batch.num_rows();
+        let conform =
+            if self.only_staged && views_are_dense(batch) { conform_keeping_views } else { conform_batch };
         row_by_row(
             batch,
-            |slice| conform_batch(slice, self.schema),
+            |slice| conform(slice, self.schema),
             |error, row| error.at_row(first + row),
             |slice, start| self.call.go_on().and_then(|()| sink(slice, first + start)),
         )

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, UInt32Array};
+use arrow_schema::DataType;
 use arrow_select::{concat::concat_batches, take::take_record_batch};
 use bergy_format::record::RowIds;
 use bergy_format::{Cell, Column, EntryId, Partition, key_index, limits};
@@ -14,17 +15,13 @@ use bergy_format::{Cell, Column, EntryId, Partition, key_index, limits};
 use crate::disk::{Byte, DATA, Lock};
 use crate::engine::Engine;
 use crate::expr::row_text;
-use crate::payload::{
-    EncodedGroup, ParquetWriter, Piece, StagedFile, Summary, batch_bytes, encode_rows, slices,
-};
+use crate::payload::{EncodedGroup, ParquetWriter, Piece, StagedFile, Summary, encode_rows, slices};
 use crate::pipeline::Pipeline;
-use crate::schema::{TableSchema, partition_text};
+use crate::schema::{TableSchema, partition_text, without_views};
 use crate::{Error, Result};
 
 const MOST_OPEN_FILES: usize = 64;
 const FILE_RAW_BYTES: u64 = 512 << 20;
-/// What Arrow spends on an array beside its values.
-const ARRAY_OVERHEAD: usize = 192;
 /// Until its commit, a piece and its rows have ids from here on.
 const STAGED: u64 = 1 << 62;
 
@@ -47,6 +44,18 @@ pub(crate) fn number_staged(pieces: &mut [Piece], next: &mut u64) {
 pub(crate) fn piece_fill(engine: &Engine, schema: &TableSchema, rows: u64, raw_bytes: u64) -> f64 {
     let most_rows = engine.tuning.file_rows / if schema.has_key() { 8 } else { 1 };
     (rows as f64 / most_rows.max(1) as f64).max(raw_bytes as f64 / FILE_RAW_BYTES as f64)
+}
+
+/// What Arrow spends on a batch beside its values. A view is longer than an offset.
+fn overhead(batch: &RecordBatch) -> usize {
+    let views = batch.columns().iter().filter(|array| array.data_type() == &DataType::Utf8View).count();
+    192 * batch.num_columns() + 12 * views * batch.num_rows()
+}
+
+/// There must be a batch.
+fn join(batches: &[RecordBatch]) -> Result<RecordBatch> {
+    let batches = batches.iter().map(without_views).collect::<Result<Vec<_>>>()?;
+    Ok(concat_batches(batches[0].schema_ref(), &batches)?)
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +88,8 @@ pub(crate) struct Stager {
 struct Buffer {
     batches: Vec<RecordBatch>,
     rows: usize,
+    /// What the rows take once read back, and what they take here.
+    raw_bytes: usize,
     bytes: usize,
     file: Option<usize>,
 }
@@ -106,13 +117,13 @@ impl Stager {
         }
     }
 
-    /// Takes rows in the table's own columns and spelling.
+    /// Takes rows in the table's own columns and spelling, or as `conform_keeping_views` gives them.
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
         let (group_rows, group_bytes) = (self.engine.tuning.group_rows, self.engine.chunk_bytes());
         for (partition, rows) in self.split(batch)? {
             for (rows, bytes) in slices(rows, group_rows, group_bytes / 4) {
                 if bytes > limits::ROW_BYTES {
-                    let row = row_text(self.schema.columns(), rows.columns(), 0);
+                    let row = row_text(self.schema.columns(), without_views(&rows)?.columns(), 0);
                     return Err(Error::invalid(format!(
                         "the row with {row} has {bytes} bytes. The limit is 64 MiB"
                     )));
@@ -126,7 +137,8 @@ impl Stager {
                     )));
                 }
                 let buffer = self.buffers.entry(partition.clone()).or_default();
-                let bytes = bytes + ARRAY_OVERHEAD * rows.num_columns();
+                buffer.raw_bytes += bytes;
+                let bytes = bytes + overhead(&rows);
                 (buffer.rows, buffer.bytes) = (buffer.rows + rows.num_rows(), buffer.bytes + bytes);
                 buffer.batches.push(rows);
                 self.buffered += bytes;
@@ -190,8 +202,8 @@ impl Stager {
             for buffer in
                 self.buffers.values_mut().filter(|buffer| buffer.bytes < buffer.batches.len() * (16 << 10))
             {
-                let joined = concat_batches(buffer.batches[0].schema_ref(), &buffer.batches)?;
-                let bytes = batch_bytes(&joined) + ARRAY_OVERHEAD * joined.num_columns();
+                let joined = join(&buffer.batches)?;
+                let bytes = buffer.raw_bytes + overhead(&joined);
                 self.buffered = self.buffered - buffer.bytes + bytes;
                 (buffer.batches, buffer.bytes) = (vec![joined], bytes);
             }
@@ -273,12 +285,12 @@ impl Stager {
         let Some(buffer) = self.buffers.get_mut(partition).filter(|buffer| buffer.rows > 0) else {
             return Ok(());
         };
-        let Buffer { batches, bytes, file, .. } = std::mem::take(buffer);
+        let Buffer { batches, raw_bytes, bytes, file, .. } = std::mem::take(buffer);
         self.buffered -= bytes;
         let number = file.map_or_else(|| self.open_file(partition), Ok)?;
         self.buffers.insert(partition.clone(), Buffer { file: Some(number), ..Buffer::default() });
         if let Some(writer) = self.writers.get_mut(&number) {
-            let encode = writer.encode(batches);
+            let encode = writer.encode(batches, raw_bytes);
             self.pipeline.push(move || encode().map(|group| Step::Append(number, group)));
             if piece_fill(
                 &self.engine,
@@ -317,20 +329,17 @@ impl Stager {
         let mut log_bytes = self.staging.log_bytes;
         for partition in self.buffers.keys().cloned().collect::<Vec<_>>() {
             let buffer = &self.buffers[&partition];
-            let raw_bytes = buffer.batches.iter().map(batch_bytes).sum();
-            match buffer.batches.first() {
-                Some(first)
-                    if buffer.file.is_none() && raw_bytes <= self.staging.small_bytes.min(log_bytes) =>
-                {
-                    let summary = Summary { rows: buffer.rows, raw_bytes, ..self.summary(&partition) };
-                    let piece = encode_rows(&concat_batches(first.schema_ref(), &buffer.batches)?, summary)?;
-                    log_bytes = log_bytes.saturating_sub(piece.bytes() as usize);
-                    self.pieces.push(Some(piece));
-                }
-                _ => {
-                    self.write_group(&partition)?;
-                    self.close_file(&partition);
-                }
+            let Buffer { rows, raw_bytes, .. } = *buffer;
+            if rows > 0 && buffer.file.is_none() && raw_bytes <= self.staging.small_bytes.min(log_bytes) {
+                let piece = encode_rows(
+                    &join(&buffer.batches)?,
+                    Summary { rows, raw_bytes, ..self.summary(&partition) },
+                )?;
+                log_bytes = log_bytes.saturating_sub(piece.bytes() as usize);
+                self.pieces.push(Some(piece));
+            } else {
+                self.write_group(&partition)?;
+                self.close_file(&partition);
             }
             self.buffers.remove(&partition);
         }

@@ -37,19 +37,21 @@ pub(super) fn width_of(value: u64) -> usize {
 
 /// Writes `width` bits for each value, lowest first, and then zeros up to `count` values.
 pub(super) fn pack(values: impl Iterator<Item = u64>, width: usize, count: usize, out: &mut Vec<u8>) {
-    let end = out.len() + (count * width).div_ceil(8);
-    let (mut word, mut used) = (0u64, 0);
+    let (start, len) = (out.len(), (count * width).div_ceil(8));
+    out.resize(start + len + 8, 0);
+    let (mut words, mut word, mut used) = (out[start..].as_chunks_mut().0.iter_mut(), 0u64, 0);
+    let mut put = |word: u64| words.next().map(|place| *place = word.to_le_bytes());
     for value in values {
         word |= value << used;
         used += width;
         if used >= 64 {
-            out.extend_from_slice(&word.to_le_bytes());
+            put(word);
             used -= 64;
             word = value >> 1 >> (width - used - 1);
         }
     }
-    out.extend_from_slice(&word.to_le_bytes());
-    out.resize(end, 0);
+    put(word);
+    out.truncate(start + len);
 }
 
 /// Packed values by their numbers. It is quickest if `bytes` goes on past them, and reads zeros past its end.
@@ -68,10 +70,11 @@ pub(super) fn unpack(bytes: &[u8], width: usize, numbers: Range<usize>) -> impl 
 #[inline(never)]
 fn long_word(bytes: &[u8], at: usize, shift: usize) -> u64 {
     let rest = bytes.get(at..).unwrap_or_default();
-    let word = rest.first_chunk().copied().unwrap_or_else(|| {
-        let mut word = [0; 16];
-        word[..rest.len()].copy_from_slice(rest);
-        word
-    });
-    (u128::from_le_bytes(word) >> shift) as u64
+    (u128::from_le_bytes(rest.first_chunk().copied().unwrap_or_else(|| padded(rest))) >> shift) as u64
+}
+
+/// Fewer than 16 bytes, and then zeros.
+#[cold]
+pub(super) fn padded(bytes: &[u8]) -> [u8; 16] {
+    std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))
 }

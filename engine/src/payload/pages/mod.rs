@@ -7,6 +7,7 @@ mod bits;
 mod bounds;
 mod delta;
 mod dictionary;
+mod gather;
 mod header;
 mod hybrid;
 mod read;

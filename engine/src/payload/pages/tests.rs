@@ -7,7 +7,7 @@ use arrow_array::{
     RecordBatch, StringArray,
 };
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::{Field, Schema};
+use arrow_schema::{DataType, Field, Schema};
 use arrow_select::filter::filter;
 use bytes::Bytes;
 use fastrand::Rng;
@@ -40,7 +40,7 @@ fn numbers(rng: &mut Rng, rows: usize, optional: bool) -> Vec<Option<i64>> {
 
 fn column(rng: &mut Rng, optional: bool) -> ArrayRef {
     let rows = [1, 2, 64, 65, 257, 258, rng.usize(1..3000)][rng.usize(0..7)];
-    let (values, most) = (numbers(rng, rows, optional).into_iter(), [1, 4, 30][rng.usize(0..3)]);
+    let (values, most) = (numbers(rng, rows, optional).into_iter(), [1, 1, 4, 30][rng.usize(0..4)]);
     let text = |value: i64| format!("é{value:x}").repeat((value % (most + 1)).unsigned_abs() as usize);
     let decimal = |digits: u8| {
         let values = values.clone().map(|v| Some(i128::from(v? % 10i64.pow(digits.into()))));
@@ -64,7 +64,10 @@ fn write(schema: &Schema, array: &ArrayRef, rng: &mut Rng) -> Bytes {
     let columns = ArrowSchemaConverter::new().convert(schema).unwrap();
     let mut file = SerializedFileWriter::new(Vec::new(), columns.root_schema_ptr(), Arc::default()).unwrap();
     let cut = rng.usize(..=array.len());
-    let parts = [array.slice(0, cut), array.slice(cut, array.len() - cut)];
+    let mut parts = [array.slice(0, cut), array.slice(cut, array.len() - cut)];
+    if array.data_type() == &DataType::Utf8 {
+        parts[1] = arrow_cast::cast(&parts[1], &DataType::Utf8View).unwrap();
+    }
     let mut encoder = Encoder::new([7, 300, 8192][rng.usize(0..3)]).unwrap();
     let chunk = encoder.encode(&columns.column(0), &[&parts[0], &parts[1]]).unwrap();
     let mut group = file.next_row_group().unwrap();

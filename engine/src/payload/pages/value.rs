@@ -1,14 +1,14 @@
-//! The two kinds of value that the writer sees: numbers, with a float as its bits, and bytes.
+//! The kinds of value that the writer sees: numbers, with a float as its bits, and bytes, long or short.
 
 use std::hash::Hash;
 
-use bergy_format::{Column, Values};
 use parquet::basic::{Encoding, Type as Physical};
 
+use super::bits::padded;
 use super::{delta, is_narrow};
 
 pub(super) trait Value: Copy + Eq + Hash {
-    /// About what it takes in a page.
+    /// About what it takes in a page. For bytes, one more than their length.
     fn size(self) -> usize;
 
     fn put_plain(self, physical: Physical, out: &mut Vec<u8>);
@@ -42,7 +42,7 @@ pub(super) fn is_float(physical: Physical) -> bool {
     matches!(physical, Physical::FLOAT | Physical::DOUBLE)
 }
 
-fn ends(mut values: impl Iterator<Item = i64>) -> Option<(i64, i64)> {
+fn ends<T: Ord + Copy>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
     let first = values.next()?;
     Some(values.fold((first, first), |(low, high), value| (low.min(value), high.max(value))))
 }
@@ -95,7 +95,7 @@ impl Value for &[u8] {
     }
 
     fn put_all(values: &[Self], _: Physical, out: &mut Vec<u8>) -> Encoding {
-        delta::encode(&values.iter().map(|value| value.len() as i64).collect::<Vec<_>>(), true, out);
+        put_lengths(values, out);
         values.iter().for_each(|value| out.extend_from_slice(value));
         Encoding::DELTA_LENGTH_BYTE_ARRAY
     }
@@ -119,28 +119,53 @@ impl Value for &[u8] {
     }
 }
 
-/// Adds what `value` gives for each row that is not null.
-fn gather<V>(column: &Column<'_>, out: &mut Vec<V>, value: impl Fn(usize) -> V) {
-    match column.nulls.filter(|nulls| nulls.null_count() > 0) {
-        Some(nulls) => out.extend(nulls.valid_indices().map(value)),
-        None => out.extend((0..column.rows).map(value)),
+/// Up to 15 bytes, then zeros, and the length in the lowest byte. It compares and hashes as a number, in the
+/// order of its bytes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Short(u128);
+
+impl Short {
+    pub const MOST_BYTES: usize = 15;
+
+    /// The first `len` of `bytes`.
+    #[inline]
+    pub fn new(bytes: &[u8], len: usize) -> Self {
+        let word = bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes));
+        Self(u128::from_be_bytes(word) & !(u128::MAX >> (8 * len)) | len as u128)
+    }
+
+    fn len(self) -> usize {
+        (self.0 as u8).into()
+    }
+
+    fn put(self, out: &mut Vec<u8>) {
+        let end = out.len() + self.len();
+        out.extend_from_slice(&self.0.to_be_bytes());
+        out.truncate(end);
     }
 }
 
-pub(super) fn gather_numbers(column: &Column<'_>, out: &mut Vec<i64>) -> Option<()> {
-    match column.values {
-        Values::I32(all) => gather(column, out, |row| all[row].into()),
-        Values::I64(all) => gather(column, out, |row| all[row]),
-        Values::I128(all) => gather(column, out, |row| all[row] as i64),
-        Values::F32(all) => gather(column, out, |row| (all[row].to_bits() as i32).into()),
-        Values::F64(all) => gather(column, out, |row| all[row].to_bits() as i64),
-        _ => return None,
+impl Value for Short {
+    fn size(self) -> usize {
+        self.len() + 1
     }
-    Some(())
+
+    fn put_plain(self, _: Physical, out: &mut Vec<u8>) {
+        out.extend_from_slice(&(self.len() as u32).to_le_bytes());
+        self.put(out);
+    }
+
+    fn put_all(values: &[Self], _: Physical, out: &mut Vec<u8>) -> Encoding {
+        put_lengths(values, out);
+        values.iter().for_each(|value| value.put(out));
+        Encoding::DELTA_LENGTH_BYTE_ARRAY
+    }
+
+    fn range(values: &[Self], _: Physical) -> Option<(Self, Self)> {
+        ends(values.iter().copied())
+    }
 }
 
-pub(super) fn gather_bytes<'a>(column: &Column<'a>, out: &mut Vec<&'a [u8]>) -> Option<()> {
-    let Values::Bytes { offsets, data } = column.values else { return None };
-    gather(column, out, |row| &data[offsets[row] as usize..offsets[row + 1] as usize]);
-    Some(())
+fn put_lengths(values: &[impl Value], out: &mut Vec<u8>) {
+    delta::encode(&values.iter().map(|value| value.size() as i64 - 1).collect::<Vec<_>>(), true, out);
 }

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use arrow_array::ArrayRef;
+use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
-use bergy_format::Column;
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, Type as Physical, ZstdLevel};
 use parquet::column::writer::ColumnCloseResult;
@@ -12,13 +11,14 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
 use parquet::schema::types::ColumnDescPtr;
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::CParameter;
 
 use super::bits::width_of;
 use super::bounds::{Bounds, chunk_statistics, page_index};
 use super::dictionary::Dictionary;
 use super::header::Header;
-use super::value::{Value, gather_bytes, gather_numbers, is_float};
-use super::{PAGE_BYTES, hybrid};
+use super::value::{Value, is_float};
+use super::{PAGE_BYTES, gather, hybrid};
 
 /// Pages are left as they are unless compression saves one part in this many. They are then read in place.
 const LEAST_SAVING: usize = 10;
@@ -57,12 +57,12 @@ impl<'a, V: Value> Chunk<'a, V> {
     fn new<'v>(
         column: &'a ColumnDescPtr,
         arrays: &[&'v ArrayRef],
-        gather: impl Fn(&Column<'v>, &mut Vec<V>) -> Option<()>,
+        gather: impl Fn(&'v dyn Array, &mut Vec<V>) -> Option<()>,
     ) -> Option<Self> {
         let rows = arrays.iter().map(|array| array.len()).sum();
         let (mut values, mut valid) = (Vec::with_capacity(rows), BooleanBufferBuilder::new(rows));
         for array in arrays {
-            gather(&Column::of(*array).ok()?, &mut values)?;
+            gather(*array, &mut values)?;
             match array.nulls() {
                 Some(nulls) => valid.append_buffer(nulls.inner()),
                 None => valid.append_n(array.len(), true),
@@ -155,16 +155,21 @@ impl<'a, V: Value> Chunk<'a, V> {
 
 impl Encoder {
     pub fn new(page_rows: usize) -> Result<Self> {
-        let compressor = Compressor::new(ZstdLevel::default().compression_level())?;
+        let mut compressor = Compressor::new(ZstdLevel::default().compression_level())?;
+        // What this level does for large inputs. For a page it would look for shorter matches, which is slower.
+        compressor.set_parameter(CParameter::MinMatch(7))?;
         Ok(Self { page_rows, compressor, body: Vec::new(), compressed: Vec::new() })
     }
 
-    /// `arrays` are the column's rows, in the table's own spelling.
+    /// `arrays` are the column's rows, in the table's own spelling or as views.
     pub fn encode(&mut self, column: &ColumnDescPtr, arrays: &[&ArrayRef]) -> Result<EncodedChunk> {
         let misfit = || ParquetError::General(format!("column {:?} does not fit its type", column.name()));
         match column.physical_type() {
-            Physical::BYTE_ARRAY => self.write(&Chunk::new(column, arrays, gather_bytes).ok_or_else(misfit)?),
-            _ => self.write(&Chunk::new(column, arrays, gather_numbers).ok_or_else(misfit)?),
+            Physical::BYTE_ARRAY => match Chunk::new(column, arrays, gather::shorts) {
+                Some(chunk) => self.write(&chunk),
+                None => self.write(&Chunk::new(column, arrays, gather::bytes).ok_or_else(misfit)?),
+            },
+            _ => self.write(&Chunk::new(column, arrays, gather::numbers).ok_or_else(misfit)?),
         }
     }
 
