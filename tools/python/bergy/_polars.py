@@ -54,11 +54,12 @@ def lazy_frame(scan: _native.Scan, limited: bool) -> pl.LazyFrame:
     def read(
         columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _batch_size: int | None
     ) -> Iterator[pl.DataFrame]:
-        wanted = schema.names() if columns is None else columns
+        # Polars may ask for no column at all, but a frame without any would have no rows.
+        wanted = schema.names() if columns is None else columns or schema.names()[:1]
         needed = list(dict.fromkeys(wanted + ([] if predicate is None else predicate.meta.root_names())))
         # A limit counts rows before the filter, so the two cannot both go down to the engine.
         pushed = None if predicate is None or limited or rows is not None else to_sql(predicate, schema)
-        cursor = _cursor(scan, needed or schema.names()[:1], pushed, None if limited else rows)
+        cursor = _cursor(scan, needed, pushed, None if limited else rows)
         while rows != 0 and (data := cursor.next()):
             batch = frame(data)
             if rows is not None:

@@ -278,6 +278,19 @@ def test_lazy_polars_filters_agree_with_eager_ones(db, monkeypatch, predicate, p
     assert (sum(map(len, read)) < len(MIXED)) == pushed
 
 
+def test_lazy_polars_keeps_its_rows_when_no_column_is_used(db):
+    eager = pl.DataFrame({"a": [1, 2, 3], "b": [4, 5, 6]})
+    lazy = db.create_table("t", eager).scan().to_polars(lazy=True)
+    other = pl.LazyFrame({"a": [7, 8]})
+    for query in [
+        lambda rows: rows.with_row_index().select("index"),
+        lambda rows: rows.filter(pl.col("b") > 4).with_row_index().select("index"),
+        lambda rows: rows.join(other, how="cross").select("a_right"),
+        lambda rows: other.join(rows, how="cross").select("a"),
+    ]:
+        assert_frame_equal(query(lazy).collect(), query(eager.lazy()).collect(), check_row_order=False)
+
+
 def test_lazy_polars_keeps_the_order_of_limits_and_filters(db):
     table = db.create_table("t", MIXED)
     lazy = table.scan().to_polars(lazy=True)
