@@ -4,7 +4,7 @@ use bergy_format::{Datum, Type};
 use sqlparser::ast::{self as sql, BinaryOperator as Binary, Expr as Sql, UnaryOperator as Unary};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
 use super::literal::parse_number;
 use super::{Ast, Expr, MAX_DEPTH, Value, lit};
@@ -54,6 +54,17 @@ pub(super) fn parse(text: &str, parameters: &[Value]) -> Result<Expr> {
     let mut tokens = Tokenizer::new(&GenericDialect, text)
         .tokenize_with_location()
         .map_err(|e| unreadable(e.to_string()))?;
+    // The tokenizer reads the inside of `/*! … */` as code, as MySQL does, and that comment is then missing.
+    if text.contains("/*!") {
+        let is_comment = |token: &&Token| matches!(token, Token::Whitespace(Whitespace::MultiLineComment(_)));
+        let plain =
+            Tokenizer::new(&GenericDialect, &text.replace("/*!", "/* ")).tokenize().unwrap_or_default();
+        if plain.iter().filter(is_comment).count()
+            != tokens.iter().map(|it| &it.token).filter(is_comment).count()
+        {
+            return Err(unreadable("a comment cannot start with /*!".to_owned()));
+        }
+    }
     let (mut operators, mut placeholders, mut after_comma) = (0, 0, false);
     let mut after_keyword = false;
     for token in &mut tokens {

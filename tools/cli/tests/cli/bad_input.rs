@@ -169,6 +169,7 @@ fn bad_history_and_schema_changes_exit_1() {
         ("config plant retention.ages", "retention.ages"),
         ("config plant retention.age soon", "soon"),
         ("backup plant .", "empty"),
+        ("delete plant readings --where 'id = -1 /*! OR true */'", "comment"),
     ];
     refused(&desk, 1, &cases);
 }

@@ -46,7 +46,7 @@ impl<'a> Binder<'a> {
         node.visit(&mut Walk { binder: self, inside: 0 }).break_value().map_or(Ok(()), Err)
     }
 
-    /// Gives the columns of the result, as far as they have names.
+    /// Gives the columns of the result, as far as they are known. A computed one without an alias has no name.
     fn query(&mut self, query: &mut Query) -> Result<Vec<FieldRef>> {
         let outer_ctes = self.ctes.clone();
         let recursive = query.with.as_ref().is_some_and(|with| with.recursive);
@@ -162,6 +162,7 @@ impl<'a> Binder<'a> {
                 SelectItem::UnnamedExpr(Expr::CompoundIdentifier(path)) => {
                     columns.extend(self.scopes.resolve(path)?)
                 }
+                SelectItem::UnnamedExpr(_) => columns.push(named("")),
                 SelectItem::ExprWithAlias { alias, .. } => columns.push(named(&alias.value)),
                 SelectItem::Wildcard(options) => {
                     columns.extend(self.wildcard(options, self.scopes.innermost())?);

@@ -118,6 +118,12 @@ fn common_names(left: &[Relation], right: &[Relation]) -> Result<Vec<Ident>> {
         let name = Ident::new(column.name());
         let theirs = left.iter().flat_map(|relation| &relation.columns).map(|column| column.name().as_str());
         if !names.contains(&name) && find(&name, theirs)?.is_some() {
+            if name.value.is_empty() {
+                return Err(Fault::invalid(
+                    name.span,
+                    "a NATURAL join needs an alias for each computed column",
+                ));
+            }
             names.push(name);
         }
     }

@@ -7,6 +7,7 @@ mod change;
 mod clauses;
 mod definition;
 mod grammar;
+mod lexicon;
 mod script;
 mod tokens;
 

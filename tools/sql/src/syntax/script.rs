@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bergy::Error;
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{
     Location, Span, Token, TokenWithSpan, Tokenizer, TokenizerError,
@@ -11,6 +10,7 @@ use datafusion::sql::sqlparser::tokenizer::{
 
 use super::Statement;
 use super::grammar::Grammar;
+use super::lexicon::Lexicon;
 use crate::fault::{Fault, Place};
 
 /// How much of the text an error quotes.
@@ -55,7 +55,7 @@ impl Script {
 }
 
 fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> {
-    let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location()?;
+    let mut tokens = Tokenizer::new(&Lexicon, text).tokenize_with_location()?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     Ok(tokens)
 }

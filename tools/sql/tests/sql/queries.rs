@@ -183,6 +183,9 @@ fn a_column_that_a_join_shares_has_the_value_of_the_side_that_is_there() {
     ] {
         db.gives(query, rows);
     }
+    db.gives("SELECT r FROM (SELECT id, id + 1 FROM z) s NATURAL JOIN b", "c");
+    db.gives("SELECT * FROM (SELECT id, id + 1 FROM z) s JOIN b USING (id)", "2,3,c");
+    db.refuses("SELECT * FROM (SELECT count(*) FROM z) p NATURAL JOIN (SELECT count(*) FROM b) q", "alias");
     db.refuses("SELECT * FROM z JOIN b USING (l)", "right side");
     db.refuses("SELECT * FROM z CROSS JOIN c JOIN b USING (id)", "left side");
     db.refuses("SELECT * FROM z JOIN (SELECT 1 AS id) USING (id)", "alias");
@@ -271,4 +274,11 @@ async fn a_catalog_lends_one_snapshot_to_another_session() {
         session.sql("SELECT * FROM db.public.t JOIN alone USING (a) WHERE alone.a > 1").await.unwrap();
     assert_eq!(joined.count().await.unwrap(), 2);
     assert!(session.sql("SELECT * FROM db.public.missing").await.is_err());
+}
+
+#[test]
+fn no_comment_is_run() {
+    let mut db = Db::new("CREATE TABLE t (a INT); INSERT INTO t VALUES (1), (2)");
+    db.run("/*!40101 DROP TABLE t */; DELETE FROM t WHERE a = 1 /*! OR true */");
+    db.gives("SELECT a /*! it's /* nested */ + 1 */, '/*! text */' FROM t", "2,/*! text */");
 }
