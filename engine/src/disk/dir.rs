@@ -1,7 +1,7 @@
 //! The names in a store's directory.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -51,6 +51,28 @@ impl StoreDir {
         }
         let root = disk.absolute(path).map_err(|error| Error::io(path, "find", error))?.into();
         Ok(Self { disk, root, has_folders: Arc::default() })
+    }
+
+    /// Refuses a place for a copy of `store` that would be lost, moved and copied along with it.
+    pub fn check_outside(&self, store: &Self) -> Result<()> {
+        let (own, theirs) = (self.real_root(), store.real_root());
+        if own.ancestors().skip(1).any(|above| above == theirs) {
+            let place = self.root.display();
+            return Err(Error::invalid(format!("{place} is inside the store. Name a folder elsewhere")));
+        }
+        Ok(())
+    }
+
+    /// Where the directory is, or would be made.
+    fn real_root(&self) -> PathBuf {
+        self.root.components().fold(PathBuf::new(), |mut path, part| {
+            if part == Component::ParentDir {
+                path.pop();
+            } else {
+                path.push(part);
+            }
+            self.disk.resolve(&path).unwrap_or(path)
+        })
     }
 
     pub fn path(&self, (folder, key): FileName) -> PathBuf {

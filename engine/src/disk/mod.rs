@@ -51,6 +51,10 @@ pub trait Disk: Debug + Send + Sync + 'static {
     fn remove(&self, path: &Path) -> io::Result<()>;
     /// A path that means the same after the working directory changes.
     fn absolute(&self, path: &Path) -> io::Result<PathBuf>;
+    /// An existing path, with its links followed.
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        self.absolute(path)
+    }
     /// The wall clock, which may be wrong and may jump.
     fn now(&self) -> SystemTime;
     /// A number that no other process draws, forked ones included.

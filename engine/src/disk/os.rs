@@ -66,6 +66,10 @@ impl Disk for OsDisk {
         std::path::absolute(path)
     }
 
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        std::fs::canonicalize(path)
+    }
+
     fn now(&self) -> SystemTime {
         SystemTime::now()
     }

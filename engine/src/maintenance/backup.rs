@@ -16,6 +16,7 @@ const COPY_BYTES: u64 = 1 << 20;
 
 pub(crate) fn backup(engine: &Arc<Engine>, call: &Call, path: &Path) -> Result<Version> {
     let target = StoreDir::new(engine.dir().disk.clone(), path)?;
+    target.check_outside(engine.dir())?;
     let _everything = engine.locks.share(Byte::Since(Version(0)))?;
     let copied = fill_new_store(
         &target,

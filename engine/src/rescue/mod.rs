@@ -58,6 +58,7 @@ pub(crate) fn rescue(
     disk: Arc<dyn Disk>,
 ) -> Result<Rescued> {
     let (dir, folder) = (StoreDir::new(disk.clone(), path)?, StoreDir::new(disk.clone(), destination)?);
+    folder.check_outside(&dir)?;
     if !folder.names(&folder.root)?.is_empty() {
         return Err(Error::invalid(format!(
             "{} is in use. Name a new or empty folder",

@@ -66,3 +66,17 @@ fn open_options_go_before_or_after_the_command() {
     assert_eq!(desk.ok("--read-only --must-exist scan plant readings"), READINGS);
     assert_eq!(desk.files("plant"), before);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_copy_of_a_store_cannot_lie_inside_it() {
+    let desk = Desk::with_readings("");
+    std::os::unix::fs::symlink(desk.path("plant/data"), desk.path("link")).unwrap();
+    for command in ["backup", "rescue"] {
+        for place in ["plant/copy", "new/../plant/log/a/b", "link/copy", "link/../copy"] {
+            desk.run(&format!("{command} plant {place}")).exits(1).says("inside the store");
+            assert!(!desk.path(place).exists() && !desk.path("new").exists());
+        }
+        desk.run(&format!("{command} plant plant/../plant-{command}")).exits(0);
+    }
+}
