@@ -1,12 +1,10 @@
 //! `import`.
 
-use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use bergy::{Store, Version};
+use bergy::Store;
 use bergy_import::{Format, Mode, Options, Preview, Source};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
@@ -133,18 +131,13 @@ impl Import {
             return show(preview);
         }
         // Closing a store takes a moment for maintenance, so a new one is kept until the summary is out.
-        let (mut created, was_absent) = (None, !self.store.path.exists());
+        let mut created = None;
         let create = || open.create(&self.store).map(|store| created.insert(stoppable(store)).clone());
         let imported = match &store {
             Some(store) => bergy_import::import(store, &self.table, &sources, &options),
             None => bergy_import::import_into_new_store(create, &self.table, &sources, &options),
-        };
+        }?;
         drop(bar);
-        if let Some(store) = created.take_if(|_| imported.is_err() && was_absent) {
-            // The import's own error is the one to tell.
-            let _ = remove_unused(&store);
-        }
-        let imported = imported?;
         warn(&imported.warnings);
         let verb = if imported.created { "created" } else { "imported into" };
         let action = format!("{verb} {:?}: {}", self.table, wording::row_changes(&imported.commit));
@@ -185,22 +178,6 @@ impl Import {
         options.cancel = Some(Arc::new(interrupt::pressed));
         options
     }
-}
-
-/// Removes a store that an import made and then left empty, unless another process has it open or has used it.
-fn remove_unused(store: &Store) -> std::result::Result<(), Box<dyn std::error::Error>> {
-    store.close()?;
-    let (path, alone) = (store.path(), bergy::Options::new().exclusive(true).must_exist(true));
-    let store = alone.auto_maintenance(false).lock_timeout(Duration::ZERO).open(path)?;
-    if store.version()? == Version(0) && store.tags()?.is_empty() {
-        // File by file and folder by folder, so that nothing else that lies there can go with them.
-        fs::remove_file(path.join("catalog.redb"))?;
-        for file in ["lock", "reserve"] {
-            let _ = fs::remove_file(path.join(file));
-        }
-        [path.join("log"), path.join("data"), path.to_owned()].iter().try_for_each(fs::remove_dir)?;
-    }
-    Ok(())
 }
 
 fn warn(warnings: &[String]) {

@@ -119,19 +119,17 @@ fn ctrl_c_during_a_write_commits_nothing_and_leaves_no_file() {
 }
 
 #[test]
-fn ctrl_c_during_a_first_import_leaves_no_store_but_one_that_is_in_use() {
+fn ctrl_c_during_a_first_import_keeps_what_another_process_has_set() {
     let desk = Desk::new();
     desk.write("long.csv", numbered(1..600_000));
-    for (store, in_use) in [("plant", false), ("shared", true)] {
-        let mut child =
-            desk.command(&format!("import {store} t long.csv --memory-limit 32MiB")).spawn().unwrap();
-        while !desk.path(store).join("catalog.redb").exists() {
-            assert!(child.try_wait().unwrap().is_none(), "the import ended before it made a store");
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        let _rival = in_use.then(|| bergy::Store::open(desk.path(store)).unwrap());
-        press_ctrl_c(&child);
-        Ran::from(child.wait_with_output().unwrap()).exits(130).says("interrupted");
-        assert_eq!(desk.path(store).exists(), in_use);
+    let mut child = desk.command("import plant t long.csv --memory-limit 32MiB").spawn().unwrap();
+    while !desk.path("plant/catalog.redb").exists() {
+        assert!(child.try_wait().unwrap().is_none(), "the import ended before it made a store");
+        std::thread::sleep(Duration::from_millis(1));
     }
+    desk.run("config plant retention.age forever").exits(0);
+    press_ctrl_c(&child);
+    Ran::from(child.wait_with_output().unwrap()).exits(130).says("interrupted");
+    assert!(desk.json("history plant").is_empty() && desk.files("plant/data").is_empty());
+    assert_eq!(desk.ok("config plant retention.age"), "forever\n");
 }
