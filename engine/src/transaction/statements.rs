@@ -101,7 +101,7 @@ impl Statement<'_> {
                         .at_row(first + row));
                     }
                 }
-                stager.push(rows)
+                stager.push_input(rows, first)
             })?;
         }
         self.staged(stager)

@@ -123,10 +123,7 @@ impl Stager {
         for (partition, rows) in self.split(batch)? {
             for (rows, bytes) in slices(rows, group_rows, group_bytes / 4) {
                 if bytes > limits::ROW_BYTES {
-                    let row = row_text(self.schema.columns(), without_views(&rows)?.columns(), 0);
-                    return Err(Error::invalid(format!(
-                        "the row with {row} has {bytes} bytes. The limit is 64 MiB"
-                    )));
+                    return Err(self.too_large(&rows, bytes)?);
                 }
                 if self.buffers.len() == limits::PARTITIONS_PER_WRITE
                     && !self.buffers.contains_key(&partition)
@@ -148,6 +145,23 @@ impl Stager {
             }
         }
         self.relieve_memory()
+    }
+
+    /// Like [`Self::push`], for rows of the caller's input, of which the first has the number `row`.
+    pub fn push_input(&mut self, batch: RecordBatch, mut row: usize) -> Result<()> {
+        let Err(error) = self.push(batch.clone()) else { return Ok(()) };
+        for (rows, bytes) in slices(batch, usize::MAX, limits::ROW_BYTES) {
+            if bytes > limits::ROW_BYTES {
+                return Err(self.too_large(&rows, bytes)?.at_row(row));
+            }
+            row += rows.num_rows();
+        }
+        Err(error)
+    }
+
+    fn too_large(&self, row: &RecordBatch, bytes: usize) -> Result<Error> {
+        let row = row_text(self.schema.columns(), without_views(row)?.columns(), 0);
+        Ok(Error::invalid(format!("the row with {row} has {bytes} bytes. The limit is 64 MiB")))
     }
 
     fn split(&self, batch: RecordBatch) -> Result<Vec<(Partition, RecordBatch)>> {

@@ -55,6 +55,8 @@ pub(crate) struct Block {
     /// Where each row came from: its line or, for the inside of nested values, the row that holds it.
     pub origins: Vec<u64>,
     pub remarks: Skipped,
+    /// The line and the first value of each row that was left out on request.
+    pub dropped: Vec<(u64, String)>,
 }
 
 /// Lines that were left out.

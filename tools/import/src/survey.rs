@@ -1,5 +1,6 @@
 //! The passes over the input, and the first of them, which profiles every column.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::block::{Block, Kind, Skipped};
@@ -76,11 +77,11 @@ impl Inputs {
 pub(crate) type Survey = Vec<Vec<(String, Profile)>>;
 
 pub(crate) fn survey(inputs: &Arc<Inputs>, warnings: &mut Vec<String>) -> Result<Survey> {
-    let mut survey = Survey::new();
+    let (mut survey, mut drops) = (Survey::new(), Drops::new());
     let escaped = || inputs.files.iter().filter(|file| file.has_backslashes()).count();
     loop {
         let before = escaped();
-        match survey_rest(inputs, &mut survey, warnings) {
+        match survey_rest(inputs, &mut survey, &mut drops, warnings) {
             // A file's first `\"` may come anywhere, and changes how all of it is read.
             Err(Error::Input(_)) if escaped() > before => {}
             outcome => break outcome?,
@@ -92,7 +93,12 @@ pub(crate) fn survey(inputs: &Arc<Inputs>, warnings: &mut Vec<String>) -> Result
 }
 
 /// Adds the files after those that `survey` has, each once it has been read to its end.
-fn survey_rest(inputs: &Arc<Inputs>, survey: &mut Survey, warnings: &mut Vec<String>) -> Result<()> {
+fn survey_rest(
+    inputs: &Arc<Inputs>,
+    survey: &mut Survey,
+    drops: &mut Drops,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
     let shared = Arc::clone(inputs);
     let events = inputs.pass(0, survey.len(), move |file, piece| {
         let Piece::Cells(block) = piece else { return Ok(Findings::default()) };
@@ -100,7 +106,7 @@ fn survey_rest(inputs: &Arc<Inputs>, survey: &mut Survey, warnings: &mut Vec<Str
         let profile = |index| Profile::of(block.column(index), &shared.settings.spelling, &locate);
         let columns = block.names.iter().enumerate().map(|(index, name)| (name.clone(), profile(index)));
         let (rows, totals, remarks) = (block.rows(), totals_row(&block), block.remarks);
-        Ok(Findings { columns: columns.collect(), rows, totals, remarks })
+        Ok(Findings { columns: columns.collect(), rows, totals, remarks, dropped: block.dropped.clone() })
     })?;
     let mut open = None;
     for event in events {
@@ -120,6 +126,7 @@ fn survey_rest(inputs: &Arc<Inputs>, survey: &mut Survey, warnings: &mut Vec<Str
             }
             Event::End(detected) => {
                 found.warn(file, &detected, warnings);
+                found.warn_of_drops(file, &inputs.settings.options.drop_line, drops, warnings);
                 let mut unnamed = file.layout().into_iter().flat_map(|layout| &layout.unnamed);
                 found.columns.retain(|(_, profile)| !(unnamed.next() == Some(&true) && profile.is_empty()));
                 survey.resize_with(index, Vec::new);
@@ -137,7 +144,11 @@ struct Findings {
     rows: usize,
     totals: Option<(u64, String)>,
     remarks: Skipped,
+    dropped: Vec<(u64, String)>,
 }
+
+/// For each line to drop, the first file that had a row there, and that row's first value.
+type Drops = HashMap<u64, (Arc<str>, String)>;
 
 impl Findings {
     /// A header gives columns even where no row follows it.
@@ -149,8 +160,27 @@ impl Findings {
     fn add(&mut self, later: Self) {
         Profile::merge_named(&mut self.columns, &later.columns);
         self.remarks.add(later.remarks.first, later.remarks.count);
+        self.dropped.extend(later.dropped);
         if later.rows > 0 {
             (self.rows, self.totals) = (self.rows + later.rows, later.totals);
+        }
+    }
+
+    /// The line of one file's totals may hold a row of the next.
+    fn warn_of_drops(&self, file: &Input, lines: &[u64], drops: &mut Drops, warnings: &mut Vec<String>) {
+        for &line in lines.iter().filter(|_| file.layout().is_some()) {
+            let place = file.place(line);
+            let Some((_, value)) = self.dropped.iter().find(|(own, _)| *own == line) else {
+                warnings.push(format!("{place}: --drop-line left nothing out, since no row starts there"));
+                continue;
+            };
+            let (other, first) = drops.entry(line).or_insert_with(|| (Arc::clone(&file.name), value.clone()));
+            if first != value {
+                warnings.push(format!(
+                    "{place}: --drop-line left out the row that starts with {value}, where {other} has {first}. If \
+                     it is data, import the files one by one"
+                ));
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::file::InputFile;
 use super::layout::{HEAD_ROWS, Layout, Row};
-use super::remark::Remark;
+use super::remark::{Remark, is_short_rule};
 use super::split::{Malformed, Splitter, Syntax};
 use super::text::Text;
 use super::{Emit, Piece};
@@ -66,9 +66,8 @@ impl Dialect {
             let dialect = |delimiter, mut rows: Vec<Row>| {
                 let skip = text.line - 1;
                 let opening = !told && Row::drop_opening_remarks(&mut rows, known, options.no_header);
-                let mut first = true;
-                rows.retain(|row| std::mem::take(&mut first) || row.remark.is_none());
                 let (start, commented) = (rows.first()?.line, opening || text.line > top);
+                Row::drop_later_remarks(&mut rows, commented);
                 let mut layout = Layout::find(rows, false, known, settings)?;
                 if commented {
                     let advice = "--skip-rows sets where the table starts";
@@ -136,12 +135,14 @@ impl Dialect {
         while let Some(line) =
             splitter.next(&mut fields).map_err(|it| (it.line, malformed(name, &self.layout.names, it)))?
         {
-            let misfit = fields.len() != self.layout.names.len();
-            let skipped = Remark::of(&splitter.text, &fields).is_some_and(|remark| match remark {
-                Remark::Comment => self.commented || misfit,
-                Remark::Rule => self.layout.header_line == Some(line - 1) || (misfit && fields.len() == 1),
-                Remark::Frame => true,
-            });
+            let misfit = || self.layout.check(line, &splitter.text, &fields).is_err();
+            let under_header = self.layout.header_line == Some(line - 1);
+            let skipped = match Remark::of(&splitter.text, &fields) {
+                Some(Remark::Comment) => self.commented || misfit(),
+                Some(Remark::Rule) => under_header || (fields.len() == 1 && self.layout.names.len() > 1),
+                Some(Remark::Frame) => true,
+                None => under_header && self.delimiter == b'|' && is_short_rule(&splitter.text, &fields),
+            };
             if skipped && !self.layout.leaves_out(line) {
                 block.remarks.add(line, 1);
             } else {

@@ -32,7 +32,7 @@ pub(crate) struct Row {
     classes: Vec<Class>,
     /// How many of its first cells are in quotes.
     quoted: usize,
-    pub remark: Option<Remark>,
+    remark: Option<Remark>,
 }
 
 impl Row {
@@ -53,7 +53,7 @@ impl Row {
     /// `# x,y` stays if it may name the columns.
     pub fn drop_opening_remarks(rows: &mut Vec<Self>, known: &[String], no_header: bool) -> bool {
         let [first, next, below @ ..] = &rows[..] else { return false };
-        let other_width = first.cells.len() != next.cells.len();
+        let other_width = !first.is_as_wide_as(next);
         let comment = first.remark == Some(Remark::Comment)
             && !first.names_all(known)
             && (other_width || no_header || (next.typed() == 0 && next.stands_out_from(below)));
@@ -64,6 +64,26 @@ impl Row {
             rows.remove(0);
         }
         comment
+    }
+
+    /// Drops the remarks below the first row. Unless the file opens with a comment, one as wide as a row stays:
+    /// under a title, `#,name,price` is the header.
+    pub fn drop_later_remarks(rows: &mut Vec<Self>, commented: bool) {
+        let stays = |row: &Self| match row.remark {
+            None => true,
+            Some(Remark::Comment) if !commented => {
+                rows.iter().rfind(|other| other.remark.is_none()).is_some_and(|last| row.is_as_wide_as(last))
+            }
+            Some(_) => false,
+        };
+        let mut kept =
+            std::iter::once(true).chain(rows.iter().skip(1).map(stays)).collect::<Vec<_>>().into_iter();
+        rows.retain(|_| kept.next() == Some(true));
+    }
+
+    /// Some programs end each row with a delimiter, but not the header.
+    fn is_as_wide_as(&self, row: &Self) -> bool {
+        self.cells.len() == row.cells.len() || (self.extent() > 1 && row.fits_under(self))
     }
 
     /// Whether each of `below` starts with a number in quotes that this header has no name for, as R writes.
@@ -328,6 +348,10 @@ impl Layout {
     #[inline]
     pub fn push(&self, block: &mut Block, line: u64, text: &[u8], row: &[Span]) -> Result<(), String> {
         if self.leaves_out(line) {
+            if self.dropped.contains(&line) {
+                let first = row.iter().find(|span| span.kind != Kind::Null);
+                block.dropped.push((line, quoted(first.map_or(&[][..], |span| span.of(text)))));
+            }
             return Ok(());
         }
         if row.len() != block.columns.len() {
@@ -341,14 +365,16 @@ impl Layout {
         Ok(())
     }
 
-    fn check(&self, line: u64, text: &[u8], row: &[Span]) -> Result<(), String> {
+    pub fn check(&self, line: u64, text: &[u8], row: &[Span]) -> Result<(), String> {
         let (width, above) =
             (self.names.len(), if self.header_line.is_some() { "header" } else { "first row" });
         let (fields, flags) =
             if width == 1 { ("field", "--delimiter, --decimal") } else { ("fields", "--delimiter") };
         let counts = format!("the {above} has {width} {fields} and this row has {}", row.len());
+        // Where every line ends with a delimiter, a field too many pushes the last value past the last name.
+        let room = width - usize::from(row.len() > width && self.unnamed.last() == Some(&true));
         if let Some(extra) =
-            row.iter().skip(width).find(|span| span.kind != Kind::Null && span.start < span.end)
+            row.iter().skip(room).find(|span| span.kind != Kind::Null && span.start < span.end)
         {
             let row_names = match self.header_line {
                 Some(header) if line == header + 1 && row.len() == width + 1 => format!(

@@ -75,6 +75,14 @@ pub(crate) fn open(
         let input = Input { name: file.name.as_str().into(), file, content };
         let assumed = input.layout().into_iter().flat_map(|layout| &layout.warnings);
         warnings.extend(assumed.map(|warning| format!("{}: {warning}", input.name)));
+        let options = &settings.options;
+        if input.layout().is_none()
+            && (!options.drop_line.is_empty() || options.skip_rows.is_some_and(|rows| rows > 0))
+        {
+            let name = &input.name;
+            warnings
+                .push(format!("{name} is imported whole: --skip-rows and --drop-line are for CSV and xlsx"));
+        }
         inputs.push(input);
     }
     Ok(inputs)

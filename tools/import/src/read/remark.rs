@@ -49,6 +49,14 @@ impl Remark {
     }
 }
 
+/// Markdown's `|-|:-:|`. Anywhere but under a header, it could be a row.
+pub(crate) fn is_short_rule(text: &[u8], record: &[Span]) -> bool {
+    let [first, inner @ .., last] = record else { return false };
+    let is_dash =
+        |span: &Span| span.kind == Kind::Bare && is_drawn(span.of(text)) && span.of(text).contains(&b'-');
+    first.kind == Kind::Null && last.kind == Kind::Null && inner.iter().all(is_dash)
+}
+
 fn is_drawn(field: &[u8]) -> bool {
     field.iter().all(|byte| b"-+: ".contains(byte))
 }

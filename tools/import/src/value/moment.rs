@@ -169,8 +169,10 @@ impl Moment {
         // A zone's name adds nothing to an offset.
         let ends = match scanner.0 {
             [] => true,
-            [b'(', name @ .., b')'] | [b'[', name @ .., b']'] => !name.iter().any(u8::is_ascii_digit),
-            name => is_zone_name(name),
+            [b'(', name @ .., b')'] | [b'[', name @ .., b']'] => {
+                is_known_zone(name) || name.ends_with(b" Time")
+            }
+            name => is_known_zone(name),
         };
         ends.then_some(Self { time, offset, ..self })
     }
@@ -210,8 +212,19 @@ pub(crate) fn has_zone_name(text: &str) -> bool {
     text.len() < 80 && text.split(' ').filter(is_name).any(without)
 }
 
+/// Any other word after a time, such as a log's `ERROR`, is content and must not be dropped.
+fn is_known_zone(name: &[u8]) -> bool {
+    const REGIONS: &str =
+        "Africa America Antarctica Arctic Asia Atlantic Australia Etc Europe Indian Pacific US";
+    const SHORT: &str = "UTC GMT ACDT ACST ADT AEDT AEST AKDT AKST AST AWST BST CAT CDT CEST CET CST EAT EDT EEST \
+        EET EST HDT HKT HST IDT IST JST KST MDT MSK MST NDT NST NZDT NZST PDT PKT PST SAST SST WAT WEST WET WIB \
+        WIT WITA";
+    let (known, word) = memchr::memchr(b'/', name).map_or((SHORT, name), |slash| (REGIONS, &name[..slash]));
+    !name.contains(&b' ') && known.split(' ').any(|zone| zone.as_bytes() == word)
+}
+
 fn is_zone_name(word: &[u8]) -> bool {
-    (3..=5).contains(&word.len()) && word.iter().all(u8::is_ascii_uppercase) && word != b"BCE"
+    (3..=5).contains(&word.len()) && word.iter().all(u8::is_ascii_uppercase)
 }
 
 const MONTHS: [&str; 12] = [

@@ -230,3 +230,14 @@ fn what_the_engine_refuses_in_a_typed_file_is_named_by_row() {
     let far = [file("far.arrow", Arc::new(TimestampSecondArray::from(vec![0, 1 << 50])))];
     desk.refuses_into("t", &far, &Options::default(), &["far.arrow, row 2", "\"v\"", "1125899906842624"]);
 }
+
+#[test]
+fn a_row_over_the_size_limit_is_named_by_its_place() {
+    let desk = Desk::new();
+    let column = arrow_array::StringArray::from(vec!["x", "y", &"z".repeat(65 << 20), "x"]);
+    let batch = RecordBatch::try_from_iter([("v", Arc::new(column) as ArrayRef)]).unwrap();
+    let mut writer = arrow_ipc::writer::FileWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    writer.write(&batch).unwrap();
+    let file = [desk.file("huge.arrow", writer.into_inner().unwrap())];
+    desk.refuses_into("t", &file, &Options::default(), &["huge.arrow, row 3:", "64 MiB"]);
+}

@@ -397,3 +397,53 @@ fn the_lines_that_messages_name_can_be_dropped() {
     assert_eq!((&*loaded.columns, &*loaded.warnings), ("day date, amount double", ""));
     assert_eq!(loaded.rows, ["2026-01-31|2.5"]);
 }
+
+#[test]
+fn a_header_or_a_row_that_starts_with_a_number_sign_is_no_comment() {
+    let desk = Desk::new();
+    for (text, first) in [
+        ("Report,,\n,,\n#,name,n\n1,Bo,2\n2,Al,3\n", "#"),
+        ("Report for May\n\n# of items,name,n\n1,Bo,2\n2,Al,3\n", "# of items"),
+        ("#,name,n\n1,Bo,2,\n2,Al,3,\n", "#"),
+    ] {
+        let loaded = desk.load(text);
+        assert_eq!(loaded.columns, format!("{first} long, name string, n long"));
+        assert_eq!(loaded.rows, ["1|Bo|2", "2|Al|3"]);
+    }
+    assert_eq!(desk.load("a,b\n# 1,x,\n2,y,\n").rows, ["# 1|x", "2|y"]);
+}
+
+#[test]
+fn a_short_markdown_rule_is_no_row() {
+    let desk = Desk::new();
+    for rule in ["|-|-|", "|:-:|--:|", "| - | - |"] {
+        assert_eq!(desk.load(format!("| a | b |\n{rule}\n| 1 | 2 |\n| - | - |\n")).rows, ["1|2", "∅|∅"]);
+    }
+}
+
+#[test]
+fn a_field_too_many_is_refused_where_every_line_ends_with_a_delimiter() {
+    let desk = Desk::new();
+    desk.refuses("a,b,\n1,Doe, Jo,\n2,Al,\n", &["line 2", "Jo", "no column"]);
+    desk.refuses("| a | b |\n|---|---|\n| x \\| y | 2 |\n| z | 3 |\n", &["line 3", "no column"]);
+    assert_eq!(desk.load("a,b,\n1,x,note\n2,y,,\n").rows, ["1|x|note", "2|y|∅"]);
+}
+
+#[test]
+fn a_dropped_line_that_may_be_the_wrong_one_draws_a_warning() {
+    let desk = Desk::new();
+    let warnings = |texts: &[&str]| {
+        let files: Vec<_> = texts.iter().zip(0..).map(|(it, n)| desk.file(&format!("{n}.txt"), it)).collect();
+        desk.load_into(&desk.fresh_name(), &files, &options![drop_line: vec![3]]).warnings
+    };
+    let short = "a,b\nx,2\nTotal,2\n";
+    assert_eq!(warnings(&[short, short]), "");
+    mentions(
+        &warnings(&[short, "a,b\nx,2\ny,4\nTotal,6\n"]),
+        &["1.txt, line 3", "\"y\"", "0.txt has \"Total\""],
+    );
+    for none_there in ["a,b\nx,2\n", "a,b\n\"x\ny\",2\n"] {
+        mentions(&warnings(&[none_there]), &["line 3", "nothing"]);
+    }
+    mentions(&warnings(&[&"{\"a\": 1}\n".repeat(3)]), &["imported whole"]);
+}

@@ -261,3 +261,12 @@ fn codes_and_versions_are_not_silently_numbers() {
     let typed = desk.load(r#"{"version": 1.10, "n": 1e5}"#);
     assert_eq!((&*typed.columns, &*typed.warnings), ("version double, n double", ""));
 }
+
+#[test]
+fn a_word_after_a_time_is_kept_unless_it_names_a_zone() {
+    let desk = Desk::new();
+    for word in [" ERROR", " INFO", " (estimated)", " [late]", " (n/a)", "URICH"] {
+        let value = format!("2026-01-31T08:30:00Z{word}");
+        assert_eq!(desk.load(format!("at,n\n{value},1\n")).rows, [format!("{value}|1")]);
+    }
+}
