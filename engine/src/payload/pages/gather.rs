@@ -4,7 +4,7 @@ use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use bergy_format::{Column, Values};
 
-use super::value::Short;
+use super::value::{Long, Short};
 use crate::schema::view_texts;
 
 #[inline]
@@ -48,8 +48,8 @@ fn each_text<'a, V>(
     Some(())
 }
 
-pub(super) fn bytes<'a>(array: &'a dyn Array, out: &mut Vec<&'a [u8]>) -> Option<()> {
-    each_text(array, out, |bytes, len| &bytes[..len])
+pub(super) fn longs<'a>(array: &'a dyn Array, out: &mut Vec<Long<'a>>) -> Option<()> {
+    each_text(array, out, |bytes, len| Long { bytes, len })
 }
 
 pub(super) fn shorts(array: &dyn Array, out: &mut Vec<Short>) -> Option<()> {

@@ -1,6 +1,6 @@
 //! The kinds of value that the writer sees: numbers, with a float as its bits, and bytes, long or short.
 
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 
 use parquet::basic::{Encoding, Type as Physical};
 
@@ -84,35 +84,73 @@ impl Value for i64 {
     }
 }
 
-impl Value for &[u8] {
+/// The first `len` of `bytes`. The rest lets values that lie side by side be copied as one.
+#[derive(Clone, Copy)]
+pub(super) struct Long<'a> {
+    pub bytes: &'a [u8],
+    pub len: usize,
+}
+
+impl<'a> Long<'a> {
+    fn get(self) -> &'a [u8] {
+        &self.bytes[..self.len]
+    }
+
+    fn is_below(self, other: Self) -> bool {
+        // The first bytes settle nearly every comparison, with no call.
+        let lead = |value: Self| value.get().first_chunk().map(|lead| u64::from_be_bytes(*lead));
+        match (lead(self), lead(other)) {
+            (Some(a), Some(b)) if a != b => a < b,
+            _ => self.get() < other.get(),
+        }
+    }
+}
+
+impl PartialEq for Long<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.get() == other.get()
+    }
+}
+
+impl Eq for Long<'_> {}
+
+impl Hash for Long<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(self.get());
+    }
+}
+
+impl Value for Long<'_> {
     fn size(self) -> usize {
-        self.len() + 1
+        self.len + 1
     }
 
     fn put_plain(self, _: Physical, out: &mut Vec<u8>) {
-        out.extend_from_slice(&(self.len() as u32).to_le_bytes());
-        out.extend_from_slice(self);
+        out.extend_from_slice(&(self.len as u32).to_le_bytes());
+        out.extend_from_slice(self.get());
     }
 
     fn put_all(values: &[Self], _: Physical, out: &mut Vec<u8>) -> Encoding {
         put_lengths(values, out);
-        values.iter().for_each(|value| out.extend_from_slice(value));
+        let mut run = Self { bytes: &[], len: 0 };
+        for value in values {
+            if std::ptr::eq(&run.bytes[run.len..], value.bytes) {
+                run.len += value.len;
+            } else {
+                out.extend_from_slice(std::mem::replace(&mut run, *value).get());
+            }
+        }
+        out.extend_from_slice(run.get());
         Encoding::DELTA_LENGTH_BYTE_ARRAY
     }
 
     fn range(values: &[Self], _: Physical) -> Option<(Self, Self)> {
-        // The first bytes settle nearly every comparison, with no call.
-        let lead = |value: &[u8]| value.first_chunk().map(|lead| u32::from_be_bytes(*lead));
-        let is_below = |a: &[u8], b: &[u8]| match (lead(a), lead(b)) {
-            (Some(a), Some(b)) if a != b => a < b,
-            _ => a < b,
-        };
         let (mut low, mut high) = (*values.first()?, *values.first()?);
         for value in values {
-            if is_below(value, low) {
-                low = value;
-            } else if is_below(high, value) {
-                high = value;
+            if value.is_below(low) {
+                low = *value;
+            } else if high.is_below(*value) {
+                high = *value;
             }
         }
         Some((low, high))
@@ -130,8 +168,10 @@ impl Short {
     /// The first `len` of `bytes`.
     #[inline]
     pub fn new(bytes: &[u8], len: usize) -> Self {
-        let word = bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes));
-        Self(u128::from_be_bytes(word) & !(u128::MAX >> (8 * len)) | len as u128)
+        let word = bytes
+            .first_chunk()
+            .map_or_else(|| u128::from_be_bytes(padded(bytes)), |word| u128::from_be_bytes(*word));
+        Self(word & !(u128::MAX >> (8 * len)) | len as u128)
     }
 
     fn len(self) -> usize {

@@ -11,7 +11,6 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
 use parquet::schema::types::ColumnDescPtr;
 use zstd::bulk::Compressor;
-use zstd::zstd_safe::CParameter;
 
 use super::bits::width_of;
 use super::bounds::{Bounds, chunk_statistics, page_index};
@@ -155,9 +154,7 @@ impl<'a, V: Value> Chunk<'a, V> {
 
 impl Encoder {
     pub fn new(page_rows: usize) -> Result<Self> {
-        let mut compressor = Compressor::new(ZstdLevel::default().compression_level())?;
-        // What this level does for large inputs. For a page it would look for shorter matches, which is slower.
-        compressor.set_parameter(CParameter::MinMatch(7))?;
+        let compressor = Compressor::new(ZstdLevel::default().compression_level())?;
         Ok(Self { page_rows, compressor, body: Vec::new(), compressed: Vec::new() })
     }
 
@@ -167,7 +164,7 @@ impl Encoder {
         match column.physical_type() {
             Physical::BYTE_ARRAY => match Chunk::new(column, arrays, gather::shorts) {
                 Some(chunk) => self.write(&chunk),
-                None => self.write(&Chunk::new(column, arrays, gather::bytes).ok_or_else(misfit)?),
+                None => self.write(&Chunk::new(column, arrays, gather::longs).ok_or_else(misfit)?),
             },
             _ => self.write(&Chunk::new(column, arrays, gather::numbers).ok_or_else(misfit)?),
         }
