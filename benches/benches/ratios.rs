@@ -82,8 +82,9 @@ fn load(bench: &mut Bench) {
         let dir = scratch()?;
         let store = Options::new().threads(2).open(dir.path())?;
         let table = store.create_table(TableDef::new("orders", batches[0].schema()))?;
-        let (seconds, commit) = timed(|| table.append(batches.to_vec()))?;
-        check("rows loaded", commit.rows_added, batches.iter().map(|batch| batch.num_rows() as u64).sum())?;
+        let (seconds, _) = timed(|| table.append(batches.to_vec()))?;
+        let keys = table.scan().run()?.map(|batch| Ok(sum_of_keys(&batch?))).sum::<Result<u64>>()?;
+        check("the sum of the keys loaded", keys, batches.iter().map(sum_of_keys).sum())?;
         store.close()?;
         our_bytes.set(disk_use(dir.path())?.1);
         Ok(seconds)
@@ -108,6 +109,10 @@ fn load(bench: &mut Bench) {
     }
 }
 
+fn sum_of_keys(orders: &RecordBatch) -> u64 {
+    orders.column(0).as_primitive::<Int64Type>().values().iter().map(|key| *key as u64).sum()
+}
+
 fn write_parquet(path: &Path, batches: &[RecordBatch]) -> Result<()> {
     let Some(first) = batches.first() else { return Ok(()) };
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
@@ -126,7 +131,9 @@ fn small_append(bench: &mut Bench, group: &str) {
     bench.time(group, "small-append", || {
         let (table, batch) = (&fixture.0, ten_readings(commits)?);
         commits += 1;
-        Ok(timed(|| table.append(batch))?.0)
+        let (seconds, commit) = timed(|| table.append(batch))?;
+        check("rows appended", commit.rows_added, 10)?;
+        Ok(seconds)
     });
 }
 

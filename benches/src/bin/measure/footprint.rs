@@ -44,6 +44,7 @@ pub fn wear(run: &mut Run) -> Result<()> {
         for commit in 0..commits {
             table.append(ten_readings(commit)?)?;
         }
+        check("rows committed", table.count()?, commits * 10)?;
         store.close()?;
         let each = |bytes: f64| bytes / 1024.0 / commits as f64;
         run.report.figure(

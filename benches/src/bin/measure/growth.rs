@@ -64,7 +64,12 @@ pub fn tenfold(run: &mut Run) -> Result<()> {
             Goal::AtMost(12.0),
         );
         run.report.figure("  peak anonymous MiB", small.mebibytes);
-        run.report.figure("  and for ten times as many", large.mebibytes);
+        // "The same memory", with the fifth to spare that the time has.
+        run.report.goal(
+            "  for ten times as many, over that",
+            large.mebibytes / small.mebibytes,
+            Goal::AtMost(1.2),
+        );
     }
     Ok(())
 }
@@ -120,6 +125,7 @@ pub fn memory_child(dir: &Path, csv: PathBuf, rows: u64) -> Result<()> {
         check("rows that match", table.scan().filter(filter).count()?, updated)
     })?;
     phase("compaction", || Ok(table.compact().map(drop)?))?;
+    check("deleted rows left", table.describe()?.deleted_rows, 0)?;
     phase("scan", || check("rows scanned", read(&table.scan())?, rows))
 }
 
