@@ -126,21 +126,27 @@ impl Chunks {
                 return Ok(());
             }
             certain = outcomes.must_match();
-            pages = (!certain).then(|| page_mask(file, predicate, group, rows.len()));
+            pages = (!certain).then(|| page_runs(file, predicate, group, &rows));
         }
-        let mask = match &open.hits {
-            Some(hits) if hits.range_cardinality(rows.clone()) == 0 => return Ok(()),
-            Some(hits) => mask_of(hits, &rows),
-            None if part.is_whole() => BooleanBuffer::new_set(rows.len()),
-            None => mask_of(part.positions(&self.engine.files)?, &rows),
+        // A mask covers only the span that is in question, or it would be most of the cost of reading one row.
+        let span = match (&open.hits, &pages) {
+            (Some(hits), _) => ends(hits.range(rows.clone())).map(|(first, last)| first..last + 1),
+            (_, Some(pages)) => ends(pages.iter()).map(|(first, last)| first.start..last.end),
+            _ => Some(rows.clone()),
         };
-        let mask = pages.map_or_else(|| mask.clone(), |pages| &pages & &mask);
+        let Some(span) = span else { return Ok(()) };
+        let mask = match &open.hits {
+            Some(hits) => mask_of(runs(hits, &span), &span),
+            None if part.is_whole() => BooleanBuffer::new_set(span.len()),
+            None => mask_of(runs(part.positions(&self.engine.files)?, &span), &span),
+        };
+        let mask = pages.map_or_else(|| mask.clone(), |pages| &mask_of(pages.into_iter(), &span) & &mask);
         let tasks = (bytes as usize).div_ceil(self.pace.chunk_bytes + self.pace.chunk_bytes / 4).max(1);
         let step = rows.len().div_ceil(tasks).max(1);
-        for offset in (0..rows.len()).step_by(step) {
-            let mask = mask.slice(offset, step.min(rows.len() - offset));
+        for offset in (0..span.len()).step_by(step) {
+            let mask = mask.slice(offset, step.min(span.len() - offset));
             if mask.count_set_bits() > 0 {
-                let selection = Selection { group, start: rows.start + offset as u32, mask };
+                let selection = Selection { group, start: span.start + offset as u32, mask };
                 self.tasks.push_back(Task {
                     piece: part.piece.clone(),
                     payload: open.payload.clone(),
@@ -182,34 +188,43 @@ impl Iterator for Chunks {
     }
 }
 
-fn mask_of(positions: &RoaringBitmap, rows: &Range<u32>) -> BooleanBuffer {
-    let (mut mask, mut positions) = (BooleanBufferBuilder::new(rows.len()), positions.range(rows.clone()));
-    while let Some(run) = positions.next_range() {
-        mask.append_n((run.start() - rows.start) as usize - mask.len(), false);
-        mask.append_n((run.end() - run.start() + 1) as usize, true);
+fn ends<T: Clone>(mut all: impl DoubleEndedIterator<Item = T>) -> Option<(T, T)> {
+    let first = all.next()?;
+    Some((first.clone(), all.next_back().unwrap_or(first)))
+}
+
+fn runs(positions: &RoaringBitmap, span: &Range<u32>) -> impl Iterator<Item = Range<u32>> {
+    let mut positions = positions.range(span.clone());
+    std::iter::from_fn(move || positions.next_range().map(|run| *run.start()..run.end() + 1))
+}
+
+fn mask_of(runs: impl Iterator<Item = Range<u32>>, span: &Range<u32>) -> BooleanBuffer {
+    let mut mask = BooleanBufferBuilder::new(span.len());
+    for run in runs {
+        mask.append_n((run.start - span.start) as usize - mask.len(), false);
+        mask.append_n(run.len(), true);
     }
-    mask.append_n(rows.len() - mask.len(), false);
+    mask.append_n(span.len() - mask.len(), false);
     mask.finish()
 }
 
 /// The rows of a group that page statistics cannot rule out. Columns may break their pages at different rows.
-fn page_mask(file: &ParquetFile, predicate: &Predicate, group: usize, rows: usize) -> BooleanBuffer {
+fn page_runs(file: &ParquetFile, predicate: &Predicate, group: usize, rows: &Range<u32>) -> Vec<Range<u32>> {
     let mut columns: Vec<_> =
         predicate.fields.iter().filter_map(|f| Some((f.id, file.pages(f.id, group)?))).collect();
-    let mut mask = BooleanBufferBuilder::new(rows);
-    while mask.len() < rows {
+    let (mut runs, mut start, len) = (Vec::new(), 0, rows.end - rows.start);
+    while start < len {
         for (_, pages) in &mut columns {
-            *pages = &pages[pages.partition_point(|page| page.end as usize <= mask.len())..];
+            *pages = &pages[pages.iter().take_while(|page| page.end <= start).count()..];
         }
-        let end = columns
-            .iter()
-            .filter_map(|(_, pages)| pages.first())
-            .fold(rows, |end, page| end.min(page.end as usize));
+        let end =
+            columns.iter().filter_map(|(_, pages)| pages.first()).fold(len, |end, page| end.min(page.end));
         let outcomes = predicate.by_statistics(|id| {
             let page = columns.iter().find(|(own, _)| *own == id)?.1.first()?;
             Some((page.stats.as_ref()?, page.rows.into()))
         });
-        mask.append_n(end - mask.len(), outcomes.may_match());
+        runs.extend(outcomes.may_match().then(|| rows.start + start..rows.start + end));
+        start = end;
     }
-    mask.finish()
+    runs
 }

@@ -54,16 +54,22 @@ impl Chunk {
     }
 }
 
-/// Of the rows set in `mask`, those that `kept` keeps.
-fn narrow(mask: &BooleanBuffer, kept: &BooleanBuffer) -> BooleanBuffer {
-    let (mut narrowed, mut used) = (BooleanBufferBuilder::new(mask.len()), 0);
-    for (start, end) in mask.set_slices() {
-        narrowed.append_n(start - narrowed.len(), false);
-        narrowed.append_buffer(&kept.slice(used, end - start));
-        used += end - start;
+/// Keeps the selected rows that `kept` keeps, and cuts the mask down to their span.
+fn narrow(selection: &mut Selection, kept: &BooleanBuffer) {
+    let mut mask = kept.clone();
+    if kept.len() < selection.mask.len() {
+        let (mut spread, mut used) = (BooleanBufferBuilder::new(selection.mask.len()), 0);
+        for (start, end) in selection.mask.set_slices() {
+            spread.append_n(start - spread.len(), false);
+            spread.append_buffer(&kept.slice(used, end - start));
+            used += end - start;
+        }
+        mask = spread.finish();
     }
-    narrowed.append_n(mask.len() - narrowed.len(), false);
-    narrowed.finish()
+    let first = mask.set_indices().next().unwrap_or(0);
+    let words = mask.bit_chunks().iter_padded().enumerate().filter(|(_, word)| *word != 0);
+    let end = words.last().map_or(0, |(number, word)| 64 * (number + 1) - word.leading_zeros() as usize);
+    (selection.start, selection.mask) = (selection.start + first as u32, mask.slice(first, end - first));
 }
 
 impl Task {
@@ -74,7 +80,7 @@ impl Task {
             let fields = &query.predicate.fields;
             let arrays = payload.read(&piece, &fields.iter().collect::<Vec<_>>(), &selection)?;
             let matches = query.predicate.matches(arrays.clone(), selection.mask.count_set_bits())?;
-            selection.mask = narrow(&selection.mask, &matches);
+            narrow(&mut selection, &matches);
             let matches = BooleanArray::from(matches);
             for (field, array) in fields.iter().zip(arrays).filter(|(field, _)| query.fields.contains(field))
             {

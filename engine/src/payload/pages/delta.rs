@@ -40,19 +40,22 @@ pub(super) fn decode<'a>(mut bytes: &'a [u8], wanted: usize, out: &mut Vec<i64>)
     if shape != (BLOCK as u64, MINIBLOCKS as u64) || count < wanted {
         return None;
     }
-    let (mut value, mut left) = (zigzag(&mut bytes)?, count.saturating_sub(1));
+    let (first, mut left) = (zigzag(&mut bytes)?, count.saturating_sub(1));
     out.clear();
-    out.extend((wanted > 0).then_some(value));
+    out.reserve(wanted);
+    out.extend((wanted > 0).then_some(first));
     while left > 0 {
         let least = zigzag(&mut bytes)?;
         for width in bytes.split_off(..MINIBLOCKS)?.iter().take(left.div_ceil(MINIBLOCK)) {
             let (width, steps) = (usize::from(*width), MINIBLOCK.min(wanted - out.len()));
-            let mut add = |excess: u64| {
+            // The closure's own copy stays in a register.
+            let mut value = out.last().copied().unwrap_or(0);
+            let add = move |excess: u64| {
                 value = value.wrapping_add(least.wrapping_add(excess as i64));
                 value
             };
             match width {
-                0 => out.extend((0..steps).map(|_| add(0))),
+                0 => out.extend(std::iter::repeat_n(0, steps).map(add)),
                 1..=64 => out.extend(unpack(bytes, width, 0..steps).map(add)),
                 _ => return None,
             }
