@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::file::InputFile;
 use super::layout::{HEAD_ROWS, Layout, Row};
-use super::remark::{Remark, is_short_rule};
+use super::remark::{Remark, has_psql_rule, is_short_rule};
 use super::split::{Malformed, Splitter, Syntax};
 use super::text::Text;
 use super::{Emit, Piece};
@@ -22,6 +22,8 @@ pub(crate) struct Dialect {
     skip: u64,
     /// The file opens with a comment, so a later line that looks like one is one.
     commented: bool,
+    /// psql printed it, with a `+` after each line of a value that goes on.
+    by_psql: bool,
     /// Set once a row turns out to read only with `\"` for a quote. The file is then read again.
     backslashes: AtomicBool,
     pub layout: Layout,
@@ -73,7 +75,8 @@ impl Dialect {
                     let advice = "--skip-rows sets where the table starts";
                     layout.warnings.push(format!("skipped the comments above line {start}. {advice}"));
                 }
-                Some(Self { delimiter, skip, commented, backslashes: false.into(), layout })
+                let by_psql = delimiter == b'|' && has_psql_rule(&text.window);
+                Some(Self { delimiter, skip, commented, by_psql, backslashes: false.into(), layout })
             };
             let delimiter = given.unwrap_or(fallback);
             let (rows, fault) = head(delimiter);
@@ -145,6 +148,13 @@ impl Dialect {
             };
             if skipped && !self.layout.leaves_out(line) {
                 block.remarks.add(line, 1);
+            } else if self.by_psql && fields.iter().any(|field| field.of(&splitter.text).ends_with(b"+")) {
+                let problem =
+                    "a value ends in +, which in psql's tables may mean that it goes on in the next line";
+                return Err((
+                    line,
+                    Error::input(format!("{name}, line {line}: {problem}. Export with psql --csv")),
+                ));
             } else {
                 let pushed = self.layout.push(&mut block, line, &splitter.text, &fields);
                 pushed.map_err(|problem| (line, Error::input(format!("{name}, line {line}: {problem}"))))?;

@@ -57,6 +57,12 @@ pub(crate) fn is_short_rule(text: &[u8], record: &[Span]) -> bool {
     first.kind == Kind::Null && last.kind == Kind::Null && inner.iter().all(is_dash)
 }
 
+/// Whether one of the first lines is the `----+----` that psql draws under a header.
+pub(crate) fn has_psql_rule(text: &[u8]) -> bool {
+    let mut lines = text.split(|byte| *byte == b'\n').take(4).map(<[u8]>::trim_ascii_end);
+    lines.any(|line| line.starts_with(b"-") && line.contains(&b'+') && is_drawn(line))
+}
+
 fn is_drawn(field: &[u8]) -> bool {
     field.iter().all(|byte| b"-+: ".contains(byte))
 }

@@ -366,6 +366,7 @@ fn only_what_cannot_be_a_row_is_skipped_as_a_remark() {
     assert_eq!(desk.load("# logger\n1,2\n3,4\n").rows, ["1|2", "3|4"]);
     assert_eq!(desk.load("a,b\nx,y\n---,---\n").rows, ["x|y", "---|---"]);
     desk.refuses("a,b\n#1,2\n#2\n", &["line 3"]);
+    desk.refuses(" id | note\n----+------\n  1 | one +\n    | two\n(1 row)\n", &["line 3", "psql --csv"]);
     let table = desk.fresh_name();
     let file = [desk.file("quoted.csv", "\"# a\"\n\"---\"\n\"# b\"\n\"(2 rows)\"\n")];
     let rows = desk.load_into(&table, &file, &Default::default()).rows;
