@@ -17,16 +17,18 @@ use bergy::{Options, Store, TableDef, col};
 use bergy_benches::report::{Goal, Report};
 use bergy_benches::rows::{keyed, orders, readings_table, stream, ten_readings};
 use bergy_benches::{Result, check, disk_use, quantile, scratch, timed};
-use criterion::{Criterion, SamplingMode};
+use criterion::{BenchmarkId, Criterion, SamplingMode};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-/// Criterion, keeping each benchmark's median for the ratios.
+/// Criterion, keeping each benchmark's times for the ratios.
 struct Bench {
     criterion: Criterion,
     scale: f64,
-    medians: HashMap<String, f64>,
+    /// The times of each round.
+    times: HashMap<String, Vec<Vec<f64>>>,
+    rounds: usize,
     report: Report,
 }
 
@@ -34,9 +36,10 @@ impl Bench {
     /// Benchmarks `step`, which returns the seconds that count. Nothing runs unless the filter
     /// selects the name, so set-up belongs in a `LazyCell`.
     fn time(&mut self, group: &str, name: &str, mut step: impl FnMut() -> Result<f64>) {
-        let mut samples = Vec::new();
+        let (mut samples, rounds) = (Vec::new(), self.times.entry(format!("{group}/{name}")).or_default());
+        let id = BenchmarkId::new(name, rounds.len() + 1);
         let mut benches = self.criterion.benchmark_group(group);
-        benches.sampling_mode(SamplingMode::Flat).bench_function(name, |bencher| {
+        benches.sampling_mode(SamplingMode::Flat).bench_function(id, |bencher| {
             // Criterion plans by the wall clock, so the set-up must be over before it starts counting.
             if samples.is_empty() {
                 samples.push(or_exit(step()));
@@ -48,15 +51,23 @@ impl Bench {
             });
         });
         benches.finish();
-        if !samples.is_empty() {
-            let median = quantile(&mut samples, 0.5);
-            self.report.figure(format!("{group}/{name}, ms"), median * 1000.0);
-            self.medians.insert(format!("{group}/{name}"), median);
-        }
+        rounds.push(samples);
+    }
+
+    /// Runs a benchmark and its baseline in turns, so that a slow spell of the machine falls on both.
+    fn in_turns(&mut self, mut both: impl FnMut(&mut Self)) {
+        (0..self.rounds).for_each(|_| both(self));
+    }
+
+    fn median(&mut self, name: &str) -> Option<f64> {
+        let mut samples = Some(self.times.get(name)?.concat()).filter(|samples| !samples.is_empty())?;
+        let median = quantile(&mut samples, 0.5);
+        self.report.figure(format!("{name}, ms"), median * 1000.0);
+        Some(median)
     }
 
     fn ratio(&mut self, over: &str, under: &str, goal: Goal) {
-        if let (Some(top), Some(bottom)) = (self.medians.get(over), self.medians.get(under)) {
+        if let (Some(top), Some(bottom)) = (self.median(over), self.median(under)) {
             self.report.goal(format!("  {over} over {under}"), top / bottom, goal);
         }
     }
@@ -78,29 +89,31 @@ fn load(bench: &mut Bench) {
     let scale = bench.scale;
     let batches = lazy(|| orders(scale));
     let (our_bytes, their_bytes) = (Cell::new(0), Cell::new(0));
-    bench.time("load", "bergy", || {
-        let dir = scratch()?;
-        let store = Options::new().threads(2).open(dir.path())?;
-        let table = store.create_table(TableDef::new("orders", batches[0].schema()))?;
-        let (seconds, _) = timed(|| table.append(batches.to_vec()))?;
-        let keys = table.scan().run()?.map(|batch| Ok(sum_of_keys(&batch?))).sum::<Result<u64>>()?;
-        check("the sum of the keys loaded", keys, batches.iter().map(sum_of_keys).sum())?;
-        store.close()?;
-        our_bytes.set(disk_use(dir.path())?.1);
-        Ok(seconds)
-    });
-    bench.time("load", "parquet", || {
-        let dir = scratch()?;
-        let (first, second) = batches.split_at(batches.len() / 2);
-        let (seconds, ()) = timed(|| {
-            std::thread::scope(|scope| {
-                let other = scope.spawn(|| write_parquet(&dir.path().join("first"), first));
-                write_parquet(&dir.path().join("second"), second)?;
-                other.join().map_err(|_| "a writer panicked")?
-            })
-        })?;
-        their_bytes.set(disk_use(dir.path())?.1);
-        Ok(seconds)
+    bench.in_turns(|bench| {
+        bench.time("load", "bergy", || {
+            let dir = scratch()?;
+            let store = Options::new().threads(2).open(dir.path())?;
+            let table = store.create_table(TableDef::new("orders", batches[0].schema()))?;
+            let (seconds, _) = timed(|| table.append(batches.to_vec()))?;
+            let keys = table.scan().run()?.map(|batch| Ok(sum_of_keys(&batch?))).sum::<Result<u64>>()?;
+            check("the sum of the keys loaded", keys, batches.iter().map(sum_of_keys).sum())?;
+            store.close()?;
+            our_bytes.set(disk_use(dir.path())?.1);
+            Ok(seconds)
+        });
+        bench.time("load", "parquet", || {
+            let dir = scratch()?;
+            let (first, second) = batches.split_at(batches.len() / 2);
+            let (seconds, ()) = timed(|| {
+                std::thread::scope(|scope| {
+                    let other = scope.spawn(|| write_parquet(&dir.path().join("first"), first));
+                    write_parquet(&dir.path().join("second"), second)?;
+                    other.join().map_err(|_| "a writer panicked")?
+                })
+            })?;
+            their_bytes.set(disk_use(dir.path())?.1);
+            Ok(seconds)
+        });
     });
     bench.ratio("load/parquet", "load/bergy", Goal::AtLeast(1.5));
     if our_bytes.get() > 0 && their_bytes.get() > 0 {
@@ -142,7 +155,6 @@ fn commit(bench: &mut Bench) {
     const LOG_BYTES: u64 = 4 << 20;
     const ENTRIES: redb::TableDefinition<'_, u64, &[u8]> = redb::TableDefinition::new("entries");
 
-    small_append(bench, "commit");
     let fixture = lazy(|| {
         let dir = scratch()?;
         let mut log = File::create(dir.path().join("log"))?;
@@ -155,19 +167,22 @@ fn commit(bench: &mut Bench) {
         Ok((log, catalog, dir))
     });
     let mut commits = 0;
-    bench.time("commit", "bare", || {
-        let (log, catalog, _) = &*fixture;
-        let mut log = log;
-        commits += 1;
-        let (seconds, ()) = timed(|| -> Result<()> {
-            log.seek(SeekFrom::Start(commits * 512 % LOG_BYTES))?;
-            log.write_all(&[1; 512])?;
-            log.sync_data()?;
-            let tx = catalog.begin_write()?;
-            tx.open_table(ENTRIES)?.insert(commits, [1; 128].as_slice())?;
-            Ok(tx.commit()?)
-        })?;
-        Ok(seconds)
+    bench.in_turns(|bench| {
+        small_append(bench, "commit");
+        bench.time("commit", "bare", || {
+            let (log, catalog, _) = &*fixture;
+            let mut log = log;
+            commits += 1;
+            let (seconds, ()) = timed(|| -> Result<()> {
+                log.seek(SeekFrom::Start(commits * 512 % LOG_BYTES))?;
+                log.write_all(&[1; 512])?;
+                log.sync_data()?;
+                let tx = catalog.begin_write()?;
+                tx.open_table(ENTRIES)?.insert(commits, [1; 128].as_slice())?;
+                Ok(tx.commit()?)
+            })?;
+            Ok(seconds)
+        });
     });
     bench.ratio("commit/small-append", "commit/bare", Goal::AtMost(1.5));
 }
@@ -175,27 +190,30 @@ fn commit(bench: &mut Bench) {
 /// The same number of small commits, from one thread and shared among sixteen.
 fn threads(bench: &mut Bench) {
     let commits = 16 * (20.0 * bench.scale).ceil() as u64;
-    for (name, threads) in [("one", 1), ("sixteen", 16)] {
-        bench.time("threads", name, || {
-            let dir = scratch()?;
-            let table = readings_table(&Store::open(dir.path())?)?;
-            let batches: Vec<_> = (0..commits).map(ten_readings).collect::<std::result::Result<_, _>>()?;
-            let (seconds, ()) = timed(|| {
-                std::thread::scope(|scope| -> Result<()> {
-                    let write = |share: &[RecordBatch]| {
-                        share.iter().try_for_each(|rows| table.append(rows).map(drop))
-                    };
-                    let shares = batches.chunks(batches.len() / threads);
-                    let writers: Vec<_> = shares.map(|share| scope.spawn(move || write(share))).collect();
-                    writers
-                        .into_iter()
-                        .try_for_each(|writer| Ok(writer.join().map_err(|_| "a writer panicked")??))
-                })
-            })?;
-            check("rows committed", table.count()?, commits * 10)?;
-            Ok(seconds)
-        });
-    }
+    bench.in_turns(|bench| {
+        for (name, threads) in [("one", 1), ("sixteen", 16)] {
+            bench.time("threads", name, || {
+                let dir = scratch()?;
+                let table = readings_table(&Store::open(dir.path())?)?;
+                let batches: Vec<_> =
+                    (0..commits).map(ten_readings).collect::<std::result::Result<_, _>>()?;
+                let (seconds, ()) = timed(|| {
+                    std::thread::scope(|scope| -> Result<()> {
+                        let write = |share: &[RecordBatch]| {
+                            share.iter().try_for_each(|rows| table.append(rows).map(drop))
+                        };
+                        let shares = batches.chunks(batches.len() / threads);
+                        let writers: Vec<_> = shares.map(|share| scope.spawn(move || write(share))).collect();
+                        writers
+                            .into_iter()
+                            .try_for_each(|writer| Ok(writer.join().map_err(|_| "a writer panicked")??))
+                    })
+                })?;
+                check("rows committed", table.count()?, commits * 10)?;
+                Ok(seconds)
+            });
+        }
+    });
     bench.ratio("threads/one", "threads/sixteen", Goal::AtLeast(5.0));
 }
 
@@ -254,8 +272,9 @@ fn main() {
         .measurement_time(Duration::from_secs(3))
         .nresamples(2000)
         .configure_from_args();
-    let scale = if std::env::args().any(|argument| argument == "--bench") { 1.0 } else { 0.002 };
-    let mut bench = Bench { criterion, scale, medians: HashMap::new(), report: Report::default() };
+    let (scale, rounds) =
+        if std::env::args().any(|argument| argument == "--bench") { (1.0, 5) } else { (0.002, 1) };
+    let mut bench = Bench { criterion, scale, times: HashMap::new(), rounds, report: Report::default() };
     for run in [load, commit, threads, delete, upsert] {
         run(&mut bench);
     }
