@@ -43,8 +43,10 @@ impl Cache {
         self.held.lock().items.get(&key)?.0.clone().downcast().ok()
     }
 
-    /// The newest item stays even if it is over the budget: its user holds it anyway.
+    /// One item may be over the budget, since its user holds it anyway. It leaves some room, or it and the small
+    /// items that each use of it needs would push each other out for ever.
     pub fn put<T: Any + Send + Sync>(&self, key: Key, item: Arc<T>, bytes: usize) {
+        let bytes = bytes.min(self.budget - self.budget / 4);
         let mut held = self.held.lock();
         let mut evicted: Vec<_> = held.items.pop(&key).into_iter().collect();
         held.bytes -= evicted.first().map_or(0, |(_, bytes)| *bytes);
@@ -70,5 +72,22 @@ impl Cache {
     /// Lets go of every open file.
     pub fn clear(&self) {
         *self.held.lock() = Held { items: LruCache::unbounded(), bytes: 0 };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_item_over_the_budget_stays_beside_small_ones() {
+        let (cache, small) = (Cache::new(1000), Key::Directory(Version(1)));
+        let [large, other] = [1, 2].map(|table| Key::State(TableId(table)));
+        let holds = |key| cache.get::<()>(key).is_some();
+        cache.put(large, Arc::new(()), 5000);
+        cache.put(small, Arc::new(()), 10);
+        assert!(holds(large) && holds(small));
+        cache.put(other, Arc::new(()), 5000);
+        assert!(!holds(large) && holds(small) && holds(other));
     }
 }
