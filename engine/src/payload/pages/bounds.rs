@@ -11,11 +11,20 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::value::{Value, is_float};
 
-/// What a page or a chunk holds.
+/// What a page holds.
 pub(super) struct Bounds<V> {
     pub nulls: usize,
     pub nans: usize,
+    pub text_bytes: usize,
     pub range: Option<(V, V)>,
+}
+
+impl<V: Value> Bounds<V> {
+    /// All but the range, for the values of `rows` rows.
+    pub fn counts(values: &[V], rows: usize, physical: Physical) -> Self {
+        let text_bytes = values.iter().map(|value| value.text_bytes()).sum();
+        Self { nulls: rows - values.len(), nans: V::count_nans(values, physical), text_bytes, range: None }
+    }
 }
 
 /// The bytes of the lower and upper bound, each with whether it is a value of the column.

@@ -3,8 +3,11 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
+use parquet::basic::Type as Physical;
 
+use super::bounds::Bounds;
 use super::value::Value;
+use super::window::{Gather, Window};
 
 const SAMPLE: usize = 2048;
 /// Reading one row decodes the whole dictionary.
@@ -12,29 +15,35 @@ const MOST_BYTES: usize = 512 << 10;
 
 pub(super) struct Dictionary<V> {
     pub entries: Vec<V>,
-    /// One for each value.
-    pub codes: Vec<u32>,
+    /// For each window, the codes of its values, and its bounds with no range.
+    pub pages: Vec<(Vec<u32>, Bounds<V>)>,
 }
 
 impl<V: Value> Dictionary<V> {
-    /// `None` for values that hardly repeat, and for integers that differences hold better.
-    pub fn of(values: &[V], are_integers: bool) -> Option<Self> {
-        let (mut table, mut codes) = (Table::new(), vec![0; values.len()]);
-        let mut seen = 0;
-        for (part, codes) in values.chunks(SAMPLE).zip(codes.chunks_mut(SAMPLE)) {
-            table.encode(part, codes);
-            seen += part.len();
-            let Table { entries, bytes, .. } = &table;
-            // Keys and times often come in runs of equal values, and still never repeat later.
-            let only_runs = || entries.len() > 64 && part.chunk_by(|a, b| a == b).count() == entries.len();
-            if entries.len() * 2 > seen
-                || *bytes > MOST_BYTES
-                || are_integers && seen <= SAMPLE && only_runs()
-            {
-                return None;
+    /// The outer `None` is `gather`'s. The inner one is for values that hardly repeat, and for integers that
+    /// differences hold better.
+    pub fn of<'a>(windows: &'a [Window], gather: Gather<'a, V>, physical: Physical) -> Option<Option<Self>> {
+        let are_integers = matches!(physical, Physical::INT32 | Physical::INT64);
+        let all: usize = windows.iter().map(|window| window.rows - window.nulls).sum();
+        let (mut table, mut pages, mut values) = (Table::new(), Vec::new(), Vec::new());
+        let (mut seen, mut runs) = (0, 0);
+        for window in windows {
+            window.values(gather, &mut values)?;
+            let mut codes = vec![0; values.len()];
+            for (part, codes) in values.chunks(SAMPLE).zip(codes.chunks_mut(SAMPLE)) {
+                table.encode(part, codes);
+                let (entries, is_early) = (table.entries.len(), seen < SAMPLE);
+                seen += part.len();
+                runs += if is_early { codes.chunk_by(|a, b| a == b).count() } else { 0 };
+                // Keys and times often come in runs of equal values, and still never repeat later.
+                let only_runs = are_integers && is_early && entries > 64 && runs == entries;
+                if table.bytes > MOST_BYTES || seen >= SAMPLE.min(all) && (entries * 2 > seen || only_runs) {
+                    return Some(None);
+                }
             }
+            pages.push((codes, Bounds::counts(&values, window.rows, physical)));
         }
-        (!values.is_empty()).then_some(Self { entries: table.entries, codes })
+        Some((all > 0).then_some(Self { entries: table.entries, pages }))
     }
 
     /// The entries that some codes use, each once.
@@ -93,7 +102,7 @@ impl<V: Value> Table<V> {
 
     fn add(&mut self, value: V) {
         self.entries.push(value);
-        self.bytes += value.size();
+        self.bytes += size_of::<u64>() + value.text_bytes();
         let mut first = self.entries.len() - 1;
         if self.entries.len() * Self::SLOTS_PER_ENTRY > self.slots.len() {
             (self.slots, first) = (vec![EMPTY; 2 * self.slots.len()], 0);

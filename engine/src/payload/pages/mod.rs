@@ -5,6 +5,7 @@
 
 mod bits;
 mod bounds;
+mod chunk;
 mod delta;
 mod dictionary;
 mod gather;
@@ -16,14 +17,16 @@ mod sink;
 #[cfg(test)]
 mod tests;
 mod value;
+mod window;
 mod write;
 
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
 
+pub(super) use chunk::EncodedChunk;
 pub(super) use read::{ChunkSource, read_chunk};
 pub(super) use screen::Screened;
-pub(super) use write::{EncodedChunk, Encoder};
+pub(super) use write::Encoder;
 
 /// Reading one row decompresses a whole page.
 pub(super) const PAGE_BYTES: usize = 64 << 10;

@@ -8,13 +8,9 @@ use super::bits::padded;
 use super::{delta, is_narrow};
 
 pub(super) trait Value: Copy + Eq + Hash {
-    /// About what it takes in a page. For bytes, one more than their length.
-    fn size(self) -> usize;
+    fn text_bytes(self) -> usize;
 
     fn put_plain(self, physical: Physical, out: &mut Vec<u8>);
-
-    /// Writes values that have no dictionary.
-    fn put_all(values: &[Self], physical: Physical, out: &mut Vec<u8>) -> Encoding;
 
     fn count_nans(_: &[Self], _: Physical) -> usize {
         0
@@ -22,6 +18,11 @@ pub(super) trait Value: Copy + Eq + Hash {
 
     /// The lowest and the highest. NaN counts only if there is nothing else.
     fn range(values: &[Self], physical: Physical) -> Option<(Self, Self)>;
+}
+
+/// A value that can do without a dictionary.
+pub(super) trait Direct: Value {
+    fn put_all(values: &[Self], physical: Physical, out: &mut Vec<u8>) -> Encoding;
 }
 
 /// A float's place in IEEE 754's total order, which is Parquet's.
@@ -48,8 +49,8 @@ fn ends<T: Ord + Copy>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
 }
 
 impl Value for i64 {
-    fn size(self) -> usize {
-        size_of::<Self>()
+    fn text_bytes(self) -> usize {
+        0
     }
 
     fn put_plain(self, physical: Physical, out: &mut Vec<u8>) {
@@ -57,15 +58,6 @@ impl Value for i64 {
             true => out.extend_from_slice(&(self as i32).to_le_bytes()),
             false => out.extend_from_slice(&self.to_le_bytes()),
         }
-    }
-
-    fn put_all(values: &[Self], physical: Physical, out: &mut Vec<u8>) -> Encoding {
-        if is_float(physical) {
-            values.iter().for_each(|value| value.put_plain(physical, out));
-            return Encoding::PLAIN;
-        }
-        delta::encode(values, is_narrow(physical), out);
-        Encoding::DELTA_BINARY_PACKED
     }
 
     fn count_nans(values: &[Self], physical: Physical) -> usize {
@@ -81,6 +73,17 @@ impl Value for i64 {
         let flip = |bits| rank(bits, physical);
         let numbers = values.clone().filter(|bits| !is_nan(*bits, physical));
         ends(numbers.map(flip)).or_else(|| ends(values.map(flip))).map(|(low, high)| (flip(low), flip(high)))
+    }
+}
+
+impl Direct for i64 {
+    fn put_all(values: &[Self], physical: Physical, out: &mut Vec<u8>) -> Encoding {
+        if is_float(physical) {
+            values.iter().for_each(|value| value.put_plain(physical, out));
+            return Encoding::PLAIN;
+        }
+        delta::encode(values, is_narrow(physical), out);
+        Encoding::DELTA_BINARY_PACKED
     }
 }
 
@@ -121,27 +124,13 @@ impl Hash for Long<'_> {
 }
 
 impl Value for Long<'_> {
-    fn size(self) -> usize {
-        self.len + 1
+    fn text_bytes(self) -> usize {
+        self.len
     }
 
     fn put_plain(self, _: Physical, out: &mut Vec<u8>) {
         out.extend_from_slice(&(self.len as u32).to_le_bytes());
         out.extend_from_slice(self.get());
-    }
-
-    fn put_all(values: &[Self], _: Physical, out: &mut Vec<u8>) -> Encoding {
-        put_lengths(values, out);
-        let mut run = Self { bytes: &[], len: 0 };
-        for value in values {
-            if std::ptr::eq(&run.bytes[run.len..], value.bytes) {
-                run.len += value.len;
-            } else {
-                out.extend_from_slice(std::mem::replace(&mut run, *value).get());
-            }
-        }
-        out.extend_from_slice(run.get());
-        Encoding::DELTA_LENGTH_BYTE_ARRAY
     }
 
     fn range(values: &[Self], _: Physical) -> Option<(Self, Self)> {
@@ -157,8 +146,24 @@ impl Value for Long<'_> {
     }
 }
 
-/// Up to 15 bytes, then zeros, and the length in the lowest byte. It compares and hashes as a number, in the
-/// order of its bytes.
+impl Direct for Long<'_> {
+    fn put_all(values: &[Self], _: Physical, out: &mut Vec<u8>) -> Encoding {
+        delta::encode(&values.iter().map(|value| value.len as i64).collect::<Vec<_>>(), true, out);
+        let mut run = Self { bytes: &[], len: 0 };
+        for value in values {
+            if std::ptr::eq(&run.bytes[run.len..], value.bytes) {
+                run.len += value.len;
+            } else {
+                out.extend_from_slice(std::mem::replace(&mut run, *value).get());
+            }
+        }
+        out.extend_from_slice(run.get());
+        Encoding::DELTA_LENGTH_BYTE_ARRAY
+    }
+}
+
+/// Up to 15 bytes, then zeros, and the length in the lowest byte. A dictionary compares and hashes it as a
+/// number, in the order of its bytes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Short(u128);
 
@@ -177,35 +182,19 @@ impl Short {
     fn len(self) -> usize {
         (self.0 as u8).into()
     }
-
-    fn put(self, out: &mut Vec<u8>) {
-        let end = out.len() + self.len();
-        out.extend_from_slice(&self.0.to_be_bytes());
-        out.truncate(end);
-    }
 }
 
 impl Value for Short {
-    fn size(self) -> usize {
-        self.len() + 1
+    fn text_bytes(self) -> usize {
+        self.len()
     }
 
     fn put_plain(self, _: Physical, out: &mut Vec<u8>) {
         out.extend_from_slice(&(self.len() as u32).to_le_bytes());
-        self.put(out);
-    }
-
-    fn put_all(values: &[Self], _: Physical, out: &mut Vec<u8>) -> Encoding {
-        put_lengths(values, out);
-        values.iter().for_each(|value| value.put(out));
-        Encoding::DELTA_LENGTH_BYTE_ARRAY
+        out.extend_from_slice(&self.0.to_be_bytes()[..self.len()]);
     }
 
     fn range(values: &[Self], _: Physical) -> Option<(Self, Self)> {
         ends(values.iter().copied())
     }
-}
-
-fn put_lengths(values: &[impl Value], out: &mut Vec<u8>) {
-    delta::encode(&values.iter().map(|value| value.size() as i64 - 1).collect::<Vec<_>>(), true, out);
 }
