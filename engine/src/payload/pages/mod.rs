@@ -29,7 +29,7 @@ pub(super) use screen::Screened;
 pub(super) use write::Encoder;
 
 /// Reading one row decompresses a whole page.
-pub(super) const PAGE_BYTES: usize = 64 << 10;
+pub(super) const PAGE_BYTES: usize = 128 << 10;
 
 /// Whether a column's pages are written and read here.
 pub(super) fn covers(column: &ColumnDescriptor) -> bool {
