@@ -57,7 +57,6 @@ pub fn tuning() -> Tuning {
         segment_bytes: 3000,
         log_padding: 1024,
         reserve_bytes: 8192,
-        ..Tuning::default()
     }
 }
 
