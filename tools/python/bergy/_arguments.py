@@ -6,6 +6,7 @@ import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 from typing import Any, SupportsFloat, TypeAlias
 
 from ._errors import InvalidInputError
@@ -76,6 +77,20 @@ def names(value: Names | None) -> list[str]:
     if value is None:
         return []
     return [value] if isinstance(value, str) else list(value)
+
+
+def path(value: StrPath) -> str:
+    """The path with a leading `~` expanded, unless a store or a file really has that name."""
+    text = os.fspath(value)
+    expanded = os.path.expanduser(text)  # noqa: PTH111 (Path's method raises for a name such as "~draft")
+    if expanded == text or Path(text).is_file() or Path(text, "catalog.redb").is_file():
+        return text
+    return expanded
+
+
+def paths(value: StrPath | Iterable[StrPath]) -> list[str]:
+    """One path, or several."""
+    return [path(value)] if isinstance(value, str | os.PathLike) else [path(item) for item in value]
 
 
 def pairs(name: str, value: Mapping[str, Any] | None) -> list[tuple[str, Any]]:

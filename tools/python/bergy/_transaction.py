@@ -9,11 +9,12 @@ from . import _arguments as args
 from . import _native
 from ._arguments import At, Names
 from ._data import schema_or_source
+from ._lookup import TableLookup
 from ._results import Commit
 from ._table import Table
 
 
-class Transaction:
+class Transaction(TableLookup):
     """Writes to any tables that commit together or not at all, from `Store.transaction`.
 
     Its reads see its own writes and nobody else's. A `with` block commits at its end, and aborts
@@ -90,7 +91,7 @@ class Transaction:
         )
 
 
-class Snapshot:
+class Snapshot(TableLookup):
     """The whole store at one version, from `Store.snapshot`.
 
     Vacuum keeps that version for as long as the snapshot, or a table or scan of it, exists.

@@ -1,0 +1,52 @@
+"""Looking after a store: its settings, maintenance, checks and backups."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from .. import _arguments as args
+from .._arguments import StrPath
+from .._results import Compacted, Damage, DamagedTable, Vacuumed, Verified
+from .handle import StoreHandle
+
+
+class Upkeep(StoreHandle):
+    def config(self) -> dict[str, str]:
+        """The stored settings, which hold for every process."""
+        return dict(self._native.config())
+
+    def set_config(self, key: str, value: str | int) -> None:
+        """Change a stored setting, such as "retention.age" to "30d" or "forever"."""
+        self._native.set_config(key, str(value))
+
+    def compact(self) -> Compacted:
+        """Compact every table. This also happens by itself."""
+        return Compacted(*self._native.compact())
+
+    def vacuum(
+        self, older_than: timedelta | str | None = None, keep: int | None = None, *, dry_run: bool = False
+    ) -> Vacuumed:
+        """Expire old versions and free their space. This also happens by itself.
+
+        A version goes if it is older than `older_than` (a timedelta, or text such as "7d") and not
+        among a table's newest `keep` commits. Each defaults to the store's setting.
+        """
+        if not isinstance(older_than, timedelta | str | None):
+            raise TypeError(
+                f'older_than must be a timedelta or text such as "7d", not {type(older_than).__name__}'
+            )
+        age = args.span("older_than", older_than)
+        return Vacuumed(*self._native.vacuum(age, args.optional_count("keep", keep), dry_run))
+
+    def verify(self) -> Verified:
+        """Check every checksum, count and reference. The result is true if it lists no damage."""
+        files, size, damage = self._native.verify()
+        found = [
+            Damage(file, problem, [DamagedTable(*table) for table in tables])
+            for file, problem, tables in damage
+        ]
+        return Verified(files, size, found)
+
+    def backup(self, dir: StrPath) -> int:
+        """Copy the store into `dir`, while others may write, and return the version that the copy has."""
+        return self._native.backup(args.path(dir))
