@@ -9,6 +9,7 @@ mod overflow;
 mod planner;
 mod session;
 mod sums;
+mod types;
 mod using;
 
 pub use names::{find, position};

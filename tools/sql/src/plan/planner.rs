@@ -27,7 +27,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 
 use super::binder::Binder;
 use super::names::Relation;
-use super::session::TableTypes;
+use super::types::TableTypes;
 use crate::fault::{Blame, Fault, Result, invalid};
 use crate::run::{Rows, Runner};
 use crate::scan::Provider;
