@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 
 use crate::block::{Column, Fault, Kind, Span};
 use crate::convert::{Reader, require};
@@ -107,7 +107,7 @@ fn first_fault(
 }
 
 /// Reads a typed column as another type. It goes by way of text, since Arrow's casts round and truncate.
-fn retype(field: &Field, array: &ArrayRef, target: &Field, given: &Spelling) -> Result<ArrayRef, Fault> {
+fn retype(field: &FieldRef, array: &ArrayRef, target: &Field, given: &Spelling) -> Result<ArrayRef, Fault> {
     let is_bytes =
         |it: &DataType| matches!(it, DataType::Binary | DataType::LargeBinary | DataType::BinaryView);
     let (from, to) = (array.data_type(), target.data_type());
@@ -123,7 +123,7 @@ fn retype(field: &Field, array: &ArrayRef, target: &Field, given: &Spelling) -> 
             None => Ok(cast),
         };
     }
-    let cells = Cells::new(field, array).map_err(|error| Fault::new(0, error.to_string()))?;
+    let mut cells = Cells::new(field, array).map_err(|error| Fault::new(0, error.to_string()))?;
     let kind = if cells.is_text() { Kind::String } else { Kind::Literal };
     let (mut text, mut spans) = (Vec::new(), Vec::with_capacity(array.len()));
     for row in 0..array.len() {

@@ -57,12 +57,13 @@ fn find(
 fn rows_with_key(batch: &RecordBatch, key: &RecordBatch) -> Option<Vec<usize>> {
     let mut rows: Vec<usize> = (0..batch.num_rows()).collect();
     for (field, value) in key.schema_ref().fields().iter().zip(key.columns()) {
-        let wanted = Cells::new(field, value).ok()?;
+        let mut wanted = Cells::new(field, value).ok()?;
         let Some(column) = batch.column_by_name(field.name()) else {
             rows.retain(|_| wanted.is_null(0));
             continue;
         };
-        let cells = Cells::new(field, &arrow_cast::cast(column, field.data_type()).ok()?).ok()?;
+        let column = arrow_cast::cast(column, field.data_type()).ok()?;
+        let mut cells = Cells::new(field, &column).ok()?;
         let (mut text, mut own) = (Vec::new(), Vec::new());
         if wanted.is_null(0) {
             rows.retain(|&row| cells.is_null(row));

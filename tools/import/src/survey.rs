@@ -186,10 +186,7 @@ impl Findings {
 
     fn warn(&self, file: &Input, detected: &Detected, warnings: &mut Vec<String>) {
         let name = &file.name;
-        if detected.guessed_encoding {
-            let advice = "If its accents come out wrong, name its encoding with --encoding";
-            warnings.push(format!("{name} is not UTF-8, and was read as Windows-1252. {advice}"));
-        }
+        warnings.extend(detected.warning.iter().map(|warning| format!("{name} {warning}")));
         if file.has_backslashes() {
             warnings.push(format!("{name} escapes quotes with a backslash, and was read that way"));
         }

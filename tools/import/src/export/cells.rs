@@ -1,128 +1,52 @@
-//! The text and the JSON of the values of any Arrow array.
+//! The text of the values of any Arrow array: as Arrow displays them, but for those that would not import back.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type};
-use arrow_array::{Array, ArrayRef, LargeBinaryArray, StringArray};
-use arrow_buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
-use arrow_cast::display::array_value_to_string;
-use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, Field, Fields, TimeUnit};
+use arrow_array::types::{Date32Type, Float32Type, Float64Type, Int64Type};
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::NullBuffer;
+use arrow_cast::cast;
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, TimeUnit};
 
+use super::json;
 use crate::value::moment::{SECOND, calendar};
+
+/// Appends the value of a row, which is not null.
+pub(super) type Print<'a> = Box<dyn FnMut(usize, &mut Vec<u8>) -> io::Result<()> + 'a>;
 
 pub(crate) fn is_uuid(field: &Field) -> bool {
     field.extension_type_name() == Some("arrow.uuid")
 }
 
-pub(crate) struct Cells {
+pub(crate) struct Cells<'a> {
     nulls: Option<NullBuffer>,
-    values: Values,
+    /// Past any dictionary or run-end encoding.
+    pub data_type: &'a DataType,
+    is_uuid: bool,
+    print: Print<'a>,
 }
 
-enum Values {
-    Text(StringArray),
-    Integer(ScalarBuffer<i64>),
-    Float(ScalarBuffer<f32>),
-    Double(ScalarBuffer<f64>),
-    Decimal(ScalarBuffer<i128>, usize),
-    Date(ScalarBuffer<i32>),
-    Timestamp {
-        ticks: ScalarBuffer<i64>,
-        per_second: i64,
-        zoned: bool,
-    },
-    Bytes {
-        bytes: LargeBinaryArray,
-        uuid: bool,
-    },
-    List(OffsetBuffer<i32>, Box<Cells>),
-    Struct(Vec<Vec<u8>>, Vec<Cells>),
-    Map(OffsetBuffer<i32>, Box<[Cells; 2]>),
-    /// As Arrow displays it, which for some types is JSON too.
-    Other {
-        array: ArrayRef,
-        is_json: bool,
-    },
-}
-
-impl Cells {
-    pub fn new(field: &Field, array: &ArrayRef) -> io::Result<Self> {
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        let cast = |to: &DataType| cast_with_options(array, to, &strict).map_err(io::Error::other);
-        let values = match array.data_type() {
-            DataType::Dictionary(_, values) => return Self::new(field, &cast(values)?),
-            DataType::RunEndEncoded(_, values) => return Self::new(field, &cast(values.data_type())?),
-            DataType::LargeList(element)
-            | DataType::FixedSizeList(element, _)
-            | DataType::ListView(element)
-            | DataType::LargeListView(element) => {
-                return Self::new(field, &cast(&DataType::List(Arc::clone(element)))?);
-            }
-            DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
-                Values::Text(cast(&DataType::Utf8)?.as_string().clone())
-            }
-            DataType::Int8 | DataType::Int16 | DataType::Int32 | DataType::Int64 => {
-                Values::Integer(cast(&DataType::Int64)?.as_primitive::<Int64Type>().values().clone())
-            }
-            DataType::Float16 | DataType::Float32 => {
-                Values::Float(cast(&DataType::Float32)?.as_primitive::<Float32Type>().values().clone())
-            }
-            DataType::Float64 => Values::Double(array.as_primitive::<Float64Type>().values().clone()),
-            &DataType::Decimal128(_, scale @ 0..=38) => {
-                Values::Decimal(array.as_primitive::<Decimal128Type>().values().clone(), scale as usize)
-            }
-            DataType::Date32 => Values::Date(array.as_primitive::<Date32Type>().values().clone()),
-            DataType::Timestamp(unit, zone) => Values::Timestamp {
-                ticks: cast(&DataType::Int64)?.as_primitive::<Int64Type>().values().clone(),
-                per_second: match unit {
-                    TimeUnit::Second => 1,
-                    TimeUnit::Millisecond => 1000,
-                    TimeUnit::Microsecond => 1_000_000,
-                    TimeUnit::Nanosecond => SECOND,
-                },
-                zoned: zone.is_some(),
-            },
-            DataType::Binary
-            | DataType::LargeBinary
-            | DataType::BinaryView
-            | DataType::FixedSizeBinary(_) => Values::Bytes {
-                bytes: cast(&DataType::LargeBinary)?.as_binary().clone(),
-                uuid: is_uuid(field),
-            },
-            DataType::List(element) => {
-                let list = array.as_list::<i32>();
-                Values::List(
-                    list.offsets().clone(),
-                    Self::within(element, list.values(), list.offsets())?.into(),
-                )
-            }
-            DataType::Struct(fields) => {
-                let children =
-                    fields.iter().zip(array.as_struct().columns()).map(|(field, it)| Self::new(field, it));
-                Values::Struct(keys(fields)?, children.collect::<io::Result<_>>()?)
-            }
-            DataType::Map(..) => {
-                let map = array.as_map();
-                let (offsets, (key, value)) = (map.offsets(), map.entries_fields());
-                let parts =
-                    [Self::within(key, map.keys(), offsets)?, Self::within(value, map.values(), offsets)?];
-                Values::Map(offsets.clone(), parts.into())
-            }
-            other => Values::Other {
-                array: Arc::clone(array),
-                is_json: other.is_numeric() || *other == DataType::Boolean,
-            },
+impl<'a> Cells<'a> {
+    pub fn new(field: &'a FieldRef, array: &'a dyn Array) -> Result<Self, ArrowError> {
+        let data_type = value_type(array.data_type());
+        let print: Print<'a> = if let Some(plain) = decoded(array)? {
+            printed_ahead(&plain, Cells::new(field, &plain)?.print)?
+        } else if let Some(print) = own_spelling(field, array)? {
+            print
+        } else if data_type.is_nested() && !matches!(data_type, DataType::Union(..)) {
+            json::printer(field, array)?
+        } else {
+            let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
+            let mut text = String::new();
+            Box::new(move |row, out| {
+                text.clear();
+                formatter.value(row).write(&mut text).map_err(io::Error::other)?;
+                out.write_all(text.as_bytes())
+            })
         };
-        Ok(Self { nulls: array.logical_nulls(), values })
-    }
-
-    /// Only the part of `values` that a sliced list uses, so that one row costs no more than its size.
-    fn within(field: &Field, values: &ArrayRef, offsets: &OffsetBuffer<i32>) -> io::Result<Self> {
-        let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-        Self::new(field, &values.slice(start, end - start))
+        Ok(Self { nulls: array.logical_nulls(), data_type, is_uuid: is_uuid(field), print })
     }
 
     pub fn is_null(&self, row: usize) -> bool {
@@ -130,103 +54,76 @@ impl Cells {
     }
 
     pub fn is_text(&self) -> bool {
-        matches!(self.values, Values::Text(_))
+        self.data_type.is_string()
     }
 
     pub fn may_be_empty(&self) -> bool {
-        matches!(self.values, Values::Text(_) | Values::Bytes { uuid: false, .. })
+        use DataType::{Binary, BinaryView, FixedSizeBinary, LargeBinary};
+        let is_bytes = matches!(self.data_type, Binary | LargeBinary | BinaryView | FixedSizeBinary(_));
+        self.is_text() || (is_bytes && !self.is_uuid)
     }
 
     /// Appends a value that is not null. Nested values are JSON.
-    pub fn text(&self, row: usize, out: &mut Vec<u8>) -> io::Result<()> {
-        let range = |offsets: &OffsetBuffer<i32>| {
-            ((offsets[row] - offsets[0]) as usize..(offsets[row + 1] - offsets[0]) as usize).enumerate()
-        };
-        match &self.values {
-            Values::Text(array) => out.write_all(array.value(row).as_bytes()),
-            Values::Integer(values) => write!(out, "{}", values[row]),
-            Values::Float(values) => write!(out, "{:?}", values[row]),
-            Values::Double(values) => write!(out, "{:?}", values[row]),
-            Values::Decimal(values, 0) => write!(out, "{}", values[row]),
-            &Values::Decimal(ref values, scale) => {
-                let (size, one) = (values[row].unsigned_abs(), 10u128.pow(scale as u32));
-                write!(out, "{}{}.{:0scale$}", if values[row] < 0 { "-" } else { "" }, size / one, size % one)
-            }
-            Values::Date(days) => date(days[row].into(), out),
-            &Values::Timestamp { ref ticks, per_second, zoned } => {
-                let seconds = ticks[row].div_euclid(per_second);
-                date(seconds.div_euclid(86_400), out)?;
-                let second = seconds.rem_euclid(86_400);
-                write!(out, "T{:02}:{:02}:{:02}", second / 3600, second / 60 % 60, second % 60)?;
-                match ticks[row].rem_euclid(per_second) * (SECOND / per_second) {
-                    0 => {}
-                    nanos if nanos % 1_000_000 == 0 => write!(out, ".{:03}", nanos / 1_000_000)?,
-                    nanos if nanos % 1000 == 0 => write!(out, ".{:06}", nanos / 1000)?,
-                    nanos => write!(out, ".{nanos:09}")?,
-                }
-                out.write_all(if zoned { b"Z" } else { b"" })
-            }
-            Values::Bytes { bytes, uuid } => {
-                bytes.value(row).iter().enumerate().try_for_each(|(index, byte)| {
-                    out.extend((*uuid && matches!(index, 4 | 6 | 8 | 10)).then_some(b'-'));
-                    write!(out, "{byte:02x}")
-                })
-            }
-            Values::List(offsets, elements) => {
-                out.push(b'[');
-                for (count, index) in range(offsets) {
-                    out.extend((count > 0).then_some(b','));
-                    elements.json(index, out)?;
-                }
-                out.write_all(b"]")
-            }
-            Values::Struct(keys, children) => object(keys, children, row, out),
-            Values::Map(offsets, parts) => {
-                out.push(b'{');
-                for (count, index) in range(offsets) {
-                    out.extend((count > 0).then_some(b','));
-                    parts[0].string(index, out)?;
-                    out.push(b':');
-                    parts[1].json(index, out)?;
-                }
-                out.write_all(b"}")
-            }
-            Values::Other { array, .. } => {
-                out.write_all(array_value_to_string(array, row).map_err(io::Error::other)?.as_bytes())
-            }
-        }
-    }
-
-    fn json(&self, row: usize, out: &mut Vec<u8>) -> io::Result<()> {
-        match &self.values {
-            _ if self.is_null(row) => out.write_all(b"null"),
-            Values::Float(values) if !values[row].is_finite() => non_finite(values[row].into(), out),
-            Values::Double(values) if !values[row].is_finite() => non_finite(values[row], out),
-            Values::Date(_) | Values::Timestamp { .. } | Values::Bytes { .. } => {
-                out.push(b'"');
-                self.text(row, out)?;
-                out.write_all(b"\"")
-            }
-            Values::Text(_) | Values::Other { is_json: false, .. } => self.string(row, out),
-            _ => self.text(row, out),
-        }
-    }
-
-    /// The value's text as a JSON string.
-    fn string(&self, row: usize, out: &mut Vec<u8>) -> io::Result<()> {
-        if let Values::Text(array) = &self.values {
-            return Ok(serde_json::to_writer(out, array.value(row))?);
-        }
-        let mut text = Vec::new();
-        self.text(row, &mut text)?;
-        Ok(serde_json::to_writer(out, &String::from_utf8_lossy(&text))?)
+    pub fn text(&mut self, row: usize, out: &mut Vec<u8>) -> io::Result<()> {
+        (self.print)(row, out)
     }
 }
 
-/// JSON has no such numbers, so they are the strings that JavaScript and Python read as them.
-fn non_finite(value: f64, out: &mut Vec<u8>) -> io::Result<()> {
-    let sign = if value < 0.0 { "-" } else { "" };
-    write!(out, "\"{sign}{}\"", if value.is_nan() { "NaN" } else { "Infinity" })
+fn value_type(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => value_type(values),
+        DataType::RunEndEncoded(_, values) => value_type(values.data_type()),
+        plain => plain,
+    }
+}
+
+/// The plain form of a dictionary or of runs.
+pub(super) fn decoded(array: &dyn Array) -> Result<Option<ArrayRef>, ArrowError> {
+    let plain = value_type(array.data_type());
+    (plain != array.data_type()).then(|| cast(array, plain)).transpose()
+}
+
+/// What `print` gives for each row, in a form that outlives `array`.
+pub(super) fn printed_ahead(array: &dyn Array, mut print: Print<'_>) -> io::Result<Print<'static>> {
+    let nulls = array.logical_nulls();
+    let mut text = Vec::new();
+    let mut offsets = vec![0];
+    for row in 0..array.len() {
+        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+            print(row, &mut text)?;
+        }
+        offsets.push(text.len());
+    }
+    Ok(Box::new(move |row, out| out.write_all(&text[offsets[row]..offsets[row + 1]])))
+}
+
+/// Arrow has no UUIDs, cannot show the farthest dates, shows an instant in its zone where UTC is wanted,
+/// and starts to use an exponent at other sizes than Rust does.
+pub(super) fn own_spelling<'a>(field: &Field, array: &'a dyn Array) -> Result<Option<Print<'a>>, ArrowError> {
+    Ok(Some(match array.data_type() {
+        DataType::Float16 | DataType::Float32 => {
+            let values = cast(array, &DataType::Float32)?.as_primitive::<Float32Type>().clone();
+            Box::new(move |row, out| write!(out, "{:?}", values.value(row)))
+        }
+        DataType::Float64 => {
+            Box::new(|row, out| write!(out, "{:?}", array.as_primitive::<Float64Type>().value(row)))
+        }
+        DataType::Date32 => {
+            Box::new(|row, out| date(array.as_primitive::<Date32Type>().value(row).into(), out))
+        }
+        DataType::Timestamp(unit, zone) => {
+            let ticks = cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
+            Box::new(move |row, out| {
+                timestamp(ticks.value(row), *unit, out)?;
+                out.write_all(if zone.is_some() { b"Z" } else { b"" })
+            })
+        }
+        DataType::FixedSizeBinary(16) if is_uuid(field) => Box::new(|row, out| {
+            let uuid = uuid::Uuid::from_slice(array.as_fixed_size_binary().value(row));
+            write!(out, "{}", uuid.map_err(io::Error::other)?)
+        }),
+        _ => return Ok(None),
+    }))
 }
 
 fn date(days: i64, out: &mut Vec<u8>) -> io::Result<()> {
@@ -236,18 +133,21 @@ fn date(days: i64, out: &mut Vec<u8>) -> io::Result<()> {
     }
 }
 
-/// The names of `fields` as JSON strings.
-pub(super) fn keys(fields: &Fields) -> io::Result<Vec<Vec<u8>>> {
-    fields.iter().map(|field| Ok(serde_json::to_vec(field.name())?)).collect()
-}
-
-pub(super) fn object(keys: &[Vec<u8>], columns: &[Cells], row: usize, out: &mut Vec<u8>) -> io::Result<()> {
-    out.push(b'{');
-    for (index, (key, column)) in keys.iter().zip(columns).enumerate() {
-        out.extend((index > 0).then_some(b','));
-        out.extend_from_slice(key);
-        out.push(b':');
-        column.json(row, out)?;
+fn timestamp(ticks: i64, unit: TimeUnit, out: &mut Vec<u8>) -> io::Result<()> {
+    let per_second = match unit {
+        TimeUnit::Second => 1,
+        TimeUnit::Millisecond => 1000,
+        TimeUnit::Microsecond => 1_000_000,
+        TimeUnit::Nanosecond => SECOND,
+    };
+    let seconds = ticks.div_euclid(per_second);
+    date(seconds.div_euclid(86_400), out)?;
+    let second = seconds.rem_euclid(86_400);
+    write!(out, "T{:02}:{:02}:{:02}", second / 3600, second / 60 % 60, second % 60)?;
+    match ticks.rem_euclid(per_second) * (SECOND / per_second) {
+        0 => Ok(()),
+        nanos if nanos % 1_000_000 == 0 => write!(out, ".{:03}", nanos / 1_000_000),
+        nanos if nanos % 1000 == 0 => write!(out, ".{:06}", nanos / 1000),
+        nanos => write!(out, ".{nanos:09}"),
     }
-    out.write_all(b"}")
 }

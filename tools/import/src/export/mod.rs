@@ -1,18 +1,22 @@
 //! Writes batches as files that import back as the same rows.
 
 mod cells;
+mod delimited;
+mod json;
+mod workbook;
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
-use arrow_array::{Array, RecordBatch};
+use arrow_array::{Array, RecordBatch, StructArray};
 use arrow_schema::{Field, Fields, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
-
 use parquet::file::properties::WriterProperties;
 
 pub(crate) use self::cells::{Cells, is_uuid};
-use crate::read::Remark;
+use self::delimited::Delimited;
+use self::workbook::Workbook;
 
 /// Text is handed to the destination in pieces of about this size.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -31,6 +35,12 @@ pub enum Output {
     JsonLines,
     /// Parquet, compressed with zstd.
     Parquet,
+    /// As [`Self::Csv`], with tabs between the fields.
+    Tsv,
+    /// One JSON array of objects.
+    JsonArray,
+    /// An Excel workbook of one sheet. A value that a cell would round is written as text.
+    Xlsx,
 }
 
 /// Streams batches of one schema to a destination.
@@ -51,59 +61,128 @@ pub struct Writer<W: Write + Send> {
     out: W,
     schema: SchemaRef,
     encoder: Encoder,
+    /// Text that `out` has not had yet.
+    buffer: Vec<u8>,
 }
 
-/// Both encode into memory, since the Parquet writer would turn a closed pipe's error into mere text.
+/// None of them holds the destination, since the libraries would turn a closed pipe's error into mere text.
 enum Encoder {
-    Text(TextEncoder),
+    Delimited(Delimited),
+    JsonLines,
+    JsonArray { has_rows: bool },
     Parquet(Box<ArrowWriter<Vec<u8>>>),
+    Workbook(Box<Workbook>),
 }
 
 impl<W: Write + Send> Writer<W> {
     /// Starts the output. CSV gets its header even if no rows follow.
     pub fn new(out: W, schema: SchemaRef, output: Output) -> io::Result<Self> {
-        let encoder = if output == Output::Parquet {
-            let properties = WriterProperties::builder()
-                .set_compression(Compression::ZSTD(Default::default()))
-                .set_max_row_group_bytes(Some(GROUP_BYTES));
-            Encoder::Parquet(
-                ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?.into(),
-            )
-        } else {
-            let mut text = TextEncoder { output, buffer: Vec::new() };
-            if output != Output::JsonLines {
-                text.header(schema.fields());
+        let mut buffer = Vec::new();
+        let encoder = match output {
+            Output::Csv | Output::SpreadsheetCsv | Output::Tsv => {
+                let delimited = Delimited::new(output);
+                delimited.header(schema.fields(), &mut buffer);
+                Encoder::Delimited(delimited)
             }
-            Encoder::Text(text)
+            Output::JsonLines => Encoder::JsonLines,
+            Output::JsonArray => {
+                buffer.push(b'[');
+                Encoder::JsonArray { has_rows: false }
+            }
+            Output::Parquet => {
+                let properties = WriterProperties::builder()
+                    .set_compression(Compression::ZSTD(Default::default()))
+                    .set_max_row_group_bytes(Some(GROUP_BYTES));
+                let writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?;
+                Encoder::Parquet(writer.into())
+            }
+            Output::Xlsx => Encoder::Workbook(Workbook::new(schema.fields())?.into()),
         };
-        Ok(Self { out, schema, encoder })
+        Ok(Self { out, schema, encoder, buffer })
     }
 
     /// Writes a batch. An error of the destination keeps its kind.
     pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
-        if self.schema.fields().len() != batch.num_columns() {
+        let Self { out, schema, encoder, buffer } = self;
+        let fields = schema.fields();
+        if fields.len() != batch.num_columns() {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "the batch has other columns than the output",
             ));
         }
-        match &mut self.encoder {
-            Encoder::Text(text) => text.write(self.schema.fields(), batch, &mut self.out),
+        let rows = batch.num_rows();
+        match encoder {
+            Encoder::Delimited(delimited) => {
+                let mut columns = cells_of(fields, batch)?;
+                write_rows(rows, buffer, out, |row, text| delimited.record(&mut columns, row, text))
+            }
+            Encoder::JsonLines | Encoder::JsonArray { .. } => {
+                let objects = objects_of(fields, batch)?;
+                let field = Arc::new(Field::new("row", objects.data_type().clone(), false));
+                let mut print = json::printer(&field, &objects).map_err(io::Error::other)?;
+                write_rows(rows, buffer, out, |row, text| {
+                    let Encoder::JsonArray { has_rows } = encoder else {
+                        print(row, text)?;
+                        return text.write_all(b"\n");
+                    };
+                    text.extend(std::mem::replace(has_rows, true).then_some(b','));
+                    text.push(b'\n');
+                    print(row, text)
+                })
+            }
             Encoder::Parquet(parquet) => {
                 parquet.write(batch)?;
-                self.out.write_all(&std::mem::take(parquet.inner_mut()))
+                out.write_all(&std::mem::take(parquet.inner_mut()))
             }
+            Encoder::Workbook(workbook) => workbook.write(&mut cells_of(fields, batch)?, rows),
         }
     }
 
     /// Ends the output, flushes the destination and returns it.
     pub fn finish(mut self) -> io::Result<W> {
-        self.out.write_all(&match self.encoder {
-            Encoder::Text(text) => text.buffer,
-            Encoder::Parquet(parquet) => parquet.into_inner()?,
-        })?;
+        self.out.write_all(&self.buffer)?;
+        match self.encoder {
+            Encoder::Delimited(_) | Encoder::JsonLines => {}
+            Encoder::JsonArray { has_rows } => {
+                self.out.write_all(if has_rows { b"\n]\n" } else { b"]\n" })?
+            }
+            Encoder::Parquet(parquet) => self.out.write_all(&parquet.into_inner()?)?,
+            Encoder::Workbook(workbook) => workbook.finish(&mut self.out)?,
+        }
         self.out.flush().map(|()| self.out)
     }
+}
+
+fn write_rows(
+    rows: usize,
+    buffer: &mut Vec<u8>,
+    out: &mut impl Write,
+    mut print: impl FnMut(usize, &mut Vec<u8>) -> io::Result<()>,
+) -> io::Result<()> {
+    for row in 0..rows {
+        print(row, buffer)?;
+        if buffer.len() >= BUFFER_BYTES || row + 1 == rows {
+            out.write_all(buffer)?;
+            buffer.clear();
+        }
+    }
+    Ok(())
+}
+
+fn cells_of<'a>(fields: &'a Fields, batch: &'a RecordBatch) -> io::Result<Vec<Cells<'a>>> {
+    let columns = fields.iter().zip(batch.columns());
+    columns.map(|(field, array)| Cells::new(field, array).map_err(io::Error::other)).collect()
+}
+
+/// The rows as structs, under the output's names.
+fn objects_of(fields: &Fields, batch: &RecordBatch) -> io::Result<StructArray> {
+    let columns = fields.iter().zip(batch.columns());
+    let fields = columns.map(|(field, array)| {
+        field.as_ref().clone().with_data_type(array.data_type().clone()).with_nullable(true)
+    });
+    StructArray::try_new_with_length(fields.collect(), batch.columns().to_vec(), None, batch.num_rows())
+        .map_err(io::Error::other)
 }
 
 /// One cell as CSV output holds it, without quotes, or `None` for a null. Control characters stay.
@@ -111,104 +190,13 @@ pub fn cell_text(field: &Field, array: &dyn Array, row: usize) -> io::Result<Opt
     if row >= array.len() {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("the column has no row {row}")));
     }
-    let cells = Cells::new(field, &array.slice(row, 1))?;
+    let field = Arc::new(field.clone());
+    let value = array.slice(row, 1);
+    let mut cells = Cells::new(&field, &value).map_err(io::Error::other)?;
     if cells.is_null(0) {
         return Ok(None);
     }
     let mut text = Vec::new();
     cells.text(0, &mut text)?;
     String::from_utf8(text).map(Some).map_err(io::Error::other)
-}
-
-struct TextEncoder {
-    output: Output,
-    buffer: Vec<u8>,
-}
-
-impl TextEncoder {
-    fn header(&mut self, fields: &Fields) {
-        for (index, field) in fields.iter().enumerate() {
-            self.buffer.extend((index > 0).then_some(b','));
-            // The header is what an import tells the format and the delimiter from.
-            let name = field.name();
-            let misleading =
-                name.contains([';', '|', '\t']) || name.starts_with(['[', '{', '<', '#', '\u{feff}']);
-            self.field(name.as_bytes(), true, misleading);
-        }
-        self.buffer.push(b'\n');
-    }
-
-    fn write(&mut self, fields: &Fields, batch: &RecordBatch, out: &mut impl Write) -> io::Result<()> {
-        let columns = fields.iter().zip(batch.columns()).map(|(field, array)| Cells::new(field, array));
-        let columns = columns.collect::<io::Result<Vec<_>>>()?;
-        let (keys, mut scratch) = (cells::keys(fields)?, Vec::new());
-        for row in 0..batch.num_rows() {
-            if self.output == Output::JsonLines {
-                cells::object(&keys, &columns, row, &mut self.buffer)?;
-            } else {
-                self.record(&columns, row, &mut scratch)?;
-            }
-            self.buffer.push(b'\n');
-            if self.buffer.len() >= BUFFER_BYTES {
-                self.drain(out)?;
-            }
-        }
-        self.drain(out)
-    }
-
-    fn record(&mut self, columns: &[Cells], row: usize, scratch: &mut Vec<u8>) -> io::Result<()> {
-        // An import skips empty rows, so a row of nulls spells one out: as "" if a column has no empty
-        // value of its own, since every reader takes that for null, and otherwise as \N.
-        let spelled = columns.iter().all(|column| column.is_null(row)).then(|| {
-            columns
-                .iter()
-                .position(|column| !column.may_be_empty())
-                .map_or((0, b"\\N"), |index| (index, b"\"\""))
-        });
-        for (index, column) in columns.iter().enumerate() {
-            self.buffer.extend((index > 0).then_some(b','));
-            if let Some((_, null)) = spelled.filter(|&(at, _)| at == index) {
-                self.buffer.extend_from_slice(null);
-            } else if !column.is_null(row) {
-                scratch.clear();
-                column.text(row, scratch)?;
-                self.field(scratch, column.is_text(), false);
-            }
-        }
-        Ok(())
-    }
-
-    fn field(&mut self, text: &[u8], is_text: bool, must_quote: bool) {
-        let defuse = self.output == Output::SpreadsheetCsv && is_text;
-        let formula = defuse
-            && (starts_formula(text.trim_ascii_start()) || matches!(text.first(), Some(b'\t' | b'\r')));
-        // A spreadsheet set to another locale splits at semicolons, which could start a new cell.
-        let special = |byte: &u8| b",\"\n\r".contains(byte) || (defuse && b";\t".contains(byte));
-        let quote = must_quote
-            || matches!(text, b"" | b"\\N" | b"\x1A")
-            || text.trim_ascii().len() != text.len()
-            || text.iter().any(special)
-            || (is_text && Remark::resembled_by(text).is_some());
-        self.buffer.extend(quote.then_some(b'"'));
-        self.buffer.extend(formula.then_some(b'\''));
-        if quote {
-            for part in text.split_inclusive(|&byte| byte == b'"') {
-                self.buffer.extend_from_slice(part);
-                self.buffer.extend(part.ends_with(b"\"").then_some(b'"'));
-            }
-            self.buffer.push(b'"');
-        } else {
-            self.buffer.extend_from_slice(text);
-        }
-    }
-
-    fn drain(&mut self, out: &mut impl Write) -> io::Result<()> {
-        out.write_all(&self.buffer)?;
-        self.buffer.clear();
-        Ok(())
-    }
-}
-
-fn starts_formula(text: &[u8]) -> bool {
-    matches!(text.first(), Some(b'=' | b'+' | b'-' | b'@'))
 }

@@ -2,6 +2,7 @@
 
 mod columnar;
 mod csv;
+mod encoding;
 mod file;
 mod json;
 mod layout;
@@ -47,7 +48,8 @@ enum Content {
 /// What reading a whole file showed.
 pub(crate) struct Detected {
     pub description: String,
-    pub guessed_encoding: bool,
+    /// What was assumed in decoding its text.
+    pub warning: Option<String>,
 }
 
 /// A file whose format is known.
@@ -127,7 +129,7 @@ fn detect(file: &InputFile, known: &[String], settings: &Settings) -> Result<Con
             |tag: &&str| head.get(..tag.len()).is_some_and(|it| it.eq_ignore_ascii_case(tag.as_bytes()));
         let markup = ["<?xml", "<!doctype", "<html", "<table"].iter().any(starts);
         if markup
-            || head.starts_with(&[0])
+            || first_line.contains(&0)
             || (controls * 20 > first_line.len() && settings.delimiter.is_none())
         {
             let what = if markup { "HTML or XML" } else { "binary data of an unknown format" };
@@ -192,13 +194,13 @@ impl Input {
 
     /// Emits every piece.
     pub fn read(&self, settings: &Settings, meter: &Meter, emit: Emit<'_>) -> Result<Detected> {
-        let mut guessed_encoding = false;
+        let mut warning = None;
         let (file, name) = (&self.file, &self.name);
         let found = guarded(name, || match &self.content {
             Content::Csv(dialect) => {
                 let mut text = Text::open(file, settings, meter)?;
                 dialect.read(name, &mut text, emit)?;
-                guessed_encoding = text.is_guessed();
+                warning = text.warning.take();
                 let (encoding, delimiter) = (text.encoding().name(), char::from(dialect.delimiter));
                 let quotes = if dialect.has_backslashes() { "backslash escapes, " } else { "" };
                 Ok(format!("CSV, {encoding}, delimiter {delimiter:?}, {quotes}{}", dialect.layout.describe()))
@@ -206,7 +208,7 @@ impl Input {
             Content::Json => {
                 let mut text = Text::open(file, settings, meter)?;
                 json::read(name, &mut text, emit)?;
-                guessed_encoding = text.is_guessed();
+                warning = text.warning.take();
                 Ok(format!("JSON, {}", text.encoding().name()))
             }
             Content::Sheet(sheet) => {
@@ -223,6 +225,6 @@ impl Input {
             Some(Packing::Gzip) => "gzip, ",
             Some(Packing::Zstd) => "zstd, ",
         };
-        Ok(Detected { description: printable(&format!("{name}: {packing}{found}")), guessed_encoding })
+        Ok(Detected { description: printable(&format!("{name}: {packing}{found}")), warning })
     }
 }

@@ -1,9 +1,10 @@
 //! A file's text as UTF-8, a window at a time, with its line numbers.
 
-use std::io::Read;
+use std::io::{self, Cursor, Read};
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
+use super::encoding::{self, SAMPLE_BYTES};
 use super::file::InputFile;
 use crate::error::{Error, Result, quoted};
 use crate::options::Settings;
@@ -13,9 +14,12 @@ pub(crate) struct Text<'a> {
     name: &'a str,
     settings: &'a Settings,
     source: Box<dyn Read + 'a>,
-    /// None while all has been ASCII, which reads the same in UTF-8 and in Windows-1252.
-    decoder: Option<Decoder>,
-    started: bool,
+    /// None while all has been ASCII, which reads the same in every encoding that can be guessed.
+    encoding: Option<&'static Encoding>,
+    /// The bytes at the window's end that are the start of a character.
+    partial: usize,
+    /// What the user should know of the decoding so far.
+    pub warning: Option<String>,
     /// Decoded, and not yet taken.
     pub window: Vec<u8>,
     /// The line that the window starts on.
@@ -25,21 +29,28 @@ pub(crate) struct Text<'a> {
 
 impl<'a> Text<'a> {
     pub fn open(file: &'a InputFile, settings: &'a Settings, meter: &'a Meter) -> Result<Self> {
-        let (name, source) = (file.name.as_str(), file.stream(meter)?);
-        Ok(Self {
-            name,
+        let mut text = Self {
+            name: &file.name,
             settings,
-            source,
-            decoder: None,
-            started: false,
+            source: file.stream(meter)?,
+            encoding: None,
+            partial: 0,
+            warning: None,
             window: Vec::new(),
             line: 1,
             ended: false,
-        })
+        };
+        text.read(1024)?;
+        let marked = Encoding::for_bom(&text.window);
+        let unmarked = || settings.encoding.or_else(|| encoding::unmarked_utf16(&text.window));
+        text.encoding = marked.map(|(encoding, _)| encoding).or_else(unmarked);
+        text.window.drain(..marked.map_or(0, |(_, length)| length));
+        text.decode_from(0);
+        Ok(text)
     }
 
     pub fn encoding(&self) -> &'static Encoding {
-        self.decoder.as_ref().map_or(UTF_8, Decoder::encoding)
+        self.encoding.unwrap_or(UTF_8)
     }
 
     /// Extends the window, by ever more while nothing is taken from it. `unclosed` names what can make
@@ -58,62 +69,86 @@ impl<'a> Text<'a> {
             )));
         }
         let wanted = self.settings.chunk.max(start / 2);
-        self.window.reserve_exact(wanted + 4);
         self.read(wanted)?;
-        // The encoding is judged by whole characters, so the first of them must not be cut.
-        if !self.ended && self.window.last().is_some_and(|byte| !byte.is_ascii()) {
-            self.read(4)?;
+        if self.encoding.is_none() {
+            let ascii_end = start + Encoding::ascii_valid_up_to(&self.window[start..]);
+            if ascii_end == self.window.len() {
+                return Ok(());
+            }
+            self.guess_encoding(ascii_end)?;
+            self.read(wanted)?;
         }
-        if !std::mem::replace(&mut self.started, true) {
-            let marked = Encoding::for_bom(&self.window).map(|(encoding, _)| encoding);
-            let known = marked.or(self.settings.encoding).or_else(|| unmarked_utf16(&self.window));
-            self.decoder = known.map(Encoding::new_decoder_with_bom_removal);
-        }
-        if self.decoder.is_none() && self.window[start..].is_ascii() {
-            return Ok(());
-        }
-        self.decode(start)
+        self.check(start - self.partial)
     }
 
     fn read(&mut self, bytes: usize) -> Result<()> {
+        self.window.reserve_exact(bytes);
         let read = self.source.by_ref().take(bytes as u64).read_to_end(&mut self.window);
         self.ended = read.map_err(|error| Error::io(self.name, error))? < bytes;
         Ok(())
     }
 
-    /// Whether the text is read as Windows-1252 only because it is not UTF-8.
-    pub fn is_guessed(&self) -> bool {
-        self.encoding() == WINDOWS_1252 && self.settings.encoding.is_none()
+    /// Puts the window's bytes from `at` on back before the source, to be read through the decoder.
+    fn decode_from(&mut self, at: usize) {
+        let rest = std::mem::replace(&mut self.source, Box::new(io::empty()));
+        self.source = encoding::reader(Cursor::new(self.window.split_off(at)).chain(rest), self.encoding());
+        self.ended = false;
     }
 
-    fn decode(&mut self, start: usize) -> Result<()> {
-        let raw = self.window.split_off(start);
-        let decoder = self.decoder.get_or_insert_with(|| {
-            if resembles_utf8(&raw) { UTF_8 } else { WINDOWS_1252 }.new_decoder_without_bom_handling()
-        });
-        let guessed = decoder.encoding() == WINDOWS_1252 && self.settings.encoding.is_none();
-        if guessed && (resembles_utf8(&raw) || !resembles_western(&raw)) {
-            self.window.extend(raw.iter().take_while(|byte| byte.is_ascii()));
-            return Err(self.misencoded("is neither all UTF-8 nor all Windows-1252"));
+    /// Settles the encoding at the file's first byte that is not ASCII, which lies at `at`.
+    fn guess_encoding(&mut self, at: usize) -> Result<()> {
+        self.read(SAMPLE_BYTES)?;
+        let line_start = memchr::memrchr2(b'\n', b'\r', &self.window[..at]).map_or(0, |end| end + 1);
+        let end = self.window.len().min(at + SAMPLE_BYTES);
+        let guess = encoding::guess(&self.window[line_start..end], self.ended && end == self.window.len());
+        if guess != UTF_8 {
+            if !encoding::is_latin(guess) {
+                return Err(self.misencoded(at, &format!("is not UTF-8, and may be {}", guess.name())));
+            }
+            self.warning = Some(format!(
+                "is not UTF-8, and was read as {}. If its accents come out wrong, name its encoding with \
+                 --encoding",
+                guess.name().replace("windows", "Windows")
+            ));
         }
-        let room = decoder.max_utf8_buffer_length_without_replacement(raw.len()).unwrap_or(0);
-        self.window.resize(start + room, 0);
-        let (result, _, written) =
-            decoder.decode_to_utf8_without_replacement(&raw, &mut self.window[start..], self.ended);
-        self.window.truncate(start + written);
-        match result {
-            DecoderResult::InputEmpty => Ok(()),
-            _ => Err(self.misencoded(&format!("is not valid {}", self.encoding().name()))),
-        }
+        self.encoding = Some(guess);
+        self.decode_from(at);
+        Ok(())
     }
 
-    /// The fault lies at the window's end.
-    fn misencoded(&self, problem: &str) -> Error {
-        let line = self.line + count_lines(&self.window);
+    /// Refuses invalid text in the window from `start` on. The decoder has put U+FFFD in its place.
+    fn check(&mut self, start: usize) -> Result<()> {
+        let encoding = self.encoding();
+        let invalid = || format!("is not valid {}", encoding.name());
+        let valid_end = start + Encoding::utf8_valid_up_to(&self.window[start..]);
+        let rest = str::from_utf8(&self.window[valid_end..]);
+        if rest.is_err_and(|error| self.ended || error.error_len().is_some()) {
+            return Err(self.misencoded(valid_end, &invalid()));
+        }
+        self.partial = self.window.len() - valid_end;
+        if encoding != UTF_8
+            && let Some(at) = memchr::memmem::find(&self.window[start..], "\u{fffd}".as_bytes())
+        {
+            // UTF-16 can also hold that character itself.
+            if ![UTF_16LE, UTF_16BE].contains(&encoding) {
+                return Err(self.misencoded(start + at, &invalid()));
+            }
+            let line = self.line_at(start + at);
+            self.warning.get_or_insert(format!("has a broken character on line {line}, imported as U+FFFD"));
+        }
+        Ok(())
+    }
+
+    fn line_at(&self, at: usize) -> u64 {
+        self.line + count_lines(&self.window[..at])
+    }
+
+    fn misencoded(&self, at: usize, problem: &str) -> Error {
         Error::input(format!(
-            "{}, line {line}: the text {problem}. Name its encoding with --encoding, such as windows-1252, \
+            "{}, line {}: the text {problem}. Name its encoding with --encoding, such as windows-1252, \
              windows-1251 or shift_jis",
-            self.name
+            self.name,
+            self.line_at(at)
         ))
     }
 
@@ -147,31 +182,4 @@ impl<'a> Text<'a> {
 pub(crate) fn count_lines(text: &[u8]) -> u64 {
     let returns = memchr::memchr_iter(b'\r', text).filter(|at| text.get(at + 1) != Some(&b'\n'));
     (memchr::memchr_iter(b'\n', text).count() + returns.count()) as u64
-}
-
-/// Delimiters, digits and line ends put a zero in every other byte of UTF-16.
-fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
-    let head = &head[..head.len().min(1024)];
-    let zeros = |from| head.iter().skip(from).step_by(2).filter(|&&byte| byte == 0).count();
-    let mostly = |many: usize, few: usize| many * 6 > head.len() && few * 8 < many;
-    if mostly(zeros(1), zeros(0)) { Some(UTF_16LE) } else { mostly(zeros(0), zeros(1)).then_some(UTF_16BE) }
-}
-
-/// Other encodings form a valid sequence only now and then.
-fn resembles_utf8(raw: &[u8]) -> bool {
-    let (mut valid, mut invalid) = (0, 0);
-    for chunk in raw.utf8_chunks() {
-        valid += chunk.valid().bytes().filter(|&byte| byte >= 0xC0).count();
-        invalid += usize::from(!chunk.invalid().is_empty());
-    }
-    valid > 0 && valid * 4 >= invalid
-}
-
-/// Western words have an accent here and there. Other scripts, read as Windows-1252, have nothing else.
-fn resembles_western(raw: &[u8]) -> bool {
-    let (mut scattered, mut massed) = (0, 0);
-    for run in raw.split(u8::is_ascii) {
-        if run.len() < 4 { scattered += run.len() } else { massed += run.len() }
-    }
-    massed <= scattered && !raw.iter().any(|byte| matches!(byte, 0x81 | 0x8D | 0x8F | 0x90 | 0x9D))
 }

@@ -448,3 +448,33 @@ fn a_dropped_line_that_may_be_the_wrong_one_draws_a_warning() {
     }
     mentions(&warnings(&[&"{\"a\": 1}\n".repeat(3)]), &["imported whole"]);
 }
+
+#[test]
+fn western_text_of_any_length_is_read_as_windows_1252() {
+    let desk = Desk::new();
+    let words = "£5|5 €|20 °C|3 µg|m²|½|Peña|São João|Ærø|Åsa|Straße|Müller|œuf|à|È|Þórður|“quoted”|a – b|it’s|©|ÉCOLE|¿Qué?|\
+                 Curaçao|naïve|n\u{a0}b|±1|§ 3|Ñ|Ø|Hämäläinen|não|più|ï|ÿ|Šiška";
+    let together = words.replace('|', " ");
+    let mut misread = Vec::new();
+    for word in words.split('|').chain([&*together]) {
+        for rows in [1, 50] {
+            let text = format!("id,name\n{}", format!("1,x {word} y\n").repeat(rows));
+            let loaded = desk.load(encoding_rs::WINDOWS_1252.encode(&text).0);
+            if loaded.rows[0] != format!("1|x {word} y") {
+                misread.push((word, rows, loaded.warnings));
+            }
+        }
+    }
+    assert_eq!(misread, []);
+}
+
+#[test]
+fn text_that_its_encoding_cannot_hold_is_never_replaced_in_silence() {
+    let desk = Desk::new();
+    let file = [desk.file("in.csv", b"name\nok\n\x82\xA0\x82\n")];
+    desk.refuses_into("t", &file, &options![encoding: Some("shift_jis".into())], &["line 3", "Shift_JIS"]);
+    desk.refuses(b"name\nZo\xEB\nZo\xC3\xAB\n", &["line 2", "not valid UTF-8"]);
+    let broken = [utf16("\u{feff}name\nx", u16::to_le_bytes), vec![0x00, 0xD8, b'\n', 0]].concat();
+    mentions(&desk.load(broken).warnings, &["line 2", "U+FFFD"]);
+    assert_eq!(desk.load(utf16("имя,n\nЯ,1\n", u16::to_le_bytes)).rows, ["Я|1"]);
+}

@@ -146,9 +146,13 @@ fn check(desk: &Desk, columns: &[(&str, &str)], rows: usize, seed: u64) {
     let arrays = schema.fields().iter().map(|field| random(field, rows, &mut rng)).collect();
     let batch = RecordBatch::try_new(schema.clone(), arrays).unwrap();
     table.append(&batch).unwrap();
-    for (output, name) in
-        [(Output::Csv, "out.csv"), (Output::JsonLines, "out.jsonl"), (Output::Parquet, "out.parquet")]
-    {
+    for (output, name) in [
+        (Output::Csv, "out.csv"),
+        (Output::JsonLines, "out.jsonl"),
+        (Output::Parquet, "out.parquet"),
+        (Output::Tsv, "out.tsv"),
+        (Output::JsonArray, "out.json"),
+    ] {
         let copy = desk.table(columns);
         let loaded =
             desk.load_into(&copy, &[desk.file(name, desk.export(&original, output))], &Options::default());
@@ -255,10 +259,52 @@ fn a_closed_pipe_keeps_its_kind_in_every_format() {
         let batch =
             RecordBatch::try_from_iter([("n", Arc::new(Int64Array::from_iter_values(0..rows)) as ArrayRef)])
                 .unwrap();
-        for output in [Output::Csv, Output::JsonLines, Output::Parquet] {
+        for output in [Output::Csv, Output::JsonLines, Output::Parquet, Output::JsonArray, Output::Xlsx] {
             let mut writer = Writer::new(Closed, batch.schema(), output).unwrap();
             let error = writer.write(&batch).and_then(|()| writer.finish()).err().unwrap();
             assert_eq!(error.kind(), io::ErrorKind::BrokenPipe, "{output:?}: {error}");
         }
     }
+}
+
+#[test]
+fn encoded_columns_are_written_as_their_values() {
+    let values = Float64Array::from(vec![Some(1e-5), None, Some(f64::NEG_INFINITY)]);
+    let column = DictionaryArray::new(Int8Array::from(vec![2, 1, 0]), Arc::new(values));
+    let batch = RecordBatch::try_from_iter([("v", Arc::new(column) as ArrayRef)]).unwrap();
+    for (output, expected) in [
+        (Output::Csv, "v\n-inf\n\"\"\n1e-5\n"),
+        (Output::JsonArray, "[\n{\"v\":\"-Infinity\"},\n{\"v\":null},\n{\"v\":1e-5}\n]\n"),
+    ] {
+        let mut writer = Writer::new(Vec::new(), batch.schema(), output).unwrap();
+        writer.write(&batch).unwrap();
+        assert_eq!(String::from_utf8(writer.finish().unwrap()).unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_workbook_rounds_no_value() {
+    let desk = Desk::new();
+    // A sheet does not tell empty text from null.
+    let types = TYPES.iter().filter(|ty| !["string", "binary"].contains(ty));
+    let columns: Vec<_> = types.map(|&ty| (ty, ty)).collect();
+    let original = desk.table(&columns);
+    let table = desk.store.table(&original).unwrap();
+    let schema = table.schema().unwrap();
+    let mut rng = Rng::with_seed(3);
+    let arrays = schema.fields().iter().map(|field| random(field, 200, &mut rng)).collect();
+    table.append(&RecordBatch::try_new(schema, arrays).unwrap()).unwrap();
+    let file = desk.file("out.xlsx", desk.export(&original, Output::Xlsx));
+    assert_eq!(
+        desk.load_into(&desk.table(&columns), &[file], &Options::default()).rows,
+        desk.rows(&original)
+    );
+}
+
+#[test]
+fn text_too_long_for_a_cell_is_refused() {
+    let long = StringArray::from(vec!["x".repeat(32_768)]);
+    let batch = RecordBatch::try_from_iter([("note", Arc::new(long) as ArrayRef)]).unwrap();
+    let error = Writer::new(Vec::new(), batch.schema(), Output::Xlsx).unwrap().write(&batch).unwrap_err();
+    crate::desk::mentions(&error.to_string(), &["row 1", "\"note\"", "32,767"]);
 }
