@@ -108,6 +108,11 @@ def sql(text: str, params: Params) -> Sql:
     return text, [] if params is None else list(params)
 
 
+def quoted(column: str) -> str:
+    """A column's name as SQL refers to it."""
+    return '"' + column.replace('"', '""') + '"'
+
+
 def optional_sql(text: str | None, params: Params) -> Sql | None:
     if text is None and params is not None and len(params):
         raise InvalidInputError("params were given with no filter to use them. Add where=")

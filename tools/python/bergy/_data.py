@@ -16,6 +16,7 @@ Source: TypeAlias = tuple[Any, Iterator[Any] | None]
 """An object with `__arrow_c_stream__`, and perhaps an iterator of more."""
 
 _ROWS_PER_BATCH = 65_536
+_BATCHES_AHEAD = 4
 _NOTHING: Any = object()
 _PYTHON_TYPES: dict[type, str] = {
     bool: "boolean",
@@ -41,17 +42,21 @@ def library(name: str) -> Any:
 
 def source(data: Any, table: _native.Table | None = None) -> Source:
     """The rows of `data`. `table` is where they go, and tells what plain Python values mean."""
+    data = _opened(data)
     if _is(data, "pyarrow", "RecordBatchReader"):
         # Pulled from Python, so that an exception in its generator arrives as itself.
         return _native.Data.from_schema(data.schema), iter(data)
     if _is(data, "pandas", "DataFrame"):
-        return _from_pandas(data, table), None
+        library("pyarrow")
+        from . import _pandas
+
+        return _pandas.exportable(data, table), None
     if _is(data, "polars", "LazyFrame"):
         return source(chain([data.clear().collect()], data.collect_batches()), table)
     if _is(data, "polars", "DataFrame"):
-        from ._polars import exportable
+        from . import _polars
 
-        return exportable(data, table), None
+        return _polars.exportable(data, table), None
     if _is(data, "pyarrow", "ChunkedArray") or _is(data, "pandas", "Series") or _is(data, "polars", "Series"):
         raise TypeError(f"a {type(data).__name__} is one column. Give a table, or a dict of columns")
     if hasattr(data, "__arrow_c_stream__"):
@@ -69,6 +74,10 @@ def source(data: Any, table: _native.Table | None = None) -> Source:
 
 def schema_or_source(given: Any) -> Source:
     """A schema, as a source with no rows, or else the rows themselves."""
+    if isinstance(given, Mapping) and "polars" in sys.modules:
+        from ._polars import check_types
+
+        check_types(given)
     if hasattr(given, "__arrow_c_schema__") and not _has_rows(given):
         return _native.Data.from_schema(given), None
     if isinstance(given, Mapping) and not any(map(_is_column, given.values())):
@@ -85,7 +94,7 @@ def column_type(kind: Any) -> Any:
     if kind is getattr(sys.modules.get("uuid"), "UUID", _NOTHING):
         return "uuid"
     if _is(kind, "polars", "DataType") or _is(kind, "polars.datatypes", "DataTypeClass"):
-        return _native.Data.from_schema(library("polars").Schema({"column": kind}))
+        return schema_or_source(library("polars").Schema({"column": kind}))[0]
     raise InvalidInputError(
         f'{kind!r} is not a column type. Give a name such as "long" or "decimal(12, 2)", or a pyarrow type'
     )
@@ -94,6 +103,21 @@ def column_type(kind: Any) -> Any:
 def _is(value: Any, module: str, name: str) -> bool:
     """`isinstance` with no import: if the library is not loaded, this is not one of its objects."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _opened(data: Any) -> Any:
+    """A table of another format as a stream of its live rows. Anything else is returned as it is."""
+    if _is(data, "deltalake", "DeltaTable"):
+        # Only `scan` applies deletion vectors. Releases without it refuse such tables.
+        data = data.scan() if hasattr(data, "scan") else data.to_pyarrow_dataset()
+    if _is(data, "pyiceberg.table", "Table") or _is(data, "bergy", "Table"):
+        data = data.scan()
+    if _is(data, "pyiceberg.table", "DataScan"):
+        return data.to_arrow_batch_reader()
+    # Lance's datasets and scanners derive from pyarrow's.
+    if _is(data, "pyarrow._dataset", "Dataset"):
+        data = data.scanner(batch_readahead=_BATCHES_AHEAD, fragment_readahead=1)
+    return data.to_reader() if _is(data, "pyarrow._dataset", "Scanner") else data
 
 
 def _has_rows(value: Any) -> bool:
@@ -110,45 +134,6 @@ def _column(name: str, kind: Any) -> tuple[str, Any, bool]:
     if isinstance(kind, str) and kind.lower().endswith(suffix):
         return name, kind[: -len(suffix)], True
     return name, column_type(kind), False
-
-
-def _from_pandas(frame: Any, table: _native.Table | None) -> Any:
-    arrow = library("pyarrow")
-    if frame.columns.nlevels > 1:
-        raise InvalidInputError("the DataFrame's columns have several levels. Give each column one name")
-    # An index is data, unless it has no name and only numbers the rows.
-    levels = [
-        level
-        for level, name in enumerate(frame.index.names)
-        if (frame.index.get_level_values(level).dtype.kind not in "iu" if name is None else name not in frame)
-    ]
-    frame = frame.reset_index(levels) if levels else frame
-    for name, dtype in frame.dtypes.items():
-        if _is(dtype, "pandas", "PeriodDtype"):
-            raise InvalidInputError(f"column {name!r} holds periods. Convert it with to_timestamp()")
-    # Nothing in a cell says that it is a map, so the table has to.
-    fields = arrow.schema(table.schema()) if table else []
-    maps = [field for field in fields if arrow.types.is_map(field.type) and field.name in frame.columns]
-    try:
-        rest = frame.drop(columns=[field.name for field in maps]) if maps else frame
-        rows = arrow.Table.from_pandas(rest, preserve_index=False)
-        if table is None:
-            rows = _with_roomy_decimals(rows, rest)
-        columns = [arrow.array(frame[field.name], field.type) for field in maps]
-        return arrow.table(rows.columns + columns, names=rows.column_names + [field.name for field in maps])
-    except (arrow.ArrowException, ValueError, OverflowError) as error:
-        cause = "; ".join(map(str, error.args))
-        raise InvalidInputError(f"the DataFrame cannot be read: {cause}") from error
-
-
-def _with_roomy_decimals(rows: Any, frame: Any) -> Any:
-    """pyarrow gives Decimal objects just the digits that they have, and later rows would not fit."""
-    arrow = library("pyarrow")
-    for index, (field, dtype) in enumerate(zip(rows.schema, frame.dtypes, strict=True)):
-        if arrow.types.is_decimal(field.type) and not _is(dtype, "pandas", "ArrowDtype"):
-            column = arrow.table(_from_columns({field.name: rows[index].to_pylist()}, None))[0]
-            rows = rows.set_column(index, field.name, column)
-    return rows
 
 
 def _from_columns(columns: Mapping[str, Any], table: _native.Table | None) -> _native.Data:
@@ -176,7 +161,7 @@ def _from_items(data: Iterable[Any], table: _native.Table | None) -> Iterator[An
         whole = table is None and isinstance(data, list | tuple)
         yield from _from_rows(items, None if whole else _ROWS_PER_BATCH, table)
         return
-    for item in items:
+    for item in map(_opened, items):
         if not (_has_rows(item) or _is(item, "polars", "LazyFrame")):
             raise TypeError(f"expected dicts or tables, but one item is a {type(item).__name__}")
         stream, more = source(item, table)

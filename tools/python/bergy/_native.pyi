@@ -4,7 +4,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, final
 
-__all__ = ["VERSION", "Cursor", "Data", "Scan", "Snapshot", "Store", "Table", "Transaction"]
+__all__ = [
+    "VERSION",
+    "Cursor",
+    "Data",
+    "Scan",
+    "Snapshot",
+    "Store",
+    "Table",
+    "Transaction",
+    "schema_metadata",
+]
 
 VERSION: str
 
@@ -15,6 +25,8 @@ _Source: TypeAlias = tuple[Any, Iterator[Any] | None]
 _Commit: TypeAlias = tuple[int, int, int, bool]
 _Entry: TypeAlias = tuple[int, datetime, str | None, str | None, list[tuple[str, str, int, int]]]
 _Definition: TypeAlias = tuple[str, list[str], list[str], list[str], list[tuple[str, Any]]]
+
+def schema_metadata(message: bytes) -> list[tuple[str, str]]: ...
 
 @final
 class Data:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
 from . import _native
-from ._arguments import Sql
+from ._arguments import Sql, quoted
 from ._errors import InvalidInputError
 
 _COMPARISONS = {"Eq": "=", "NotEq": "<>", "Lt": "<", "LtEq": "<=", "Gt": ">", "GtEq": ">="}
@@ -23,11 +23,33 @@ def frame(data: _native.Data) -> pl.DataFrame:
     return pl.DataFrame(data)
 
 
+def check_types(schema: Mapping[str, Any]) -> None:
+    """Refuse by name the columns that Arrow has no type for."""
+    for name, dtype in schema.items():
+        for leaf in _leaves(dtype):
+            # Polars would export their addresses in memory.
+            if leaf is pl.Object:
+                raise InvalidInputError(f"column {name!r} holds Python objects. Cast it, or give to_dicts()")
+            if leaf in (pl.Int128, pl.UInt128):
+                raise InvalidInputError(
+                    f"column {name!r} holds {leaf}, which no column type matches. "
+                    "Cast it to pl.Int64 or pl.Decimal(38, 0) in the DataFrame"
+                )
+
+
+def _leaves(dtype: Any) -> Iterator[Any]:
+    """The classes of the plain types within a type."""
+    if isinstance(dtype, pl.List | pl.Array):
+        yield from _leaves(dtype.inner)
+    elif isinstance(dtype, pl.Struct):
+        for field in dtype.fields:
+            yield from _leaves(field.dtype)
+    else:
+        yield dtype if isinstance(dtype, type) else type(dtype)
+
+
 def exportable(given: pl.DataFrame, table: _native.Table | None) -> pl.DataFrame:
-    for name, dtype in given.schema.items():
-        # Polars would export their addresses in memory.
-        if dtype == pl.Object:
-            raise InvalidInputError(f"column {name!r} holds Python objects. Cast it, or give to_dicts()")
+    check_types(given.schema)
     # Arrow refuses Polars' export of its Null type, so what is all null takes the table's type.
     if table is None or not any(dtype == pl.Null or dtype.is_nested() for dtype in given.dtypes):
         return given
@@ -102,16 +124,16 @@ def _translate(node: Any, expr: pl.Expr, schema: pl.Schema) -> Sql | None:
         case {"BinaryExpr": {"left": {"Column": name}, "op": op, "right": {"Literal": _}}} if (
             op in _COMPARISONS
         ):
-            return _with_values(f"{_quote(name)} {_COMPARISONS[op]} ?", operands[1:], schema[name])
+            return _with_values(f"{quoted(name)} {_COMPARISONS[op]} ?", operands[1:], schema[name])
         case {"BinaryExpr": {"left": {"Literal": _}, "op": op, "right": {"Column": name}}} if (
             op in _COMPARISONS
         ):
-            return _with_values(f"? {_COMPARISONS[op]} {_quote(name)}", operands[:1], schema[name])
+            return _with_values(f"? {_COMPARISONS[op]} {quoted(name)}", operands[:1], schema[name])
         case {"Column": name}:
-            return f"{_quote(name)} = ?", [True]
+            return f"{quoted(name)} = ?", [True]
         case {"Function": {"input": [{"Column": name}, *rest], "function": {"Boolean": test}}}:
             if all("Literal" in operand for operand in rest):
-                return _test(_quote(name), test, operands[1:], schema[name])
+                return _test(quoted(name), test, operands[1:], schema[name])
     return None
 
 
@@ -146,7 +168,3 @@ def _values(series: pl.Series | None, dtype: pl.DataType) -> list[Any] | None:
     in_nanoseconds = dtype == pl.Time or (isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns")
     exact = not dtype.is_nested() and not in_nanoseconds
     return series.to_list() if same and exact else None
-
-
-def _quote(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -47,13 +47,14 @@ class Scan:
     def to_pandas(self, **options: Any) -> pd.DataFrame:
         """All the rows as a pandas DataFrame. The options go to pyarrow's `Table.to_pandas`.
 
-        If a long column has a null, long columns are pandas' nullable `Int64`: floats would lose digits.
+        No value changes. If a long column has a null, long columns are pandas' nullable `Int64`. A
+        column that NumPy's types would change, such as floats with a NaN, has an `ArrowDtype`.
         """
-        pandas, long = library("pandas"), library("pyarrow").int64()
+        library("pandas")
         rows = self.to_arrow()
-        if any(column.type == long and column.null_count for column in rows.columns):
-            options.setdefault("types_mapper", {long: pandas.Int64Dtype()}.get)
-        return rows.to_pandas(**options)
+        from . import _pandas
+
+        return _pandas.frame(rows, options)
 
     @overload
     def to_polars(self, lazy: Literal[False] = False) -> pl.DataFrame: ...

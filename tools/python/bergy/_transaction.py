@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from . import _arguments as args
 from . import _native
 from ._arguments import At, Names
-from ._data import schema_or_source
+from ._data import library, schema_or_source
+from ._errors import NotFoundError
 from ._lookup import TableLookup
 from ._results import Commit
 from ._table import Table
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 
 class Transaction(TableLookup):
@@ -21,8 +25,9 @@ class Transaction(TableLookup):
     if an exception leaves it. A statement that fails leaves the transaction as it was.
     """
 
-    def __init__(self, native: _native.Transaction) -> None:
+    def __init__(self, native: _native.Transaction, store: _native.Store) -> None:
         self._native = native
+        self._store = store
         self._open = True
 
     @property
@@ -37,6 +42,19 @@ class Transaction(TableLookup):
     def table_names(self) -> list[str]:
         """The names of the tables, as this transaction sees them."""
         return self._native.table_names()
+
+    def duckdb(self) -> DuckDBPyConnection:
+        """A DuckDB connection that reads the tables that exist now, with the transaction's writes."""
+        base = self._store.snapshot(self.base)
+
+        def rows(table: _native.Table) -> int:
+            # To count through the transaction would be to read, and any write would then conflict.
+            try:
+                return base.table(table.name).count(None, None)
+            except NotFoundError:
+                return table.count(None, None)
+
+        return _connect(self._native, rows)
 
     def create_table(
         self,
@@ -114,5 +132,19 @@ class Snapshot(TableLookup):
         """The names of the tables at this version."""
         return self._native.table_names()
 
+    def duckdb(self) -> DuckDBPyConnection:
+        """A DuckDB connection that reads every table by name, at this version."""
+        return _connect(self._native, lambda table: table.count(None, None))
+
     def __repr__(self) -> str:
         return f"<bergy.Snapshot of version {self.version}>"
+
+
+def _connect(
+    tables: _native.Snapshot | _native.Transaction, rows: Callable[[_native.Table], int]
+) -> DuckDBPyConnection:
+    library("duckdb")
+    library("pyarrow")
+    from ._duckdb import connect
+
+    return connect([tables.table(name) for name in tables.table_names()], rows)

@@ -8,6 +8,7 @@ mod columns;
 mod data;
 mod error;
 mod import;
+mod ipc;
 mod objects;
 mod scalar;
 mod scan;
@@ -25,6 +26,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         data::Data,
+        ipc::schema_metadata,
         scan::{Cursor, Scan},
         store::{Snapshot, Store},
         table::Table,

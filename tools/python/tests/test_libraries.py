@@ -120,6 +120,14 @@ def test_polars_types(db):
     assert table.scan().to_polars().to_dicts() == frame.to_dicts() + frame.slice(1).to_dicts()
 
 
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128(), pl.List(pl.Struct({"n": pl.Int128}))], ids=str)
+def test_a_polars_type_that_arrow_lacks_is_refused_by_name(db, dtype):
+    frame = pl.DataFrame({"total": pl.Series([None], dtype=dtype)})
+    for given in (frame, frame.lazy(), frame.schema, {"total": dtype}):
+        with pytest.raises(bergy.InvalidInputError, match=r"column 'total' holds U?Int128.*Cast it"):
+            db.create_table("t", given)
+
+
 def test_columns_that_are_all_null_fit_any_type(db):
     table = db.create_table("t", {"s": str, "xs": "list<date>", "at": "struct<a: int, b: uuid>"})
     row = {"s": None, "xs": [], "at": {"a": 1, "b": None}}

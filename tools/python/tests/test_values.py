@@ -1,5 +1,6 @@
 """Plain Python values, in and out."""
 
+import math
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -59,6 +60,40 @@ def test_every_type_survives_a_trip_through_polars(db, kind):
     table.append(rows)
     table.append(table.scan().to_polars())
     assert table.scan().to_pylist() == rows * 2
+
+
+IN_PANDAS = VALUES | NESTED | {kind: [math.nan, -0.0, 2.0**-20] for kind in ("float", "double")}
+WRAPPERS = {
+    "{}": lambda value: value,
+    "list<{}>": lambda value: [value],
+    "struct<v: {}>": lambda value: {"v": value},
+    "map<string, {}>": lambda value: {"k": value},
+    "list<struct<v: {}>>": lambda value: [{"v": value}, None],
+}
+
+
+@pytest.mark.parametrize("kind", IN_PANDAS)
+def test_every_type_survives_a_trip_through_pandas(db, kind):
+    values = IN_PANDAS[kind]
+    kinds = {wrapper: wrapper.format(kind) for wrapper in WRAPPERS}
+    table = db.create_table("t", kinds)
+    for cells in (values, values[1:], [*values, None], [*values[1:], None], [None], []):
+        for gap in ([], [dict.fromkeys(kinds)]):
+            table.overwrite([{name: wrap(cell) for name, wrap in WRAPPERS.items()} for cell in cells] + gap)
+            table.compact()
+            # As text, since NaN is not equal to itself and -0.0 is equal to 0.0.
+            before = repr(table.scan().to_pylist())
+            table.overwrite(table.scan().to_pandas())
+            assert repr(table.scan().to_pylist()) == before
+
+
+def test_pandas_keeps_numpy_types_where_no_value_changes(db):
+    table = db.create_table("t", {"x": [0.5, None], "xs": [[1], [2]], "nan": [math.nan, None]})
+    assert list(table.to_pandas().dtypes) == [np.float64, object, pd.ArrowDtype(pa.float64())]
+    assert table.to_pandas(types_mapper={pa.float64(): pd.Float64Dtype()}.get)["nan"].dtype == "Float64"
+    maps = db.create_table("maps", {"m": "map<string, long>"})
+    maps.append([{"m": {"a": 2**53 + 1, "b": None}}])
+    assert maps.to_pandas(maps_as_pydicts="strict")["m"].tolist() == [{"a": 2**53 + 1, "b": None}]
 
 
 @pytest.mark.parametrize("kind", VALUES)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .._arguments import Names
+from .._arguments import At, Names
 from .._errors import ConflictError
 from .._lookup import TableLookup
 from .._results import Commit
 from .._table import Table
 from .transactions import Transactions
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 
 class Tables(Transactions, TableLookup):
@@ -65,6 +68,13 @@ class Tables(Transactions, TableLookup):
     def table_names(self) -> list[str]:
         """The names of all tables."""
         return self._native.table_names()
+
+    def duckdb(self, at: At | None = None) -> DuckDBPyConnection:
+        """A DuckDB connection that reads every table by name, at one version: the newest, or `at`.
+
+        Vacuum keeps that version until the connection is closed.
+        """
+        return self.snapshot(at).duckdb()
 
     def drop_table(self, name: str, *, commit_key: str | None = None, message: str | None = None) -> Commit:
         """Drop a table. `restore` brings it back for as long as its versions are retained."""

@@ -36,7 +36,7 @@ class Transactions(StoreHandle):
                 f'{isolation!r} is not an isolation level. Use "serializable" or "snapshot"'
             )
         store = self._native.labelled(message, commit_key)
-        return Transaction(store.begin(isolation == "serializable", args.optional_moment(at)))
+        return Transaction(store.begin(isolation == "serializable", args.optional_moment(at)), self._native)
 
     def transact(
         self,

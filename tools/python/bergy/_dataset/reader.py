@@ -1,0 +1,67 @@
+"""One filtered read of a table: the engine applies what it can, and pyarrow the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from .. import _native
+from .._errors import InvalidInputError
+from .expression import AND, Call, Node, build, columns_of
+from .pushdown import joined, to_sql
+
+
+class Reader:
+    def __init__(self, table: _native.Table) -> None:
+        self.table = table
+        self.schema: pa.Schema = pa.schema(table.schema())
+
+    def read(self, columns: list[str], conditions: list[Node]) -> pa.RecordBatchReader:
+        """The rows that meet every condition. Callers do not check them again."""
+        self._check([*columns, *columns_of(Call(AND, conditions))])
+        translated = [(condition, to_sql(condition, self.schema)) for condition in conditions]
+        pushed = [sql for _, sql in translated if sql]
+        kept = [condition for condition, sql in translated if not sql]
+        scan = self.table.scan(
+            _with_inputs(columns, kept), joined(AND, pushed) if pushed else None, None, None
+        )
+        try:
+            scan.schema()
+        except InvalidInputError:
+            # The filter is beyond the engine's limits on size or depth.
+            kept = conditions
+            scan = self.table.scan(_with_inputs(columns, kept), None, None, None)
+        rows = pa.RecordBatchReader.from_stream(_Stream(scan))
+        # Callers read the buffers by the types that they were promised.
+        if rows.schema.types != self._fields(rows.schema.names).types:
+            raise InvalidInputError(
+                f"a column of table {self.table.name!r} has changed its type. "
+                "Make a new connection or dataset"
+            )
+        if not kept:
+            return rows  # No Python code runs for its batches, so it needs no GIL.
+        condition = build(Call(AND, kept), self.schema)
+        tables = (pa.Table.from_batches([batch]).filter(condition).select(columns) for batch in rows)
+        batches = (batch for table in tables for batch in table.to_batches())
+        return pa.RecordBatchReader.from_batches(self._fields(columns), batches)
+
+    def _check(self, names: Iterable[str]) -> None:
+        for name in names:
+            if self.schema.get_field_index(name) < 0:
+                raise InvalidInputError(f"there is no column {name!r}. Use one of: {self.schema.names}")
+
+    def _fields(self, names: list[str]) -> pa.Schema:
+        return pa.schema([self.schema.field(name) for name in names])
+
+
+class _Stream:
+    def __init__(self, scan: _native.Scan) -> None:
+        self._scan = scan
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._scan.stream()
+
+
+def _with_inputs(columns: list[str], conditions: list[Node]) -> list[str]:
+    return list(dict.fromkeys([*columns, *columns_of(Call(AND, conditions))]))
