@@ -3,17 +3,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow_schema::{DataType, Field, FieldRef, Schema};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow_schema::{DataType, FieldRef, Schema};
+use arrow_select::filter::filter_record_batch;
+use arrow_select::take::take;
 
 use crate::block::{Column, Fault, Kind, Span};
 use crate::convert::{Reader, require};
 use crate::error::{Error, Result, quoted};
 use crate::export::{self, Cells};
+use crate::infer::has_leading_zeros;
 use crate::parallel::Results;
+use crate::pass::{Event, Inputs};
 use crate::plan::{Plan, Route};
 use crate::read::Piece;
-use crate::survey::{Event, Inputs};
 use crate::value::{Mark, Spelling};
 
 pub(crate) struct Rows {
@@ -22,12 +25,35 @@ pub(crate) struct Rows {
     pub origins: Vec<u64>,
 }
 
+impl Rows {
+    fn only(self, kept: Vec<bool>) -> Result<Self> {
+        let origins =
+            self.origins.iter().zip(&kept).filter(|(_, kept)| **kept).map(|(&origin, _)| origin).collect();
+        let batch = filter_record_batch(&self.batch, &kept.into()).map_err(bergy::Error::from)?;
+        Ok(Self { batch, origins })
+    }
+}
+
 /// Each batch has the columns of its own file, so that the table fills in its defaults for the rest.
 pub(crate) fn batches(
     inputs: &Arc<Inputs>,
     plan: &Arc<Plan>,
     pass: u64,
-) -> Result<Results<(usize, Event<Rows>)>> {
+) -> Result<impl Iterator<Item = Result<(usize, Event<Rows>)>> + use<>> {
+    let events = converted(inputs, plan, pass)?;
+    let plan = Arc::clone(plan);
+    let mut rows_before = 0;
+    Ok(events.map(move |event| match (event?, plan.repeats.get()) {
+        ((file, Event::Rows(rows)), Some(repeats)) => {
+            let numbers = rows_before..rows_before + rows.origins.len() as u64;
+            rows_before = numbers.end;
+            Ok((file, Event::Rows(rows.only(numbers.map(|row| !repeats.contains(row)).collect())?)))
+        }
+        (event, _) => Ok(event),
+    }))
+}
+
+fn converted(inputs: &Arc<Inputs>, plan: &Arc<Plan>, pass: u64) -> Result<Results<(usize, Event<Rows>)>> {
     let (shared, plan) = (Arc::clone(inputs), Arc::clone(plan));
     inputs.pass(pass, 0, move |file, piece| {
         let (routes, given) = (&plan.routes[file], &shared.settings.spelling);
@@ -64,7 +90,7 @@ pub(crate) fn batches(
                         if route.direct {
                             Arc::clone(array)
                         } else {
-                            retype(field, array, &route.target, given)?
+                            retype(field, array, route, *first_row, given)?
                         },
                     )
                 });
@@ -73,11 +99,17 @@ pub(crate) fn batches(
                 (batch.num_rows(), arrays)
             }
         };
-        let arrays = arrays?;
-        let field = |(route, array): (&Route, &ArrayRef)| {
-            route.target.as_ref().clone().with_data_type(array.data_type().clone())
+        let mut arrays = arrays?;
+        let constants = &plan.constants[file];
+        for (_, value) in constants {
+            arrays.push(take(value, &UInt32Array::from(vec![0; rows]), None).map_err(bergy::Error::from)?);
+        }
+        let targets =
+            routes.iter().map(|route| &route.target).chain(constants.iter().map(|(field, _)| field));
+        let field = |(target, array): (&FieldRef, &ArrayRef)| {
+            target.as_ref().clone().with_data_type(array.data_type().clone())
         };
-        let schema = Arc::new(Schema::new(routes.iter().zip(&arrays).map(field).collect::<Vec<_>>()));
+        let schema = Arc::new(Schema::new(targets.zip(&arrays).map(field).collect::<Vec<_>>()));
         let batch = RecordBatch::try_new_with_options(
             schema,
             arrays,
@@ -107,7 +139,14 @@ fn first_fault(
 }
 
 /// Reads a typed column as another type. It goes by way of text, since Arrow's casts round and truncate.
-fn retype(field: &FieldRef, array: &ArrayRef, target: &Field, given: &Spelling) -> Result<ArrayRef, Fault> {
+fn retype(
+    field: &FieldRef,
+    array: &ArrayRef,
+    route: &Route,
+    first_row: u64,
+    given: &Spelling,
+) -> Result<ArrayRef, Fault> {
+    let target = &route.target;
     let is_bytes =
         |it: &DataType| matches!(it, DataType::Binary | DataType::LargeBinary | DataType::BinaryView);
     let (from, to) = (array.data_type(), target.data_type());
@@ -133,6 +172,9 @@ fn retype(field: &FieldRef, array: &ArrayRef, target: &Field, given: &Spelling) 
         } else {
             cells.text(row, &mut text).map_err(|error| Fault::new(row, error.to_string()))?;
             spans.push(Span::new(start, text.len(), kind));
+            if to.is_numeric() && !route.verbatim && has_leading_zeros(&text[start..]) {
+                route.code.get_or_init(|| (first_row + row as u64, quoted(&text[start..])));
+            }
         }
         if text.len() > i32::MAX as usize {
             return Err(Fault::new(

@@ -8,8 +8,8 @@ use arrow_array::RecordBatch;
 use crate::batches::{Rows, batches};
 use crate::error::Error;
 use crate::export::Cells;
+use crate::pass::{Event, Inputs};
 use crate::plan::Plan;
-use crate::survey::{Event, Inputs};
 
 /// `error`, with the file and line of the row or the key that it refuses.
 pub(crate) fn locate(error: bergy::Error, inputs: &Arc<Inputs>, plan: &Arc<Plan>) -> Error {

@@ -82,6 +82,11 @@ pub(crate) fn quoted(text: impl AsRef<[u8]>) -> String {
     }
 }
 
+/// `1 line`, `2 lines`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The first few of `names`, each in quotes.
 pub(crate) fn listed<T: AsRef<[u8]>>(names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();

@@ -16,27 +16,33 @@
 
 // `read` cuts files into blocks of untyped cells. A first pass over them (`survey`, `infer`) profiles every
 // column, `plan` gives each its place and type in the table, a second pass (`batches`, `convert`) makes
-// Arrow batches, and `commit` hands those to the engine. `blame` finds the line of a row that the engine
-// refuses. `export` goes the other way.
+// Arrow batches, and `job` hands those to the engine, for the entry points in `commit`. `repeats` finds the
+// rows that `--keep` leaves out, and `blame` the line of a row that the engine refuses. `export` goes the other way.
 mod batches;
 mod blame;
 mod block;
+mod chooser;
 mod commit;
+mod constants;
 mod convert;
 mod error;
 mod export;
 mod infer;
+mod job;
 mod names;
 mod nested;
 mod options;
 mod parallel;
+mod pass;
 mod plan;
 mod progress;
 mod read;
+mod repeats;
+mod settings;
 mod survey;
 mod value;
 
-pub use commit::{Imported, Preview, dry_run, import, import_into_new_store};
+pub use commit::{Imported, Preview, dry_run, import, import_in_transaction, import_into_new_store};
 pub use error::Error;
 pub use export::{Output, Writer, cell_text};
-pub use options::{Format, Mode, Options, Source};
+pub use options::{Format, Keep, Mode, Options, Source};

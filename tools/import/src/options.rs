@@ -2,17 +2,13 @@
 
 use std::{fmt, path::PathBuf, str::FromStr, sync::Arc};
 
-use chrono::format::{Item, StrftimeItems};
-use encoding_rs::Encoding;
-
 use crate::error::{Error, Result, quoted};
-use crate::value::{Mark, Spelling};
 
 /// Where input comes from.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Source {
-    /// A file, or a named pipe.
+    /// A file, a named pipe, or a folder of files.
     Path(PathBuf),
     /// The process's standard input.
     Stdin,
@@ -33,6 +29,13 @@ pub enum Mode {
     Upsert,
 }
 
+impl Mode {
+    /// Whether it pairs the input's rows with the table's by a key.
+    pub(crate) fn matches_keys(self) -> bool {
+        self == Self::Upsert
+    }
+}
+
 impl FromStr for Mode {
     type Err = Error;
 
@@ -46,6 +49,28 @@ impl FromStr for Mode {
                 "unknown mode {}. Use append, overwrite, overwrite-partitions or upsert",
                 quoted(text)
             ))),
+        }
+    }
+}
+
+/// Which of the input's rows with the same key is imported, in the order of the files and of their rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Keep {
+    /// The earliest.
+    First,
+    /// The latest.
+    Last,
+}
+
+impl FromStr for Keep {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "first" => Ok(Self::First),
+            "last" => Ok(Self::Last),
+            _ => Err(Error::usage(format!("--keep takes first or last, not {}", quoted(text)))),
         }
     }
 }
@@ -108,8 +133,10 @@ pub struct Options {
     pub mode: Mode,
     /// The rows that [`Mode::Overwrite`] replaces, as a SQL filter.
     pub filter: Option<String>,
-    /// The key of [`Mode::Upsert`], where it is not the primary key.
+    /// The key of [`Mode::Upsert`] and of [`Options::keep`], where it is not the primary key.
     pub on: Vec<String>,
+    /// Which row is imported where the input has a key more than once. By default that is an error.
+    pub keep: Option<Keep>,
     /// The primary key of a new table.
     pub primary_key: Vec<String>,
     /// The partitioning of a new table, such as `month(ts)`.
@@ -132,6 +159,8 @@ pub struct Options {
     pub drop_line: Vec<u64>,
     /// The first row is data.
     pub no_header: bool,
+    /// A row of CSV may leave out its last fields, which are then null.
+    pub pad_rows: bool,
     /// Values that mean null, in text columns too.
     pub null: Vec<String>,
     /// The `strftime` format of dates, such as `%d/%m/%Y`.
@@ -144,6 +173,8 @@ pub struct Options {
     pub message: Option<String>,
     /// A key that makes the commit happen only once.
     pub commit_key: Option<String>,
+    /// Where a store that does not exist yet will be, for the advice in messages.
+    pub store_path: Option<PathBuf>,
     /// The store's memory limit in bytes, which sizes the import's buffers too.
     pub memory_limit: Option<usize>,
     /// How many threads parse the input.
@@ -152,94 +183,4 @@ pub struct Options {
     pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
     /// Polled from any thread. Once it returns true, the import stops and commits nothing.
     pub cancel: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
-}
-
-/// The options that govern reading, checked and parsed.
-pub(crate) struct Settings {
-    pub options: Options,
-    pub delimiter: Option<u8>,
-    pub encoding: Option<&'static Encoding>,
-    pub spelling: Spelling,
-    pub threads: usize,
-    /// Bytes of input that a worker takes at a time.
-    pub chunk: usize,
-    /// Bounds what an unclosed quote or bracket can pull into memory.
-    pub longest_record: usize,
-}
-
-impl Settings {
-    pub fn new(options: &Options) -> Result<Self> {
-        if options.filter.is_some() && options.mode != Mode::Overwrite {
-            return Err(Error::usage("--where names the rows to replace, so it needs --mode overwrite"));
-        }
-        if !options.on.is_empty() && options.mode != Mode::Upsert {
-            return Err(Error::usage("--on names the key of an upsert, so it needs --mode upsert"));
-        }
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        // One thread reads and cuts the input, and it cannot feed more workers than this.
-        let threads = options.threads.unwrap_or_else(cores).clamp(1, 8);
-        let limit = options.memory_limit.unwrap_or(256 << 20);
-        Ok(Self {
-            options: options.clone(),
-            delimiter: options.delimiter.as_deref().map(delimiter).transpose()?,
-            encoding: options.encoding.as_deref().map(encoding).transpose()?,
-            spelling: Spelling {
-                mark: options.decimal.map(mark).transpose()?,
-                order: None,
-                date_format: options.date_format.as_deref().map(date_format).transpose()?,
-            },
-            threads,
-            // Two chunks a worker are in flight, and short cells grow many times over as they are parsed.
-            chunk: (limit / threads / 64).clamp(32 << 10, 1 << 20),
-            longest_record: (limit / 4).clamp(1 << 20, 512 << 20),
-        })
-    }
-}
-
-fn delimiter(text: &str) -> Result<u8> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err(Error::usage(format!(
-            "--delimiter takes \"tab\" or one ASCII character other than a quote, not {}",
-            quoted(text)
-        ))),
-    }
-}
-
-fn mark(mark: char) -> Result<Mark> {
-    match mark {
-        '.' => Ok(Mark::Point),
-        ',' => Ok(Mark::Comma),
-        _ => Err(Error::usage(format!("--decimal takes \".\" or \",\", not \"{mark}\""))),
-    }
-}
-
-fn encoding(label: &str) -> Result<&'static Encoding> {
-    let standard = match label.to_ascii_lowercase().as_str() {
-        "utf-8-sig" => "utf-8",
-        "cp932" => "shift_jis",
-        "cp936" => "gbk",
-        "cp949" => "euc-kr",
-        _ => label,
-    };
-    [standard.to_owned(), standard.replace('_', "-"), standard.replace('-', "")]
-        .iter()
-        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
-        .ok_or_else(|| {
-            Error::usage(format!(
-                "unknown encoding {}. Use a name such as utf-8, utf-16le, windows-1252 or shift_jis",
-                quoted(label)
-            ))
-        })
-}
-
-fn date_format(format: &str) -> Result<Arc<[Item<'static>]>> {
-    match StrftimeItems::new(format).parse_to_owned() {
-        Ok(items) if format.contains('%') => Ok(items.into()),
-        _ => Err(Error::usage(format!(
-            "--date-format takes a strftime format such as %d/%m/%Y, not {}",
-            quoted(format)
-        ))),
-    }
 }

@@ -1,15 +1,20 @@
 //! Decides which column of the table each column of the input goes to, and with what type.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow_array::ArrayRef;
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use bergy::Type;
+use roaring::RoaringTreemap;
 
+use crate::chooser::{Chooser, Found};
+use crate::constants::{self, Constant};
 use crate::error::{Error, Result, listed, quoted};
 use crate::infer::Profile;
 use crate::names;
 use crate::options::Options;
-use crate::survey::{Inputs, Survey};
+use crate::pass::Inputs;
+use crate::survey::Survey;
 
 /// How one column of one file is imported.
 pub(crate) struct Route {
@@ -21,6 +26,8 @@ pub(crate) struct Route {
     pub direct: bool,
     /// `--type` named the column, so its text keeps its padding.
     pub verbatim: bool,
+    /// The row and the text of a value such as `02134` that a typed file has given to a column of numbers.
+    pub code: OnceLock<(u64, String)>,
 }
 
 pub(crate) struct Plan {
@@ -30,16 +37,11 @@ pub(crate) struct Plan {
     pub changes_schema: bool,
     /// For each file, in the order of its columns.
     pub routes: Vec<Vec<Route>>,
+    /// For each file, the columns that its folders give, each as an array of one value.
+    pub constants: Vec<Vec<(FieldRef, ArrayRef)>>,
+    /// The rows that `--keep` leaves out, numbered from 0 over all the files. Set once they have been found.
+    pub repeats: OnceLock<RoaringTreemap>,
     pub warnings: Vec<String>,
-}
-
-/// What the files hold for one column.
-#[derive(Default)]
-struct Found {
-    /// Of all the files that are text.
-    profile: Option<Profile>,
-    /// From each file that comes typed, with that file's index.
-    typed: Vec<(usize, FieldRef)>,
 }
 
 /// The types that `--type` gives.
@@ -63,13 +65,24 @@ impl Plan {
         let (options, existing) = (&inputs.settings.options, table.unwrap_or_default());
         let mut names: Vec<String> = existing.iter().map(|column| column.name.clone()).collect();
         let (mut found, mut sources, mut warnings) = (Vec::<Found>::new(), Vec::new(), Vec::new());
+        let mut path_sources = Vec::new();
+        let mut left_out = Vec::new();
         for (index, (file, profiles)) in inputs.files.iter().zip(survey).enumerate() {
-            let own = match file.schema() {
+            let mut own = match file.schema() {
                 Some(schema) => {
                     names::distinct(&schema.fields().iter().map(|it| it.name()).collect::<Vec<_>>())
                 }
                 None => profiles.iter().map(|(name, _)| name.clone()).collect(),
             };
+            let from_path = constants::of_file(
+                inputs,
+                index,
+                &own,
+                table.map(|_| &names[..existing.len()]),
+                &mut left_out,
+            )?;
+            let stored = own.len();
+            own.extend(from_path.iter().map(|constant| constant.name.clone()));
             if let Some(key) = own.iter().find(|name| !(1..=names::LONGEST).contains(&name.len())) {
                 return Err(Error::input(format!(
                     "{}: {} cannot name a column, which takes 1 to {} bytes. Rename it in the file",
@@ -79,7 +92,7 @@ impl Plan {
                 )));
             }
             let earlier = names.len();
-            let targets = names::enrol(&own, &mut names);
+            let mut targets = names::enrol(&own, &mut names);
             if table.is_none() && earlier > 0 && targets.iter().min().is_some_and(|&least| least >= earlier) {
                 let advice = "If it holds another table, import it by itself";
                 warnings.push(format!("{} shares no column with the files before it. {advice}", file.name));
@@ -88,6 +101,13 @@ impl Plan {
                 check_columns(&file.name, &own, &targets, table, options)?;
             }
             found.resize_with(names.len(), Found::default);
+            own.truncate(stored);
+            let from_path: Vec<(Constant, usize)> =
+                from_path.into_iter().zip(targets.split_off(stored)).collect();
+            for (constant, target) in &from_path {
+                found[*target].profile.get_or_insert_default().merge(&constant.profile);
+            }
+            path_sources.push(from_path);
             for (position, &target) in targets.iter().enumerate() {
                 match file.schema() {
                     Some(schema) => found[target].typed.push((index, Arc::clone(&schema.fields()[position]))),
@@ -95,6 +115,12 @@ impl Plan {
                 }
             }
             sources.push((own, targets));
+        }
+        if !left_out.is_empty() {
+            warnings.push(format!(
+                "the names of the folders give {}, which the table lacks, so that is left out. --merge-schema adds it",
+                listed(left_out)
+            ));
         }
         if let Some((file, _)) = inputs.files.iter().zip(&sources).find(|(_, (own, _))| own.is_empty()) {
             if names.is_empty() || options.mode == crate::Mode::Overwrite {
@@ -118,25 +144,7 @@ impl Plan {
                 fields[index].set_nullable(false);
             }
         }
-        for (field, found) in fields.iter().zip(&found).filter(|(field, _)| field.data_type().is_numeric()) {
-            if let Some(((file, line), value)) = found.profile.as_ref().and_then(Profile::assumed_point) {
-                warnings.push(format!(
-                    "{}, column {}: read {value} with a decimal point. If that marks thousands, pass --decimal ,",
-                    inputs.files[file].place(line),
-                    quoted(field.name())
-                ));
-            }
-        }
-        let padded = (0..names.len()).filter(|&index| {
-            let text = *fields[index].data_type() == DataType::Utf8 && given[index].is_none();
-            text && found[index].profile.as_ref().is_some_and(Profile::is_padded)
-        });
-        let padded = listed(padded.map(|index| &names[index]));
-        if !padded.is_empty() {
-            warnings.push(format!(
-                "dropped the spaces around unquoted text in {padded}. --type COLUMN=string keeps them"
-            ));
-        }
+        warn_of_changed_values(inputs, &fields, &found, &given, &mut warnings);
         let changes_schema = fields.iter().cloned().ne(existing.iter().map(bergy::Field::to_arrow));
         let schema = Arc::new(Schema::new(fields));
         let routes = sources.into_iter().enumerate().map(|(file, (own, targets))| {
@@ -146,12 +154,85 @@ impl Plan {
                 let (direct, verbatim) =
                     (typed.is_some_and(|it| same_type(it, &target)), given[index].is_some());
                 let profile = survey[file].get(position).map(|(_, profile)| profile.clone());
-                Route { source, target, profile, direct, verbatim }
+                Route { source, target, profile, direct, verbatim, code: OnceLock::new() }
             };
             own.into_iter().zip(targets).enumerate().map(route).collect()
         });
-        Ok(Self { routes: routes.collect(), schema, changes_schema, warnings })
+        let constants = path_sources.iter().zip(&inputs.files).map(|(constants, file)| {
+            let read = |(constant, index): &(Constant, usize)| {
+                let target = Arc::clone(&schema.fields()[*index]);
+                Ok((Arc::clone(&target), constant.read(&file.name, &target, &inputs.settings)?))
+            };
+            constants.iter().map(read).collect()
+        });
+        Ok(Self {
+            routes: routes.collect(),
+            constants: constants.collect::<Result<_>>()?,
+            repeats: OnceLock::new(),
+            schema,
+            changes_schema,
+            warnings,
+        })
     }
+
+    /// The table's columns that some file with columns does not give.
+    pub fn unfilled_columns(&self) -> Vec<&String> {
+        let is_unfilled = |field: &&FieldRef| {
+            self.routes.iter().zip(&self.constants).any(|(routes, constants)| {
+                let mut given =
+                    routes.iter().map(|route| &route.target).chain(constants.iter().map(|(field, _)| field));
+                !routes.is_empty() && !given.any(|target| Arc::ptr_eq(target, field))
+            })
+        };
+        self.schema.fields().iter().filter(is_unfilled).map(|field| field.name()).collect()
+    }
+}
+
+/// Warns wherever a value that fits its column may still not be what the file meant.
+fn warn_of_changed_values(
+    inputs: &Inputs,
+    fields: &[Field],
+    found: &[Found],
+    given: &[Option<Field>],
+    warnings: &mut Vec<String>,
+) {
+    let mut padded = Vec::new();
+    for ((field, found), given) in fields.iter().zip(found).zip(given) {
+        let Some(profile) = &found.profile else { continue };
+        if let Some(((file, line), value)) =
+            profile.assumed_point().filter(|_| field.data_type().is_numeric())
+        {
+            warnings.push(format!(
+                "{}, column {}: read {value} with a decimal point. If that marks thousands, pass --decimal ,",
+                inputs.files[file].place(line),
+                quoted(field.name())
+            ));
+        }
+        if given.is_some() {
+            continue;
+        }
+        if let Some(((file, line), value)) = profile.code_read_as_number(field.data_type()) {
+            warnings.push(code_warning(&inputs.files[file].place(line), field.name(), value));
+        }
+        if *field.data_type() == DataType::Utf8 && profile.is_padded() {
+            padded.push(field.name());
+        }
+    }
+    if !padded.is_empty() {
+        warnings.push(format!(
+            "dropped the spaces around unquoted text in {}. --type COLUMN=string keeps them",
+            listed(padded)
+        ));
+    }
+}
+
+/// `value` is in quotes.
+pub(crate) fn code_warning(place: &str, column: &str, value: &str) -> String {
+    format!(
+        "{place}, column {}: {value} loses its leading zeros in a column of numbers. If it is a code, the column \
+         needs the type string",
+        quoted(column)
+    )
 }
 
 fn check_columns(
@@ -199,110 +280,4 @@ fn place_types(options: &Options, names: &[String], existing: &[bergy::Field]) -
         placed[index] = Some(field);
     }
     Ok(placed)
-}
-
-/// Chooses the type of one column.
-struct Chooser<'a> {
-    inputs: &'a Inputs,
-    name: &'a str,
-    found: &'a Found,
-    warnings: &'a mut Vec<String>,
-}
-
-impl Chooser<'_> {
-    fn inferred(&mut self, path: &str, profile: &Profile) -> DataType {
-        let mut doubts = Vec::new();
-        let data_type = profile.data_type(path, &self.inputs.settings.spelling, &mut doubts);
-        self.warnings.extend(doubts.into_iter().map(|(place, doubt)| match place {
-            Some((file, line)) => format!("{}: {doubt}", self.inputs.files[file].place(line)),
-            None => doubt,
-        }));
-        data_type
-    }
-
-    fn typed(&self) -> Result<Vec<Field>> {
-        let valued = self.found.typed.iter().filter(|(_, field)| !field.data_type().is_null());
-        let spell = |(file, field): &(usize, FieldRef)| {
-            Type::from_arrow(&nulls_as_text(field)).map(|ty| ty.to_arrow(self.name)).map_err(|error| {
-                let file = &self.inputs.files[*file].name;
-                Error::input(format!("{file}: {error}. --type {}=string imports it as text", self.name))
-            })
-        };
-        valued.map(spell).collect()
-    }
-
-    fn infer(&mut self) -> Result<Field> {
-        let text = self.found.profile.as_ref().filter(|profile| !profile.is_empty());
-        let Some(first) = self.typed()?.into_iter().next() else {
-            let data_type = text.map_or(DataType::Utf8, |profile| self.inferred(self.name, profile));
-            return Ok(Field::new(self.name, data_type, true));
-        };
-        let field = self.widen(first, true);
-        let from_text =
-            text.map(|profile| profile.data_type(self.name, &self.inputs.settings.spelling, &mut Vec::new()));
-        // Text that holds whole numbers has widened the field already, as far as it needs to.
-        let from_text = from_text.filter(|data_type| *data_type != DataType::Int64 && !data_type.is_nested());
-        Ok(from_text.map_or(field.clone(), |data_type| widen(&field, &Field::new("", data_type, true), true)))
-    }
-
-    fn widen(&mut self, field: Field, new: bool) -> Field {
-        let field =
-            self.typed().unwrap_or_default().iter().fold(field, |field, other| widen(&field, other, new));
-        let (found, name) = (self.found, self.name);
-        match &found.profile {
-            Some(profile) => {
-                profile.widen(&field, &mut |key, part| self.inferred(&format!("{name}.{key}"), part))
-            }
-            None => field,
-        }
-    }
-}
-
-/// Writers give no type to a nested part that holds only nulls, such as the elements of empty lists.
-fn nulls_as_text(field: &Field) -> Field {
-    let data_type = match field.data_type() {
-        DataType::Null => DataType::Utf8,
-        DataType::List(element) | DataType::LargeList(element) => {
-            DataType::List(nulls_as_text(element).into())
-        }
-        DataType::Struct(parts) => DataType::Struct(parts.iter().map(|part| nulls_as_text(part)).collect()),
-        same => same.clone(),
-    };
-    field.clone().with_data_type(data_type)
-}
-
-/// `field`, widened for the values of `other` as a table's column can be or, if it is `new`, further.
-/// Where no type holds both it stays, and the values that do not fit are refused one by one.
-fn widen(field: &Field, other: &Field, new: bool) -> Field {
-    use DataType::{Date32, Decimal128, Float32, Float64, Int32, Int64, List, Struct, Timestamp};
-    let data_type = match (field.data_type(), other.data_type()) {
-        (Int32, wider @ Int64) | (Float32, wider @ Float64) => wider.clone(),
-        (&Decimal128(precision, scale), &Decimal128(other_precision, other_scale)) => {
-            let whole = (precision as i8 - scale).max(other_precision as i8 - other_scale);
-            let scale = if new { scale.max(other_scale) } else { scale };
-            Decimal128((whole + scale).min(38).unsigned_abs(), scale)
-        }
-        (Int32 | Int64, Float32 | Float64) | (Float32, Int32 | Int64) if new => Float64,
-        (Int32 | Int64, &Decimal128(_, scale)) if new => Decimal128(38, scale),
-        (Date32, wider @ Timestamp(..)) | (Timestamp(..), wider @ Timestamp(TimeUnit::Nanosecond, _))
-            if new =>
-        {
-            wider.clone()
-        }
-        (List(element), List(other)) => List(widen(element, other, new).into()),
-        (Struct(known), Struct(others)) => {
-            let names_of =
-                |fields: &arrow_schema::Fields| fields.iter().map(|it| it.name().clone()).collect::<Vec<_>>();
-            let mut fields = known.to_vec();
-            for (other, pair) in others.iter().zip(names::pair(&names_of(others), &names_of(known))) {
-                match pair {
-                    Some(index) => fields[index] = widen(&known[index], other, new).into(),
-                    None => fields.push(other.as_ref().clone().with_nullable(true).into()),
-                }
-            }
-            Struct(fields.into())
-        }
-        (same, _) => same.clone(),
-    };
-    field.clone().with_data_type(data_type)
 }

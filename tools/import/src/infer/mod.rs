@@ -3,7 +3,7 @@
 mod profile;
 mod verdict;
 
-pub(crate) use profile::Profile;
+pub(crate) use profile::{Profile, has_leading_zeros};
 pub(crate) use verdict::settle_file;
 
 /// The readings that a value allows, as bits.

@@ -39,6 +39,8 @@ pub(crate) struct Profile {
     pub(super) odd: Option<Example>,
     /// The first of `NA` and its like.
     pub(super) missing: Option<Example>,
+    /// The first value such as `02134`.
+    pub(super) code: Option<Example>,
     /// How many more of the values that were read resemble a number or a date than do not.
     pub(super) lean: i64,
     pub(super) element: Option<Box<Profile>>,
@@ -57,6 +59,7 @@ impl Default for Profile {
             assumed: None,
             odd: None,
             missing: None,
+            code: None,
             lean: 0,
             element: None,
             fields: Vec::new(),
@@ -171,6 +174,9 @@ impl Profile {
     ) -> u8 {
         let certain = if kind == Kind::Literal { Some(Mark::Point) } else { given };
         let first = Needs::of(text, certain.unwrap_or(Mark::Point));
+        if first.is_some_and(|needs| needs.has(Needs::CODE)) && has_leading_zeros(text) {
+            self.code.get_or_insert_with(example);
+        }
         if let (Some(needs), reading::POINT) = (first, self.readings) {
             self.needs[Mark::Point as usize].add(needs);
             return reading::POINT;
@@ -252,6 +258,7 @@ impl Profile {
             (&mut self.assumed, &later.assumed),
             (&mut self.odd, &later.odd),
             (&mut self.missing, &later.missing),
+            (&mut self.code, &later.code),
         ] {
             if own.is_none() {
                 own.clone_from(later);
@@ -302,6 +309,11 @@ impl Profile {
     pub(super) fn pair_fields(&self, known: &[&String]) -> Vec<Option<usize>> {
         names::pair(&self.fields.iter().map(|(name, _)| name).collect::<Vec<_>>(), known)
     }
+}
+
+/// Whether these are digits that a number would not give back. `07` is too often a month or an hour to count.
+pub(crate) fn has_leading_zeros(text: &[u8]) -> bool {
+    text.len() > 2 && text[0] == b'0' && text.iter().all(u8::is_ascii_digit)
 }
 
 /// A date with a short year or the name of a zone, or a number with a currency or a unit.

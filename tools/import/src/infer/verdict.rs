@@ -249,6 +249,18 @@ impl Profile {
         self.assumed.as_ref().map(|example| (example.place, example.value.as_str()))
     }
 
+    /// The file, line and text of a value such as `02134` that goes into a number, at any depth of `data_type`.
+    pub fn code_read_as_number(&self, data_type: &DataType) -> Option<((usize, u64), &str)> {
+        match data_type {
+            DataType::List(element) => self.element()?.code_read_as_number(element.data_type()),
+            DataType::Struct(parts) => {
+                parts.iter().find_map(|part| self.field(part.name())?.code_read_as_number(part.data_type()))
+            }
+            _ if data_type.is_numeric() => self.code.as_ref().map(|it| (it.place, it.value.as_str())),
+            _ => None,
+        }
+    }
+
     /// Whether some unquoted value had spaces around it.
     pub fn is_padded(&self) -> bool {
         self.has(seen::PADDING)

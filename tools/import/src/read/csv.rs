@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::file::InputFile;
-use super::layout::{HEAD_ROWS, Layout, Row};
+use super::layout::{HEAD_ROWS, Layout};
 use super::remark::{Remark, has_psql_rule, is_short_rule};
+use super::row::Row;
 use super::split::{Malformed, Splitter, Syntax};
 use super::text::Text;
 use super::{Emit, Piece};
 use crate::block::Block;
-use crate::error::{Error, Result, quoted};
-use crate::options::{Format, Settings};
+use crate::error::{Error, Result, counted, quoted};
+use crate::options::Format;
+use crate::settings::Settings;
 use crate::value::Mark;
 
 /// In rising order of preference, where the rows agree with several: commas are the likeliest in values.
@@ -73,7 +75,10 @@ impl Dialect {
                 let mut layout = Layout::find(rows, false, known, settings)?;
                 if commented {
                     let advice = "--skip-rows sets where the table starts";
-                    layout.warnings.push(format!("skipped the comments above line {start}. {advice}"));
+                    layout.warnings.push(format!(
+                        "skipped {} of comments above line {start}. {advice}",
+                        counted(start - 1, "line")
+                    ));
                 }
                 let by_psql = delimiter == b'|' && has_psql_rule(&text.window);
                 Some(Self { delimiter, skip, commented, by_psql, backslashes: false.into(), layout })

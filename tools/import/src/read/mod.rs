@@ -4,29 +4,42 @@ mod columnar;
 mod csv;
 mod encoding;
 mod file;
+mod footer;
+mod foreign;
+mod gather;
 mod json;
 mod layout;
+mod package;
+mod pandas;
+mod parquet;
+mod partitions;
 mod remark;
+mod row;
 mod sheet;
 mod split;
 mod text;
+mod title;
 
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
+use self::columnar::Columnar;
 use self::csv::Dialect;
-use self::file::{Gatherer, InputFile, Packing};
+use self::file::{InputFile, Packing};
+use self::gather::Gatherer;
 pub(crate) use self::layout::Layout;
+pub(crate) use self::partitions::{Need, PathColumn};
 pub(crate) use self::remark::Remark;
 use self::sheet::Sheet;
 use self::text::Text;
 use crate::block::Block;
 use crate::error::{Error, Result, printable};
-use crate::options::{Format, Settings, Source};
+use crate::options::{Format, Source};
 use crate::parallel::guarded;
 use crate::progress::Meter;
+use crate::settings::Settings;
 
 /// Some rows of a file.
 pub(crate) enum Piece {
@@ -41,8 +54,7 @@ enum Content {
     Csv(Arc<Dialect>),
     Json,
     Sheet(Box<Sheet>),
-    Parquet(SchemaRef),
-    Arrow(SchemaRef),
+    Columnar(Columnar),
 }
 
 /// What reading a whole file showed.
@@ -62,6 +74,7 @@ pub(crate) struct Input {
 /// `known` holds the columns of the table, if it exists.
 pub(crate) fn open(
     sources: &[Source],
+    table: &str,
     known: &[String],
     settings: &Settings,
     warnings: &mut Vec<String>,
@@ -69,12 +82,15 @@ pub(crate) fn open(
     if sources.is_empty() {
         return Err(Error::usage("there is nothing to import. Name at least one file"));
     }
-    let mut gatherer = Gatherer { options: &settings.options, files: Vec::new(), warnings };
+    let mut gatherer = Gatherer { table, options: &settings.options, files: Vec::new(), warnings };
     sources.iter().try_for_each(|source| gatherer.source(source))?;
     let mut inputs = Vec::new();
     for file in gatherer.files {
-        let content = guarded(&file.name, || detect(&file, known, settings))?;
+        let content = guarded(&file.name, || detect(&file, known, settings, warnings))?;
         let input = Input { name: file.name.as_str().into(), file, content };
+        if let Some(doubt) = input.layout().and_then(|layout| layout.doubt.as_ref()) {
+            return Err(Error::input(format!("{}: {doubt}", input.name)));
+        }
         let assumed = input.layout().into_iter().flat_map(|layout| &layout.warnings);
         warnings.extend(assumed.map(|warning| format!("{}: {warning}", input.name)));
         let options = &settings.options;
@@ -90,7 +106,12 @@ pub(crate) fn open(
     Ok(inputs)
 }
 
-fn detect(file: &InputFile, known: &[String], settings: &Settings) -> Result<Content> {
+fn detect(
+    file: &InputFile,
+    known: &[String],
+    settings: &Settings,
+    warnings: &mut Vec<String>,
+) -> Result<Content> {
     let (name, meter, given) = (&file.name, Meter::default(), settings.options.format);
     let binary = |format: &Format| matches!(format, Format::Parquet | Format::Arrow | Format::Xlsx);
     if let Some(given) = given
@@ -104,11 +125,12 @@ fn detect(file: &InputFile, known: &[String], settings: &Settings) -> Result<Con
         Error::input(format!("{name} is empty{past}: it has no header and no rows"))
     };
     match file.binary {
-        Some(Format::Parquet) => return columnar::parquet_schema(file).map(Content::Parquet),
         Some(Format::Xlsx) => {
             return Ok(Content::Sheet(Sheet::detect(file, known, settings)?.ok_or_else(empty)?.into()));
         }
-        Some(_) => return Ok(Content::Arrow(columnar::open_arrow(file, &meter)?.schema())),
+        Some(format) => {
+            return Columnar::detect(file, format, known, settings, warnings).map(Content::Columnar);
+        }
         None => {}
     }
     let named = file.extension().parse::<Format>().ok();
@@ -163,9 +185,14 @@ impl Input {
     /// For the formats that have types.
     pub fn schema(&self) -> Option<&SchemaRef> {
         match &self.content {
-            Content::Parquet(schema) | Content::Arrow(schema) => Some(schema),
+            Content::Columnar(columnar) => Some(columnar.schema()),
             _ => None,
         }
+    }
+
+    /// From the outermost folder inwards.
+    pub fn path_columns(&self) -> &[PathColumn] {
+        &self.file.path_columns
     }
 
     /// What separates values, which hints at the decimal mark.
@@ -187,9 +214,9 @@ impl Input {
         if self.delimiter().is_some() { "line" } else { "row" }
     }
 
-    /// Names a place in the file for a message.
+    /// Names a place in the file for a message. Origin 0 is its path.
     pub fn place(&self, origin: u64) -> String {
-        format!("{}, {} {origin}", self.name, self.unit())
+        if origin == 0 { self.name.to_string() } else { format!("{}, {} {origin}", self.name, self.unit()) }
     }
 
     /// Emits every piece.
@@ -215,10 +242,9 @@ impl Input {
                 sheet.read(file, settings, meter, emit)?;
                 Ok(format!("xlsx, sheet \"{}\", {}", sheet.name, sheet.layout.describe()))
             }
-            Content::Parquet(schema) => columnar::read_parquet(file, schema, settings, meter, emit)
-                .map(|()| Format::Parquet.to_string()),
-            Content::Arrow(_) => columnar::emit_all(name, columnar::open_arrow(file, meter)?, emit)
-                .map(|()| Format::Arrow.to_string()),
+            Content::Columnar(columnar) => {
+                columnar.read(file, settings, meter, emit).map(|()| columnar.format.to_string())
+            }
         })?;
         let packing = match file.packing {
             None => "",

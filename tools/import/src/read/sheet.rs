@@ -5,12 +5,13 @@ use std::io::{BufReader, Read, Seek, Write};
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::file::InputFile;
-use super::layout::{HEAD_ROWS, Layout, Row};
+use super::layout::{HEAD_ROWS, Layout};
+use super::row::Row;
 use super::{Emit, Piece};
 use crate::block::{Kind, Span};
 use crate::error::{Error, Result, listed, quoted};
-use crate::options::Settings;
 use crate::progress::Meter;
+use crate::settings::Settings;
 
 /// The format's own limit.
 const MOST_COLUMNS: usize = 16_384;

@@ -7,8 +7,8 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use super::encoding::{self, SAMPLE_BYTES};
 use super::file::InputFile;
 use crate::error::{Error, Result, quoted};
-use crate::options::Settings;
 use crate::progress::Meter;
+use crate::settings::Settings;
 
 pub(crate) struct Text<'a> {
     name: &'a str,

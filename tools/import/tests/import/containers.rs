@@ -211,3 +211,56 @@ fn nested_parts_that_hold_only_nulls_become_text() {
     assert_eq!(loaded.columns, "v list<string>");
     assert_eq!(loaded.rows, ["[]", "[null]"]);
 }
+
+/// `file` with `old` replaced in its footer, where it occurs once.
+fn with_footer_edit(file: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let (rest, tail) = file.split_last_chunk::<8>().unwrap();
+    let (body, footer) =
+        rest.split_at(rest.len() - u32::from_le_bytes(*tail.first_chunk().unwrap()) as usize);
+    let places: Vec<usize> = (0..footer.len()).filter(|&at| footer[at..].starts_with(old)).collect();
+    let [at] = places[..] else { panic!("{old:?} is at {places:?}") };
+    let footer = [&footer[..at], new, &footer[at + old.len()..]].concat();
+    [body, &footer, &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat()
+}
+
+#[test]
+fn a_footer_that_miscounts_loses_no_rows() {
+    let desk = Desk::new();
+    let file = column(Int64Array::from(vec![7, 8, 9]));
+    // The file's count of rows, as a zigzag number, and then its list of row groups.
+    let counting = |rows: u8| with_footer_edit(&file, b"\x16\x06\x19\x1c", &[0x16, rows * 2, 0x19, 0x1c]);
+    for rows in [0, 1] {
+        assert_eq!(desk.load(counting(rows)).rows, ["7", "8", "9"]);
+    }
+    desk.refuses(counting(4), &["input", "4 rows"]);
+}
+
+#[test]
+fn a_footer_field_of_another_type_than_the_formats_is_skipped() {
+    let desk = Desk::new();
+    let file = column(Int64Array::from(vec![7, 8, 9]));
+    // Field 2 of the file, its schema, as text. Then the number 3 again, for the next header to count from.
+    let extra = b"\x16\x06\x08\x04\x02hi\x01\x06\x19\x1c";
+    assert_eq!(desk.load(with_footer_edit(&file, b"\x16\x06\x19\x1c", extra)).rows, ["7", "8", "9"]);
+}
+
+#[test]
+fn a_damaged_footer_is_refused_or_changes_no_count() {
+    let desk = Desk::new();
+    let file = column(Int64Array::from(vec![7, 8, 9]));
+    let table = desk.table(&[("v", "long")]);
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..300 {
+        let mut damaged = file.clone();
+        damaged[random.usize(4..file.len())] = random.u8(..);
+        match bergy_import::dry_run(
+            Some(&desk.store),
+            &table,
+            &[desk.file("input", damaged)],
+            &Options::default(),
+        ) {
+            Ok(preview) => assert_eq!(preview.rows, 3),
+            Err(error) => mentions(&error.to_string(), &["input"]),
+        }
+    }
+}

@@ -478,3 +478,34 @@ fn text_that_its_encoding_cannot_hold_is_never_replaced_in_silence() {
     mentions(&desk.load(broken).warnings, &["line 2", "U+FFFD"]);
     assert_eq!(desk.load(utf16("имя,n\nЯ,1\n", u16::to_le_bytes)).rows, ["Я|1"]);
 }
+
+#[test]
+fn rows_that_all_leave_out_their_last_fields_are_padded() {
+    let desk = Desk::new();
+    let loaded = desk.load("job,score,note,by\na,1\nb,2,late\n");
+    assert_eq!(loaded.rows, ["a|1|∅|∅", "b|2|late|∅"]);
+    mentions(&loaded.warnings, &["\"note\", \"by\"", "--pad-rows"]);
+    for ambiguous in ["job,score,note\na,1,x\nb,2\n", "job,who,note\na,Al\nb,Bo\n"] {
+        desk.refuses(ambiguous, &["--pad-rows"]);
+        let padded = desk.load_with(ambiguous, &options![pad_rows: true]);
+        assert!(padded.rows[1].ends_with("|∅") && padded.warnings.is_empty(), "{padded:?}");
+    }
+    desk.refuses("Report, May, 2026\nname,n\na,1\n", &["line 2", "--skip-rows"]);
+}
+
+#[test]
+fn rows_that_may_be_data_are_not_skipped_as_a_title() {
+    let desk = Desk::new();
+    let wider_row = "name,team,,,\nAl,red,,,\nBo,blue,,,\nCy,green,left,in,May\nDi,red,,,\n";
+    desk.refuses(wider_row, &["line 1 and line 4", "--skip-rows 0", "--skip-rows 3"]);
+    assert_eq!(desk.load_with(wider_row, &options![skip_rows: Some(0)]).rows.len(), 4);
+    let second = ",,,\nsite,owner,town,since\nnorth,Ann,Ely,2020\n";
+    for first in ["day,n,,\n2026-01-01,1,,\n", "site,n,,\na,1,,\nb,2,,\nc,3,,\n", "a,b,c,\nd,e,f,\ng,h,i,\n"]
+    {
+        desk.refuses(format!("{first}{second}"), &["both look like a header"]);
+    }
+    let details =
+        desk.load(format!("Account,Main,,\nOpened,2020-01-01,,\nBalance,12,,\nOwner,Ann,,\n{second}"));
+    assert_eq!(details.rows, ["north|Ann|Ely|2020"]);
+    mentions(&details.warnings, &["skipped 5 lines"]);
+}

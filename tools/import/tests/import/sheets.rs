@@ -120,3 +120,38 @@ fn a_formula_gives_its_saved_value_and_is_refused_without_one() {
     assert_eq!(desk.load(book(&["a|b", "n:1|f:2", "n:3|t:"])).rows, ["1|2", "3|∅"]);
     desk.refuses(book(&["a|b", "n:1|f:2", "n:3|f:"]), &["row 3", "\"b\"", "no saved value"]);
 }
+
+#[test]
+fn a_workbook_reads_however_it_is_packed() {
+    let desk = Desk::new();
+    let plain = workbook(false, &[("S", &["day", "d:46053"])]);
+    let mut archive = zip::ZipArchive::new(std::io::Cursor::new(&plain)).unwrap();
+    let mut members = Vec::new();
+    let mut other_times = plain.clone();
+    for index in 0..archive.len() {
+        let mut member = archive.by_index(index).unwrap();
+        other_times[member.header_start() as usize + 10] ^= 1;
+        let content = std::io::read_to_string(&mut member).unwrap();
+        members.push((member.name().unwrap().to_string(), content));
+    }
+    let repacked = |rename: &dyn Fn(&str) -> String, rewrite: &dyn Fn(&str) -> String| {
+        let members: Vec<_> =
+            members.iter().map(|(name, content)| (rename(name), rewrite(content))).collect();
+        zip(&members.iter().map(|(name, content)| (name.as_str(), content.as_bytes())).collect::<Vec<_>>())
+    };
+    let elsewhere = |text: &str| text.replace("xl/", "").replace("workbook.xml", "book.xml");
+    let styles_link = r#"<Relationships><Relationship Id="s" Type="x/styles" Target="../looks.xml"/>"#;
+    for packed in [
+        other_times,
+        repacked(&elsewhere, &elsewhere),
+        repacked(&|name| name.replace('/', "\\"), &str::to_owned),
+        repacked(&|name| format!("/{name}"), &str::to_owned),
+        repacked(&str::to_owned, &|text| text.replace("\"worksheets/", "\"../xl/./worksheets/")),
+        repacked(&|name| name.replace("xl/styles", "looks"), &|text| {
+            text.replace("<Relationships>", styles_link)
+        }),
+    ] {
+        assert_eq!(desk.load(packed).rows, ["2026-01-31"]);
+    }
+    desk.refuses(zip(&[("[Content_Types].xml", b"<Types/>"), ("word/document.xml", b"<a/>")]), &["no xlsx"]);
+}
