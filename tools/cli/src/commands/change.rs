@@ -1,5 +1,6 @@
 //! `delete`, `update` and `drop`.
 
+use bergy::{Commit, Store, Transaction};
 use clap::Args;
 
 use crate::arguments::{CommitFlags, Selection, StorePath};
@@ -8,6 +9,30 @@ use crate::interrupt;
 use crate::open::OpenFlags;
 use crate::terminal::say;
 use crate::wording::{committed, counted};
+
+/// The flag that tries a change out.
+#[derive(Args)]
+pub struct DryRun {
+    /// Say how many rows would change, and change nothing
+    #[arg(id = "dry_run", long = "dry-run")]
+    pub is_wanted: bool,
+}
+
+/// Runs `statement` in a transaction that is never committed, so that it meets every check of the real one.
+/// `action` words what it would do.
+pub fn try_out(
+    store: &Store,
+    flags: &CommitFlags,
+    statement: impl FnOnce(&Transaction) -> bergy::Result<Commit>,
+    action: impl FnOnce(&Commit) -> String,
+) -> Result {
+    let earlier = flags.commit_key.as_ref().map(|key| store.find_commit(key)).transpose()?.flatten();
+    match earlier {
+        Some(commit) => say(format!("dry run: version {} already has this commit key", commit.version)),
+        None => say(format!("dry run: would {}; nothing written", action(&statement(&store.begin()?)?))),
+    }
+    Ok(())
+}
 
 /// Delete rows
 #[derive(Args)]
@@ -20,12 +45,20 @@ pub struct Delete {
     #[command(flatten)]
     rows: Selection,
     #[command(flatten)]
+    dry_run: DryRun,
+    #[command(flatten)]
     commit: CommitFlags,
 }
 
 impl Delete {
     pub fn run(self, open: &OpenFlags) -> Result {
         let store = self.commit.apply(&open.open(&self.store)?);
+        if self.dry_run.is_wanted {
+            let delete = |tx: &Transaction| tx.table(&self.table)?.delete(self.rows.filter());
+            return try_out(&store, &self.commit, delete, |it| {
+                format!("delete {}", counted(it.rows_deleted, "row"))
+            });
+        }
         let commit = store.table(&self.table)?.delete(self.rows.filter())?;
         say(committed(&commit, &format!("deleted {}", counted(commit.rows_deleted, "row"))));
         Ok(())
@@ -47,6 +80,8 @@ pub struct Update {
     #[command(flatten)]
     rows: Selection,
     #[command(flatten)]
+    dry_run: DryRun,
+    #[command(flatten)]
     commit: CommitFlags,
 }
 
@@ -57,6 +92,12 @@ impl Update {
         let store = self.commit.apply(&open.open(&self.store)?);
         // An update stages files, which Ctrl-C should not leave behind.
         interrupt::catch();
+        if self.dry_run.is_wanted {
+            let update = |tx: &Transaction| tx.table(&self.table)?.update(assignments, self.rows.filter());
+            return try_out(&store, &self.commit, update, |it| {
+                format!("update {}", counted(it.rows_added, "row"))
+            });
+        }
         let commit = store.table(&self.table)?.update(assignments, self.rows.filter())?;
         say(committed(&commit, &format!("updated {}", counted(commit.rows_added, "row"))));
         Ok(())

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bergy::Store;
-use bergy_import::{Format, Mode, Options, Preview, Source};
+use bergy_import::{Format, Keep, Mode, Options, Preview, Source};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use serde_json::json;
@@ -31,8 +31,8 @@ pub struct Import {
     store: StorePath,
     /// The table to fill
     table: String,
-    /// CSV, TSV, JSON, Parquet, Arrow or xlsx, plain or compressed; - is standard input
-    #[arg(value_name = "FILE", required = true, value_hint = ValueHint::FilePath)]
+    /// CSV, TSV, JSON, Parquet, Arrow or xlsx, plain or compressed, or a folder of them; - is standard input
+    #[arg(value_name = "FILE", required = true, value_hint = ValueHint::AnyPath)]
     files: Vec<PathBuf>,
     /// What happens to the rows already there
     #[arg(long, default_value = "append")]
@@ -41,9 +41,12 @@ pub struct Import {
     /// With --mode overwrite: replace only the rows that match this SQL condition
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
     filter: Option<String>,
-    /// With --mode upsert: the columns that match rows [default: the primary key]
+    /// With --mode upsert or --keep: the columns that match rows [default: the primary key]
     #[arg(long, value_name = "COLS")]
     on: Vec<String>,
+    /// Where the input has a key more than once, import only this one of its rows
+    #[arg(long, value_parser = PossibleValuesParser::new(["first", "last"]).try_map(|keep| keep.parse::<Keep>()))]
+    keep: Option<Keep>,
     /// Add the input's new columns to the table, and widen its types
     #[arg(long)]
     merge_schema: bool,
@@ -96,6 +99,9 @@ struct Hints {
     /// The first row is data
     #[arg(long)]
     no_header: bool,
+    /// A row may leave out its last fields, which are then null
+    #[arg(long)]
+    pad_rows: bool,
     /// A spelling of null (repeatable)
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     null: Vec<String>,
@@ -140,7 +146,11 @@ impl Import {
         drop(bar);
         warn(&imported.warnings);
         let verb = if imported.created { "created" } else { "imported into" };
-        let action = format!("{verb} {:?}: {}", self.table, wording::row_changes(&imported.commit));
+        let mut action = format!("{verb} {:?}: {}", self.table, wording::row_changes(&imported.commit));
+        if imported.repeats > 0 {
+            action +=
+                &format!(", {} with a repeated key left out", wording::counted(imported.repeats, "row"));
+        }
         say(wording::committed(&imported.commit, &action));
         Ok(())
     }
@@ -150,6 +160,8 @@ impl Import {
         options.mode = self.mode;
         options.filter = self.filter.clone();
         options.on = names(&self.on);
+        options.keep = self.keep;
+        options.store_path = Some(self.store.path.clone());
         options.merge_schema = self.merge_schema;
         options.message = self.commit.message.clone();
         options.commit_key = self.commit.commit_key.clone();
@@ -163,6 +175,7 @@ impl Import {
         options.skip_rows = self.hints.skip_rows;
         options.drop_line = self.hints.drop_line.clone();
         options.no_header = self.hints.no_header;
+        options.pad_rows = self.hints.pad_rows;
         options.null = self.hints.null.clone();
         options.date_format = self.hints.date_format.clone();
         options.types = self.hints.types.clone();

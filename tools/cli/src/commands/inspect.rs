@@ -10,7 +10,7 @@ use crate::arguments::StorePath;
 use crate::failure::Result;
 use crate::open::OpenFlags;
 use crate::output::report::{NUMBER, TEXT, fields};
-use crate::output::{Format, Output, OutputFlags};
+use crate::output::{Output, OutputFlags};
 use crate::wording;
 
 /// List the tables, with their rows and sizes
@@ -53,9 +53,10 @@ impl Describe {
     pub fn run(self, open: &OpenFlags) -> Result {
         let output = self.output.resolve()?;
         let table = self.table.open(open)?.describe()?;
-        match output.format {
-            Format::Table | Format::Csv => as_properties(&table, &output),
-            Format::Jsonl | Format::Parquet => as_record(&table, &output),
+        if output.format.has_nested_values() {
+            as_record(&table, &output)
+        } else {
+            as_properties(&table, &output)
         }
     }
 }

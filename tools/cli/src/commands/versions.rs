@@ -1,9 +1,10 @@
 //! `history`, `restore` and `tag`.
 
-use bergy::{At, ErrorKind, HistoryEntry, Store};
+use bergy::{At, Commit, ErrorKind, HistoryEntry, Store, Transaction};
 use clap::Args;
 use serde_json::{Value, json};
 
+use super::change::{DryRun, try_out};
 use crate::arguments::{CommitFlags, StorePath};
 use crate::failure::Result;
 use crate::open::OpenFlags;
@@ -107,17 +108,29 @@ pub struct Restore {
     #[arg(long, value_name = "VERSION|TAG|TIME")]
     to: String,
     #[command(flatten)]
+    dry_run: DryRun,
+    #[command(flatten)]
     commit: CommitFlags,
 }
 
 impl Restore {
     pub fn run(self, open: &OpenFlags) -> Result {
         let store = self.commit.apply(&open.open(&self.store)?);
-        let (commit, what) = match &self.table {
-            Some(table) => (store.restore_table(table, self.to.as_str())?, format!("{table:?}")),
-            None => (store.restore(self.to.as_str())?, "every table".to_owned()),
+        let to = self.to.as_str();
+        let what = self.table.as_ref().map_or("every table".to_owned(), |table| format!("{table:?}"));
+        let outcome = |commit: &Commit| format!("{what} to {to}: {}", row_changes(commit));
+        if self.dry_run.is_wanted {
+            let restore = |tx: &Transaction| match &self.table {
+                Some(table) => tx.restore_table(table, to),
+                None => tx.restore(to),
+            };
+            return try_out(&store, &self.commit, restore, |commit| format!("restore {}", outcome(commit)));
+        }
+        let commit = match &self.table {
+            Some(table) => store.restore_table(table, to)?,
+            None => store.restore(to)?,
         };
-        say(committed(&commit, &format!("restored {what} to {}: {}", self.to, row_changes(&commit))));
+        say(committed(&commit, &format!("restored {}", outcome(&commit))));
         Ok(())
     }
 }

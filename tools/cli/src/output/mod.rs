@@ -11,6 +11,8 @@ use bergy::arrow_array::RecordBatch;
 use bergy::arrow_schema::SchemaRef;
 use bergy_import::{Output as Encoding, Writer};
 use clap::{Args, ValueEnum, ValueHint};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 use self::destination::Destination;
 use self::grid::Grid;
@@ -21,8 +23,18 @@ use crate::interrupt;
 pub enum Format {
     Table,
     Csv,
+    Tsv,
     Jsonl,
+    JsonArray,
     Parquet,
+    Xlsx,
+}
+
+impl Format {
+    /// Whether a value can be a list or a struct, and not only their text.
+    pub fn has_nested_values(self) -> bool {
+        matches!(self, Self::Jsonl | Self::JsonArray | Self::Parquet)
+    }
 }
 
 /// The flags of every command that prints rows.
@@ -31,7 +43,7 @@ pub struct OutputFlags {
     /// [default: by the extension of FILE; else table on a terminal, and csv in a pipe]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
-    /// Write to FILE, which is replaced only once the output is whole
+    /// Write to FILE, which is replaced only once the output is whole. A name that ends in .gz compresses it
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     output: Option<PathBuf>,
     /// Write CSV in which a spreadsheet keeps a cell such as =1+1 as text
@@ -56,8 +68,9 @@ impl OutputFlags {
         if self.spreadsheet && format != Format::Csv {
             return Err(Failure::Usage("--spreadsheet is for CSV: use it with --format csv".into()));
         }
-        if on_terminal && format == Format::Parquet {
-            return Err(Failure::Usage("Parquet is not for a terminal: add -o FILE, or a pipe".into()));
+        if on_terminal && matches!(format, Format::Parquet | Format::Xlsx) {
+            let name = if format == Format::Xlsx { "A workbook" } else { "Parquet" };
+            return Err(Failure::Usage(format!("{name} is not for a terminal: add -o FILE, or a pipe")));
         }
         Ok(Output { format, file, spreadsheet: self.spreadsheet })
     }
@@ -73,13 +86,21 @@ fn belongs_to_a_store(file: &Path) -> bool {
     })
 }
 
+fn is_gzip(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
 fn format_of(file: &Path) -> Result<Format> {
+    let file = if is_gzip(file) { &file.with_extension("") } else { file };
     match file.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase().as_str() {
         "" | "csv" | "txt" => Ok(Format::Csv),
+        "tsv" | "tab" => Ok(Format::Tsv),
+        "xlsx" => Ok(Format::Xlsx),
         "jsonl" | "ndjson" | "json" => Ok(Format::Jsonl),
         "parquet" | "parq" | "pq" => Ok(Format::Parquet),
         other => Err(Failure::Usage(format!(
-            "cannot write the format \".{other}\": end the name in .csv, .jsonl or .parquet, or give --format"
+            "cannot write the format \".{other}\": end the name in .csv, .tsv, .jsonl, .parquet or .xlsx, or \
+             give --format"
         ))),
     }
 }
@@ -97,7 +118,7 @@ impl Output {
     /// Whether a second result would replace or spoil the first.
     #[cfg(feature = "sql")]
     pub fn holds_one_result(&self) -> bool {
-        self.file.is_some() || self.format == Format::Parquet
+        self.file.is_some() || matches!(self.format, Format::JsonArray | Format::Parquet | Format::Xlsx)
     }
 
     /// Streams a user's rows, and gives their number.
@@ -121,7 +142,12 @@ impl Output {
         // Most failures show by the first batch, and should not leave a header behind.
         let first = batches.next().transpose()?;
         let mut out = Destination::open(self.file.as_deref()).map_err(failed)?;
-        let mut encoder = self.encoder(&mut out, schema, null).map_err(failed)?;
+        let mut gzip = None;
+        let sink: &mut (dyn Write + Send) = match &self.file {
+            Some(file) if is_gzip(file) => gzip.insert(GzEncoder::new(&mut out, Compression::default())),
+            _ => &mut out,
+        };
+        let mut encoder = self.encoder(sink, schema, null).map_err(failed)?;
         let mut rows = 0;
         for batch in first.map(Ok).into_iter().chain(batches) {
             let batch = batch?;
@@ -132,6 +158,7 @@ impl Output {
             }
         }
         encoder.finish().map_err(failed)?;
+        gzip.map(GzEncoder::finish).transpose().map_err(failed)?;
         out.finish().map_err(failed)?;
         Ok(rows)
     }
@@ -146,7 +173,10 @@ impl Output {
             Format::Table => return Ok(Encoder::Grid(Grid::new(out, schema, null))),
             Format::Csv if self.spreadsheet => Encoding::SpreadsheetCsv,
             Format::Csv => Encoding::Csv,
+            Format::Tsv => Encoding::Tsv,
             Format::Jsonl => Encoding::JsonLines,
+            Format::JsonArray => Encoding::JsonArray,
+            Format::Xlsx => Encoding::Xlsx,
             Format::Parquet => Encoding::Parquet,
         };
         Ok(Encoder::File(Box::new(Writer::new(out, schema, encoding)?)))

@@ -77,7 +77,7 @@ fn wrong_usage_exits_2() {
         ("scan plant", "<TABLE>"),
         ("scan plant readings --limit many", "--limit"),
         ("scan plant readings --format xml", "jsonl"),
-        ("scan plant readings -o out.xlsx", "--format"),
+        ("scan plant readings -o out.ods", "--format"),
         ("scan plant readings --spreadsheet --format jsonl", "--spreadsheet"),
         ("scan plant readings --memory-limit lots", "32MiB"),
         ("scan plant readings --threads 0", "--threads"),

@@ -122,3 +122,25 @@ fn alter_makes_every_schema_change() {
     let table = &desk.json("describe plant gauges")[0];
     assert_eq!([&table["partition_by"], &table["sort_by"]], [&json!([]); 2]);
 }
+
+#[test]
+fn a_dry_run_of_a_change_counts_its_rows_and_writes_nothing() {
+    let desk = Desk::with_readings("--primary-key id");
+    desk.ok("delete plant readings --where 'id = 4' --commit-key once");
+    let before = (desk.rows(VALUES), desk.rows("history plant"), desk.files("plant/data"));
+    desk.run("delete plant readings --where 'id < 3' --dry-run").exits(0).says("would delete 2 rows");
+    desk.run("update plant readings --set 'value = 0' --all --dry-run").exits(0).says("would update 3 rows");
+    desk.run("update plant readings --set 'id = 1' --all --dry-run").exits(1).says("id");
+    desk.run("restore plant readings --to 1 --dry-run").exits(0).says("to 1: 1 row added");
+    desk.run("restore plant --all --to 0 --dry-run").exits(0).says("3 rows deleted");
+    desk.run("delete plant readings --all --commit-key once --dry-run").exits(0).says("already has");
+    assert_eq!((desk.rows(VALUES), desk.rows("history plant"), desk.files("plant/data")), before);
+}
+
+#[test]
+fn import_keeps_one_row_of_a_key_and_says_how_many_it_left_out() {
+    let desk = Desk::new();
+    let ran = desk.feed("import plant t - --primary-key id --keep last --pad-rows", "id,v\n1,a\n2\n1,c\n");
+    ran.exits(0).says("2 rows added, 1 row with a repeated key left out");
+    assert_eq!(desk.rows("scan plant t"), ["1,c", "2,"]);
+}

@@ -36,9 +36,18 @@ fn a_long_table_has_every_row_once() {
 #[test]
 fn every_file_format_imports_back_as_the_same_rows() {
     let desk = Desk::with_readings("");
-    for (file, start) in [("out.csv", "id,ts"), ("out.jsonl", "{\"id\""), ("out.parquet", "PAR1")] {
+    for (file, start) in [
+        ("out.csv", &b"id,ts"[..]),
+        ("out.jsonl", b"{\"id\""),
+        ("out.json", b"{\"id\""),
+        ("out.parquet", b"PAR1"),
+        ("out.tsv", b"id\tts"),
+        ("out.csv.gz", b"\x1f\x8b"),
+        ("out.jsonl.GZ", b"\x1f\x8b"),
+        ("out.xlsx", b"PK"),
+    ] {
         assert_eq!(desk.ok(&format!("scan plant readings -o {file}")), "");
-        assert!(std::fs::read(desk.path(file)).unwrap().starts_with(start.as_bytes()));
+        assert!(std::fs::read(desk.path(file)).unwrap().starts_with(start));
         desk.ok(&format!("import plant readings {file} --mode overwrite"));
         assert_eq!(desk.ok("scan plant readings"), READINGS);
     }
@@ -122,5 +131,15 @@ fn completions_know_the_commands_and_flags() {
     for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
         let script = desk.ok(&format!("completions {shell}"));
         assert!(script.contains("export-iceberg") && script.contains("older-than"), "{shell}");
+    }
+}
+
+#[test]
+fn a_json_array_is_one_document_even_with_no_rows() {
+    let desk = Desk::with_readings("");
+    for (filter, expected) in [("id < 3", json!([{"id": 1}, {"id": 2}])), ("id < 0", json!([]))] {
+        let out =
+            desk.ok(&format!("scan plant readings --columns id --where '{filter}' --format json-array"));
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&out).unwrap(), expected);
     }
 }
