@@ -3,6 +3,7 @@
 
 mod automatic;
 mod bad_input;
+mod filters;
 mod housekeeping;
 mod matrix;
 mod model;

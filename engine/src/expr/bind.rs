@@ -2,22 +2,25 @@
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use bergy_format::{Column, Datum, Field, Type, text_successor};
+use arrow_array::BooleanArray;
+use bergy_format::{Datum, Type, text_successor};
 
 use super::literal::Fit;
-use super::parse::{parse, too_large};
-use super::{Ast, Comparison, Expr, KeySet, Node, Predicate, Value};
-use crate::schema::{TableSchema, conform_array, find_column};
+use super::membership::{any_of, in_set};
+use super::parse::parse;
+use super::tokens::too_large;
+use super::{Ast, Comparison, Expr, Node, Predicate, Scope, Value};
 use crate::{Error, Result};
 
+/// Turns an [`Expr`] into a [`Node`], against a table's schema or other [`Relations`](super::Relations).
 pub(crate) struct Binder<'a> {
-    pub schema: &'a TableSchema,
+    pub schema: &'a dyn Scope,
     /// What `now()` gives, in microseconds since 1970.
     pub now: i64,
 }
 
-pub(super) struct Typed {
+/// A bound expression, and the type of its values.
+pub(crate) struct Typed {
     pub node: Node,
     pub ty: Type,
 }
@@ -36,8 +39,9 @@ impl Expr {
     }
 }
 
-fn in_set(value: Node, values: Vec<Datum>) -> Node {
-    Node::In(vec![value], Arc::new(KeySet::new(1, values)))
+/// The condition that is null for every row.
+pub(super) fn unknown() -> Node {
+    Node::Constant(Arc::new(BooleanArray::new_null(1)))
 }
 
 /// `answer` for every row, except that null stays null.
@@ -51,7 +55,8 @@ impl Binder<'_> {
         Ok(Predicate::new(self.condition(filter)?, self.schema.columns(), filter.describe()))
     }
 
-    pub(super) fn condition(&self, expr: &Expr) -> Result<Node> {
+    /// A node that gives booleans.
+    pub fn condition(&self, expr: &Expr) -> Result<Node> {
         match self.bind(expr, Some(&Type::Boolean))? {
             Typed { node, ty: Type::Boolean } => Ok(node),
             Typed { ty, .. } => Err(Error::invalid(format!(
@@ -63,12 +68,12 @@ impl Binder<'_> {
     }
 
     /// `hint` is the type that the result will meet, which a literal takes if it can.
-    pub(super) fn bind(&self, expr: &Expr, hint: Option<&Type>) -> Result<Typed> {
+    pub fn bind(&self, expr: &Expr, hint: Option<&Type>) -> Result<Typed> {
         let conditions = |all: &[Expr]| all.iter().map(|expr| self.condition(expr)).collect::<Result<_>>();
         let node = match &*expr.ast {
             Ast::TooLarge => return Err(too_large()),
             Ast::Sql(..) => return self.bind(&expr.parsed()?, hint),
-            Ast::Column { path, quoted } => return self.column(path, *quoted),
+            Ast::Column { path, quoted } => return self.schema.find(path, *quoted),
             Ast::Literal(value) => return Typed::literal(value, hint),
             Ast::Compute(a, operator, b) => return self.compute(&a.parsed()?, *operator, &b.parsed()?, hint),
             Ast::Case(arms, otherwise) => return self.case(arms, otherwise, hint),
@@ -78,7 +83,7 @@ impl Binder<'_> {
                 return Err(Error::invalid("an interval can only be added to a date or time"));
             }
             Ast::And(all) => Node::And(conditions(all)?),
-            Ast::Or(all) => Node::Or(conditions(all)?),
+            Ast::Or(all) => any_of(conditions(all)?),
             Ast::Not(inner) => Node::Not(self.condition(inner)?.into()),
             Ast::IsNull(inner) => Node::IsNull(self.bind(inner, None)?.node.into()),
             Ast::Compare(a, comparison, b) => self
@@ -87,29 +92,14 @@ impl Binder<'_> {
             Ast::In(value, list) => {
                 self.in_list(value, list).map_err(|error| error.context(expr.describe()))?
             }
+            Ast::InTuples(values, tuples) => self.in_tuples(values, tuples).map_err(|error| error.context(expr.describe()))?,
             Ast::KeyIn(keys) => self.key_in(keys)?,
             Ast::Like { value, pattern, ignore_case } => self.like(value, pattern, *ignore_case)?,
         };
         Ok(Typed { node, ty: Type::Boolean })
     }
 
-    /// `a.b` is the column of that name if there is one, and otherwise the field `b` of the struct `a`.
-    fn column(&self, path: &[String], quoted: bool) -> Result<Typed> {
-        let columns = self.schema.columns();
-        let typed = |field: &Field| Typed { node: Node::Column(field.id), ty: field.ty.clone() };
-        let whole = find_column(columns, &path.join("."), quoted).map(|at| typed(&columns[at]));
-        let (Err(_), [first, rest @ ..]) = (&whole, path) else { return whole };
-        let Ok(at) = find_column(columns, first, quoted) else { return whole };
-        rest.iter().try_fold(typed(&columns[at]), |Typed { node, ty }, name| {
-            let Type::Struct(fields) = ty else {
-                return Err(Error::invalid(format!("{} has no field {name:?}", ty.one())));
-            };
-            let at = find_column(&fields, name, quoted)?;
-            Ok(Typed { node: Node::Member(node.into(), at), ty: fields[at].ty.clone() })
-        })
-    }
-
-    fn comparable(&self, expr: &Expr) -> Result<Typed> {
+    pub(super) fn comparable(&self, expr: &Expr) -> Result<Typed> {
         let value = self.bind(expr, None)?;
         if value.ty.is_nested() {
             Err(Error::invalid(format!("a {} cannot be compared", value.ty)))
@@ -133,9 +123,10 @@ impl Binder<'_> {
             }
         };
         let Typed { node, ty } = self.comparable(a)?;
-        let (below, above) = (comparison.accepts(Less), comparison.accepts(Greater));
+        let below = comparison.accepts(Less);
+        let above = comparison.accepts(Greater);
         Ok(match literal.fit(&ty)? {
-            Fit::Null => Typed::literal(&Value::Null, Some(&Type::Boolean))?.node,
+            Fit::Null => unknown(),
             Fit::Exact(value) => match comparison {
                 Comparison::Equal => in_set(node, vec![value]),
                 Comparison::NotEqual => Node::Not(in_set(node, vec![value]).into()),
@@ -147,42 +138,6 @@ impl Binder<'_> {
             Fit::BelowAll => always(node, above),
             Fit::AboveAll => always(node, below),
         })
-    }
-
-    fn in_list(&self, value: &Expr, list: &[Value]) -> Result<Node> {
-        let Typed { node, ty } = self.comparable(value)?;
-        let mut values = Vec::with_capacity(list.len());
-        for literal in list {
-            if let Fit::Exact(value) = literal.fit(&ty)? {
-                values.push(value);
-            }
-        }
-        let test = in_set(node, values);
-        match list.contains(&Value::Null) {
-            true => Ok(Node::Or(vec![test, Typed::literal(&Value::Null, Some(&Type::Boolean))?.node])),
-            false => Ok(test),
-        }
-    }
-
-    fn key_in(&self, keys: &RecordBatch) -> Result<Node> {
-        let (mut nodes, mut arrays) = (Vec::new(), Vec::new());
-        for (given, array) in keys.schema_ref().fields().iter().zip(keys.columns()) {
-            let field = self.schema.column(given.name())?;
-            let widest = Typed::widest(&field.ty);
-            arrays.push(
-                conform_array(array, &widest).map_err(|e| e.context(format!("column {:?}", field.name)))?,
-            );
-            nodes.push(Node::Column(field.id));
-        }
-        if nodes.is_empty() {
-            return Err(Error::invalid("a key needs at least one column"));
-        }
-        let columns =
-            arrays.iter().map(|array| Column::of(array)).collect::<std::result::Result<Vec<_>, _>>()?;
-        let key =
-            |row| columns.iter().map(|column| Some(column.get(row)?.to_datum())).collect::<Option<Vec<_>>>();
-        let values = (0..keys.num_rows()).filter_map(key).flatten().collect();
-        Ok(Node::In(nodes, Arc::new(KeySet::new(columns.len(), values))))
     }
 
     fn like(&self, value: &Expr, pattern: &Expr, ignore_case: bool) -> Result<Node> {

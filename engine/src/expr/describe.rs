@@ -33,6 +33,7 @@ impl Expr {
             Ast::Not(inner) => format!("NOT ({})", inner.describe()),
             Ast::IsNull(inner) => format!("{} IS NULL", inner.describe()),
             Ast::In(inner, _) => format!("{} IN (…)", inner.describe()),
+            Ast::InTuples(values, _) => format!("({}) IN (…)", join(values, ", ")),
             Ast::Like { value, pattern, .. } => format!("{} LIKE {}", value.describe(), pattern.describe()),
             Ast::KeyIn(keys) => format!("one of {} keys", keys.num_rows()),
             _ => "…".to_owned(),

@@ -54,8 +54,10 @@ impl Node {
             Self::Cast(value, ty) => cast(&value.evaluate(frame)?, ty),
             Self::Conform(value, ty) => conform_array(&value.evaluate(frame)?, ty),
             Self::Call(function, arguments) => function.apply(&all(arguments)?),
+            Self::Calendar(time, function) => function.apply(&time.evaluate(frame)?),
             Self::Case(arms, otherwise) => {
-                let (mut open, mut chosen) = (BooleanBuffer::new_set(frame.rows), Vec::new());
+                let mut open = BooleanBuffer::new_set(frame.rows);
+                let mut chosen = Vec::new();
                 for [when, then] in arms {
                     let taken = &truth(when.evaluate_where(frame, &open)?.as_boolean()) & &open;
                     open = &open & &!&taken;
@@ -95,6 +97,19 @@ impl Node {
                 let (a, b) = (pair[0].evaluate(frame)?, pair[1].evaluate(frame)?);
                 let (a, b) = (Column::of(&a)?, Column::of(&b)?);
                 BooleanArray::new(comparison.between(&a, &b), NullBuffer::union(a.nulls, b.nulls))
+            }
+            Self::Contains(pair, ty) => {
+                let lists = pair[0].evaluate(frame)?;
+                let lists = lists.as_list::<i32>();
+                let elements = cast(lists.values(), ty)?;
+                let elements = Column::of(&elements)?;
+                let items = pair[1].evaluate(frame)?;
+                let items = Column::of(&items)?;
+                let offsets = lists.value_offsets();
+                let found = BooleanBuffer::collect_bool(frame.rows, |row| {
+                    (offsets[row]..offsets[row + 1]).any(|at| elements.get(at as usize) == items.get(row))
+                });
+                BooleanArray::new(found, NullBuffer::union(lists.nulls(), items.nulls))
             }
             Self::Like(pair, ignore_case) => {
                 let pattern: Box<dyn Datum> = match &pair[1] {

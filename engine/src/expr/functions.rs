@@ -86,7 +86,8 @@ impl Function {
             _ => {
                 return Err(Error::invalid(format!(
                     "there is no function {} that takes {arguments} arguments. Use coalesce, nullif, concat, lower, \
-                     upper, trim, ltrim, rtrim, replace, substr, length, abs, round, floor, ceil or now",
+                     upper, trim, ltrim, rtrim, replace, substr, length, abs, round, floor, ceil, now, year, \
+                     month, day, hour, minute, second, date_part, date_trunc or list_contains",
                     excerpt(name)
                 )));
             }

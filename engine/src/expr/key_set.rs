@@ -66,19 +66,26 @@ pub(crate) struct KeySet {
     pub columns: Vec<ValueSet>,
     /// The whole keys, sorted, where there are several columns.
     tuples: Vec<Vec<Datum>>,
+    /// A row with a null part gives false if its other parts rule out every key, as SQL's tuples do.
+    sql_nulls: bool,
 }
 
 impl KeySet {
     /// `values` holds one key after another, each `width` values long.
     pub fn new(width: usize, values: Vec<Datum>) -> Self {
         if width <= 1 {
-            return Self { columns: vec![ValueSet::new(values)], tuples: Vec::new() };
+            return Self { columns: vec![ValueSet::new(values)], tuples: Vec::new(), sql_nulls: false };
         }
         let column = |at| ValueSet::new(values.iter().skip(at).step_by(width).cloned().collect());
         let mut tuples: Vec<_> = values.chunks(width).map(<[Datum]>::to_vec).collect();
         tuples.sort_unstable();
         tuples.dedup();
-        Self { columns: (0..width).map(column).collect(), tuples }
+        Self { columns: (0..width).map(column).collect(), tuples, sql_nulls: false }
+    }
+
+    /// The same as an `OR` of one `AND` of equalities for each key, also for rows with nulls.
+    pub(super) fn of_tuples(width: usize, values: Vec<Datum>) -> Self {
+        Self { sql_nulls: width > 1, ..Self::new(width, values) }
     }
 
     pub fn keys(&self) -> Box<dyn ExactSizeIterator<Item = &[Datum]> + '_> {
@@ -88,7 +95,7 @@ impl KeySet {
         }
     }
 
-    /// Null where any part of a row's key is.
+    /// Never true where any part of a row's key is null.
     pub(super) fn test(&self, arrays: &[ArrayRef]) -> Result<BooleanArray> {
         let columns =
             arrays.iter().map(|array| Column::of(array)).collect::<std::result::Result<Vec<_>, _>>()?;
@@ -104,7 +111,17 @@ impl KeySet {
             found = BooleanBuffer::collect_bool(found.len(), |row| found.value(row) && is_key(row));
         }
         let nulls = columns.iter().fold(None, |all, column| NullBuffer::union(all.as_ref(), column.nulls));
-        Ok(BooleanArray::new(found, nulls))
+        let Some(nulls) = nulls.as_ref().filter(|_| self.sql_nulls) else { return Ok(BooleanArray::new(found, nulls)) };
+        let known = BooleanBuffer::collect_bool(found.len(), |row| nulls.is_valid(row) || !self.could_hold(&columns, row));
+        Ok(BooleanArray::new(&found & nulls.inner(), Some(known.into())))
+    }
+
+    /// Whether some key equals the row in all its parts that are not null.
+    fn could_hold(&self, columns: &[Column<'_>], row: usize) -> bool {
+        let cells = || columns.iter().map(|column| column.get(row));
+        let agrees = |key: &Vec<Datum>| cells().zip(key).all(|(cell, part)| cell.is_none_or(|cell| cell == part.cell()));
+        cells().zip(&self.columns).all(|(cell, set)| cell.is_none_or(|cell| set.contains(cell)))
+            && self.tuples.iter().any(agrees)
     }
 }
 

@@ -1,12 +1,17 @@
 //! Reading a literal as a column's type, exactly.
 
 use std::fmt;
+use std::sync::Arc;
 
+use arrow_array::{Array, ArrayRef, ListArray, new_empty_array};
+use arrow_buffer::OffsetBuffer;
+use arrow_select::concat::concat;
 use arrow_cast::parse::{string_to_datetime, string_to_time_nanoseconds};
 use bergy_format::{Cell, Datum, Type, datum_text, parse_uuid};
 
 use super::Value;
 use crate::error::excerpt;
+use crate::schema::constant;
 use crate::{Error, Result};
 
 const MAX_DIGITS: u8 = 38;
@@ -132,6 +137,20 @@ impl Value {
         }
     }
 
+    /// The literal as an array of one value of this type.
+    pub(super) fn to_array(&self, ty: &Type) -> Result<ArrayRef> {
+        let (Self::List(items), Type::List(element)) = (self, ty) else {
+            return constant(self.exactly(ty)?.as_ref(), ty, 1);
+        };
+        let mut parts = vec![new_empty_array(&element.ty.data_type())];
+        for item in items {
+            parts.push(item.to_array(&element.ty)?);
+        }
+        let values = concat(&parts.iter().map(|part| part as &dyn Array).collect::<Vec<_>>())?;
+        let offsets = OffsetBuffer::from_lengths([items.len()]);
+        Ok(Arc::new(ListArray::try_new(element.to_arrow().into(), offsets, values, None)?))
+    }
+
     pub(super) fn is_number(&self) -> bool {
         matches!(self, Self::Int(_) | Self::Float(_) | Self::Decimal(..))
     }
@@ -139,7 +158,7 @@ impl Value {
     /// Its type where nothing else suggests one.
     pub(super) fn own_type(&self) -> Type {
         match self {
-            Self::Null | Self::Text(_) => Type::String,
+            Self::Null | Self::Text(_) | Self::List(_) => Type::String,
             Self::Bool(_) => Type::Boolean,
             Self::Int(_) => Type::Long,
             Self::Float(_) => Type::Double,
@@ -161,6 +180,7 @@ impl fmt::Display for Literal<'_> {
         let ty = self.0.own_type();
         match (self.0, self.0.try_fit(&ty)) {
             (Value::Null, _) => f.write_str("NULL"),
+            (Value::List(items), _) => write!(f, "a list of {} values", items.len()),
             (_, Some(Fit::Exact(datum))) => f.write_str(&value_text(Some(datum.cell()), &ty)),
             (value, _) => write!(f, "{value:?}"),
         }

@@ -2,16 +2,22 @@
 //! to a typed `Node`, which is run on rows (`eval`) or on statistics (`prune`).
 
 mod bind;
+mod calendar;
 mod compare;
 mod describe;
 mod eval;
 mod functions;
 mod key_set;
 mod literal;
+mod membership;
 mod node;
 mod parse;
 mod predicate;
 mod prune;
+mod scope;
+#[cfg(test)]
+mod tests;
+mod tokens;
 mod typing;
 mod value;
 
@@ -31,6 +37,8 @@ use node::{Arithmetic, Comparison};
 pub use parse::parse_assignment;
 pub(crate) use predicate::Predicate;
 pub(crate) use prune::Outcomes;
+#[allow(unused_imports)]
+pub(crate) use scope::{Relations, Scope};
 pub use value::{Key, Value};
 
 const MAX_DEPTH: usize = 64;
@@ -69,6 +77,8 @@ enum Ast {
     Not(Expr),
     IsNull(Expr),
     In(Expr, Vec<Value>),
+    /// Each tuple has one value for each expression.
+    InTuples(Vec<Expr>, Vec<Vec<Value>>),
     KeyIn(RecordBatch),
     Like {
         value: Expr,
@@ -89,7 +99,7 @@ impl Ast {
             Self::Compare(a, _, b) | Self::Compute(a, _, b) | Self::Like { value: a, pattern: b, .. } => {
                 vec![a, b]
             }
-            Self::And(all) | Self::Or(all) | Self::Call(_, all) => all.iter().collect(),
+            Self::And(all) | Self::Or(all) | Self::Call(_, all) | Self::InTuples(all, _) => all.iter().collect(),
             Self::Not(one) | Self::IsNull(one) | Self::In(one, _) | Self::Cast(one, _) => vec![one],
             Self::Case(arms, otherwise) => {
                 arms.iter().flat_map(|(when, then)| [when, then]).chain([otherwise]).collect()
@@ -146,7 +156,7 @@ macro_rules! comparisons {
 }
 
 impl Expr {
-    /// SQL text in which each `?` stands for the next parameter.
+    /// SQL text in which each `?` stands for the next parameter. `IN ?` takes a [`Value::list`].
     pub fn sql(text: impl Into<String>, parameters: impl IntoIterator<Item = Value>) -> Self {
         Ast::Sql(text.into(), parameters.into_iter().collect()).expr()
     }
@@ -173,6 +183,11 @@ impl Expr {
     /// `IN`
     pub fn is_in(self, values: impl IntoIterator<Item = impl Into<Value>>) -> Self {
         Ast::In(self, values.into_iter().map(Into::into).collect()).expr()
+    }
+
+    /// Whether this list has an element that equals `item`.
+    pub fn contains(self, item: impl Into<Operand>) -> Self {
+        Ast::Call("list_contains".to_owned(), vec![self, item.into().0]).expr()
     }
 
     /// `IS NULL`

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use bergy_format::{Datum, FieldId, Type};
 
+use super::calendar::Calendar;
 use super::functions::Function;
 use super::{KeySet, PartitionSet};
 
@@ -25,6 +26,9 @@ pub(crate) enum Node {
     InPartitions(Arc<PartitionSet>),
     Compare(Box<[Node; 2]>, Comparison),
     Compute(Box<[Node; 2]>, Arithmetic),
+    /// Whether a list has an element that equals a value, when both are of this type.
+    Contains(Box<[Node; 2]>, Type),
+    /// A value, a pattern, and whether to ignore case.
     Like(Box<[Node; 2]>, bool),
     IsNull(Box<Node>),
     Not(Box<Node>),
@@ -37,6 +41,7 @@ pub(crate) enum Node {
     /// A conversion that fails rather than change a value.
     Conform(Box<Node>, Type),
     Call(Function, Vec<Node>),
+    Calendar(Box<Node>, Calendar),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,9 +103,10 @@ impl Node {
             | Self::Against(one, ..)
             | Self::IsNull(one)
             | Self::Not(one)
+            | Self::Calendar(one, _)
             | Self::Cast(one, _)
             | Self::Conform(one, _) => std::slice::from_ref(one),
-            Self::Compare(pair, _) | Self::Compute(pair, _) | Self::Like(pair, _) => &pair[..],
+            Self::Compare(pair, _) | Self::Compute(pair, _) | Self::Like(pair, _) | Self::Contains(pair, _) => &pair[..],
             Self::In(all, _) | Self::And(all) | Self::Or(all) | Self::Coalesce(all) | Self::Call(_, all) => {
                 all
             }
@@ -110,6 +116,19 @@ impl Node {
             }
         };
         children.iter().for_each(|child| child.columns(visit));
+    }
+
+    /// The tests that every row passes for which this node is true.
+    pub(super) fn conjuncts(&self) -> Vec<&Self> {
+        let mut found = Vec::new();
+        let mut pending = vec![self];
+        while let Some(node) = pending.pop() {
+            match node {
+                Self::And(all) => pending.extend(all),
+                other => found.push(other),
+            }
+        }
+        found
     }
 
     pub(super) fn column(&self) -> Option<FieldId> {

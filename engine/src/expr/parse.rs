@@ -2,25 +2,12 @@
 
 use bergy_format::{Datum, Type};
 use sqlparser::ast::{self as sql, BinaryOperator as Binary, Expr as Sql, UnaryOperator as Unary};
-use sqlparser::dialect::GenericDialect;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
 use super::literal::parse_number;
+use super::tokens::{syntax_tree, too_large, unreadable};
 use super::{Ast, Expr, MAX_DEPTH, Value, lit};
 use crate::error::excerpt;
 use crate::{Error, Result};
-
-const MAX_TEXT_BYTES: usize = 1 << 20;
-/// The parser's tree is as deep as a chain of operators is long, and is dropped by recursion.
-const MAX_OPERATORS: usize = 4096;
-
-pub(super) fn too_large() -> Error {
-    Error::invalid(format!(
-        "the expression is past a limit: {MAX_DEPTH} levels deep, {MAX_OPERATORS} operators, or 1 MiB of text. \
-         Use IN for a long list of values"
-    ))
-}
 
 /// Splits `COLUMN = EXPRESSION`, where the column may be in double quotes.
 pub fn parse_assignment(text: &str) -> Result<(String, Expr)> {
@@ -41,72 +28,8 @@ pub fn parse_assignment(text: &str) -> Result<(String, Expr)> {
 }
 
 pub(super) fn parse(text: &str, parameters: &[Value]) -> Result<Expr> {
-    if text.len() > MAX_TEXT_BYTES {
-        return Err(too_large());
-    }
-    let unreadable = |why: String| {
-        Error::invalid(format!(
-            "cannot read {:?}: {}",
-            excerpt(text),
-            excerpt(why.trim_start_matches("sql parser error: "))
-        ))
-    };
-    let mut tokens = Tokenizer::new(&GenericDialect, text)
-        .tokenize_with_location()
-        .map_err(|e| unreadable(e.to_string()))?;
-    // The tokenizer reads the inside of `/*! … */` as code, as MySQL does, and that comment is then missing.
-    if text.contains("/*!") {
-        let is_comment = |token: &&Token| matches!(token, Token::Whitespace(Whitespace::MultiLineComment(_)));
-        let plain =
-            Tokenizer::new(&GenericDialect, &text.replace("/*!", "/* ")).tokenize().unwrap_or_default();
-        if plain.iter().filter(is_comment).count()
-            != tokens.iter().map(|it| &it.token).filter(is_comment).count()
-        {
-            return Err(unreadable("a comment cannot start with /*!".to_owned()));
-        }
-    }
-    let (mut operators, mut placeholders, mut after_comma) = (0, 0, false);
-    let mut after_keyword = false;
-    for token in &mut tokens {
-        match &mut token.token {
-            Token::Whitespace(_) => continue,
-            Token::Placeholder(name) if name == "?" => {
-                *name = format!("?{placeholders}");
-                placeholders += 1;
-            }
-            Token::Placeholder(name) => {
-                return Err(unreadable(format!("write a parameter as ?, not as {name}")));
-            }
-            // Subqueries are not supported, and the parser is slow to give up on nested ones.
-            Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("select") => {
-                return Err(unreadable("a filter cannot hold a query".to_owned()));
-            }
-            Token::Number(..) | Token::SingleQuotedString(_) | Token::Comma | Token::RParen => {}
-            Token::Minus if after_comma => {}
-            Token::Word(word) if word.keyword == sqlparser::keywords::Keyword::NoKeyword => {}
-            // The keyword was a column's name, such as `id`, and has been counted in the operator's place.
-            Token::Eq | Token::Neq | Token::Lt | Token::LtEq | Token::Gt | Token::GtEq if after_keyword => {}
-            _ => operators += 1,
-        }
-        after_keyword = matches!(&token.token, Token::Word(word) if word.keyword != sqlparser::keywords::Keyword::NoKeyword);
-        after_comma = token.token == Token::Comma;
-    }
-    if operators > MAX_OPERATORS {
-        return Err(too_large());
-    }
-    if placeholders != parameters.len() {
-        return Err(unreadable(format!(
-            "it has {placeholders} of ?, and {} parameters are given",
-            parameters.len()
-        )));
-    }
-    let mut parser =
-        Parser::new(&GenericDialect).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens);
-    match parser.parse_expr().and_then(|tree| parser.expect_token(&Token::EOF).map(|_| tree)) {
-        Ok(tree) => Converter { parameters }.convert(&tree, 0).map_err(|error| unreadable(error.to_string())),
-        Err(sqlparser::parser::ParserError::RecursionLimitExceeded) => Err(too_large()),
-        Err(error) => Err(unreadable(error.to_string())),
-    }
+    let tree = syntax_tree(text, parameters.len())?;
+    Converter { parameters }.convert(&tree, 0).map_err(|error| unreadable(text, error))
 }
 
 struct Converter<'a> {
@@ -164,7 +87,8 @@ impl Converter<'_> {
             Sql::CompoundIdentifier(path) => column(path),
             Sql::Value(value) => lit(self.value(&value.value)?),
             Sql::BinaryOp { op: op @ (Binary::And | Binary::Or), .. } => {
-                let (mut operands, mut rest) = (Vec::new(), tree);
+                let mut operands = Vec::new();
+                let mut rest = tree;
                 while let Sql::BinaryOp { left, op: same, right } = rest
                     && same == op
                 {
@@ -174,6 +98,9 @@ impl Converter<'_> {
                 operands.push(sub(rest)?);
                 operands.reverse();
                 if *op == Binary::And { Ast::And(operands) } else { Ast::Or(operands) }.expr()
+            }
+            Sql::BinaryOp { left, op: op @ (Binary::Eq | Binary::NotEq), right } if let Sql::Tuple(values) = &**left => {
+                negate_if(*op == Binary::NotEq, self.in_tuples(values, std::slice::from_ref(right), depth)?)
             }
             Sql::BinaryOp { left, op, right } => binary(sub(left)?, op, sub(right)?)?,
             Sql::UnaryOp { op, expr } => match (op, &**expr) {
@@ -205,17 +132,14 @@ impl Converter<'_> {
             Sql::Between { expr, negated, low, high } => {
                 negate_if(*negated, sub(expr)?.between(sub(low)?, sub(high)?))
             }
-            Sql::InList { expr, list, negated } => {
-                let (value, mut literals, mut tests) = (sub(expr)?, Vec::new(), Vec::new());
-                for item in list {
-                    let item = sub(item)?;
-                    match &*item.ast {
-                        Ast::Literal(literal) => literals.push(literal.clone()),
-                        _ => tests.push(value.clone().eq(item)),
-                    }
-                }
-                negate_if(*negated, tests.into_iter().fold(value.is_in(literals), Expr::or))
-            }
+            Sql::InList { expr, list, negated } => negate_if(
+                *negated,
+                match &**expr {
+                    Sql::Tuple(values) => self.in_tuples(values, list, depth)?,
+                    value => self.in_list(value, list, depth)?,
+                },
+            ),
+            Sql::AnyOp { left, compare_op: Binary::Eq, right, .. } => sub(right)?.contains(sub(left)?),
             Sql::Like { negated, any: false, expr, pattern, escape_char }
             | Sql::ILike { negated, any: false, expr, pattern, escape_char } => {
                 let pattern = match escape_char {
@@ -227,6 +151,52 @@ impl Converter<'_> {
             }
             _ => self.convert_value(tree, depth)?,
         })
+    }
+
+    fn in_list(&self, value: &Sql, list: &[Sql], depth: usize) -> Result<Expr> {
+        let value = self.convert(value, depth + 1)?;
+        let mut literals = Vec::new();
+        let mut tests = Vec::new();
+        for item in list {
+            let item = self.convert(item, depth + 1)?;
+            match item.literal() {
+                Some(Value::List(items)) => literals.extend_from_slice(items),
+                Some(literal) => literals.push(literal.clone()),
+                None => tests.push(value.clone().eq(item)),
+            }
+        }
+        Ok(tests.into_iter().fold(value.is_in(literals), Expr::or))
+    }
+
+    fn in_tuples(&self, values: &[Sql], list: &[Sql], depth: usize) -> Result<Expr> {
+        let all = |trees: &[Sql]| trees.iter().map(|tree| self.convert(tree, depth + 1)).collect::<Result<Vec<_>>>();
+        let values = all(values)?;
+        let misfit = || Error::invalid(format!("a tuple of {0} values needs others of {0} values", values.len()));
+        let mut tuples = Vec::new();
+        let mut tests = Vec::new();
+        for item in list {
+            if let Sql::Tuple(parts) = item {
+                let parts = Some(all(parts)?).filter(|parts| parts.len() == values.len()).ok_or_else(misfit)?;
+                match parts.iter().map(|part| part.literal().cloned()).collect() {
+                    Some(literals) => tuples.push(literals),
+                    None => tests.push(Ast::And(values.iter().cloned().zip(parts).map(|(a, b)| a.eq(b)).collect()).expr()),
+                }
+                continue;
+            }
+            // A parameter is one tuple, or a list of them.
+            let parameter = self.convert(item, depth + 1)?;
+            let given = match parameter.literal() {
+                Some(Value::List(items)) if items.iter().all(|item| matches!(item, Value::List(_))) => items,
+                other => other.map(std::slice::from_ref).ok_or_else(misfit)?,
+            };
+            for tuple in given {
+                match tuple {
+                    Value::List(parts) if parts.len() == values.len() => tuples.push(parts.clone()),
+                    _ => return Err(misfit()),
+                }
+            }
+        }
+        Ok(tests.into_iter().fold(Ast::InTuples(values, tuples).expr(), Expr::or))
     }
 
     fn convert_value(&self, tree: &Sql, depth: usize) -> Result<Expr> {
@@ -262,6 +232,9 @@ impl Converter<'_> {
                     Ast::Literal(Value::Int(amount)) => Ast::Interval(format!("{amount} {unit}")).expr(),
                     _ => return Err(unsupported("an interval that is not a literal")),
                 }
+            }
+            Sql::Extract { field, expr, .. } => {
+                call("date_part", vec![lit(field.to_string().replace('\'', "")), sub(expr)?])
             }
             Sql::Floor { expr, field: Unit(sql::DateTimeField::NoDateTime) } => {
                 call("floor", vec![sub(expr)?])

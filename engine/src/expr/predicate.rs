@@ -73,27 +73,16 @@ impl Predicate {
         self.node.outcomes(&Statistics(stats))
     }
 
-    /// The tests that every matching row passes.
-    fn conjuncts(&self) -> Vec<&Node> {
-        let (mut found, mut pending) = (Vec::new(), vec![&self.node]);
-        while let Some(node) = pending.pop() {
-            match node {
-                Node::And(all) => pending.extend(all),
-                other => found.push(other),
-            }
-        }
-        found
-    }
-
     /// The lowest and highest value that a matching row can have for a definition's first partition field.
     pub fn leading_partitions(&self, schema: &TableSchema) -> (Option<Datum>, Option<Datum>) {
-        let (mut low, mut high) = (None, None);
+        let mut low = None;
+        let mut high = None;
         let leading =
             schema.definition.spec.fields.first().and_then(|f| Some((f, &schema.field(f.source)?.ty)));
         let Some((field, ty)) = leading else { return (low, high) };
         let apply = |value: &Datum| field.transform.apply(value.cell(), ty).map(|cell| cell.to_datum());
         let keeps_order = !matches!(field.transform, Transform::Bucket(_));
-        for node in self.conjuncts() {
+        for node in self.node.conjuncts() {
             let (from, to) = match node {
                 Node::Against(value, comparison, bound)
                     if value.column() == Some(field.source) && keeps_order =>
@@ -122,45 +111,58 @@ impl Predicate {
     /// A table's key never changes, so the first answer stands.
     pub fn key_hashes(&self, key: &[FieldId]) -> Option<&[u64]> {
         let find = || {
-            let mut hashes = self.find_key_hashes(key)?;
+            let mut hashes = hashes_of_keys(&self.node, key)?;
             hashes.sort_unstable();
             hashes.dedup();
             Some(hashes)
         };
         self.key_hashes.get_or_init(find).as_deref()
     }
+}
 
-    fn find_key_hashes(&self, key: &[FieldId]) -> Option<Vec<u64>> {
-        const MOST_COMBINATIONS: usize = 1 << 16;
-        let place =
-            |values: &[Node], id: &FieldId| values.iter().position(|value| value.column() == Some(*id));
-        let sets = self.conjuncts().into_iter().filter_map(|node| match node {
-            Node::In(values, keys) => Some((values, keys)),
-            _ => None,
-        });
-        let sets: Vec<_> = sets.collect();
-        let mut scratch = Vec::new();
-        for (values, keys) in sets.iter().filter(|_| !key.is_empty()) {
-            if let Some(places) = key.iter().map(|id| place(values, id)).collect::<Option<Vec<_>>>() {
-                let hash = |tuple: &[Datum]| {
-                    key_index::hash(places.iter().map(|at| tuple[*at].cell()), &mut scratch)
-                };
-                return Some(keys.keys().map(hash).collect());
-            }
-        }
-        let mut tuples = vec![Vec::new()];
-        for id in key {
-            let choices =
-                sets.iter().find_map(|(values, keys)| Some(keys.columns[place(values, id)?].values()))?;
-            if tuples.len() * choices.len() > MOST_COMBINATIONS {
-                return None;
-            }
-            tuples = tuples
-                .iter()
-                .flat_map(|start| choices.iter().map(|next| [&start[..], &[next.cell()]].concat()))
-                .collect();
-        }
-        (!key.is_empty())
-            .then(|| tuples.into_iter().map(|tuple| key_index::hash(tuple, &mut scratch)).collect())
+/// The hashes of every value of `key` that a row can have where `test` is true, if the test names them all.
+fn hashes_of_keys(test: &Node, key: &[FieldId]) -> Option<Vec<u64>> {
+    if key.is_empty() {
+        return None;
     }
+    let conjuncts = test.conjuncts();
+    let of_branches = |node: &&Node| match node {
+        Node::Or(branches) => {
+            let each = branches.iter().map(|branch| hashes_of_keys(branch, key));
+            Some(each.collect::<Option<Vec<_>>>()?.concat())
+        }
+        // `a = NULL` is true for no key.
+        Node::Constant(value) if value.is_null(0) => Some(Vec::new()),
+        _ => None,
+    };
+    hashes_of_sets(&conjuncts, key).or_else(|| conjuncts.iter().find_map(of_branches))
+}
+
+/// From one `IN` over the whole key, or else from every combination of the values that its columns may have.
+fn hashes_of_sets(conjuncts: &[&Node], key: &[FieldId]) -> Option<Vec<u64>> {
+    const MOST_COMBINATIONS: usize = 1 << 16;
+    let place = |values: &[Node], id: &FieldId| values.iter().position(|value| value.column() == Some(*id));
+    let sets = conjuncts.iter().filter_map(|node| match node {
+        Node::In(values, keys) => Some((values, keys)),
+        _ => None,
+    });
+    let mut scratch = Vec::new();
+    for (values, keys) in sets.clone() {
+        if let Some(places) = key.iter().map(|id| place(values, id)).collect::<Option<Vec<_>>>() {
+            let hash = |tuple: &[Datum]| key_index::hash(places.iter().map(|at| tuple[*at].cell()), &mut scratch);
+            return Some(keys.keys().map(hash).collect());
+        }
+    }
+    let mut tuples = vec![Vec::new()];
+    for id in key {
+        let choices = sets.clone().find_map(|(values, keys)| Some(keys.columns[place(values, id)?].values()))?;
+        if tuples.len() * choices.len() > MOST_COMBINATIONS {
+            return None;
+        }
+        tuples = tuples
+            .iter()
+            .flat_map(|start| choices.iter().map(|next| [&start[..], &[next.cell()]].concat()))
+            .collect();
+    }
+    Some(tuples.into_iter().map(|tuple| key_index::hash(tuple, &mut scratch)).collect())
 }

@@ -7,9 +7,9 @@ use arrow_cast::parse::parse_interval_month_day_nano;
 use bergy_format::{Field, Type};
 
 use super::bind::Typed;
+use super::calendar::{part_named, unit_of};
 use super::functions::{Function, compute};
 use super::{Arithmetic, Ast, Binder, Expr, Frame, Node, Value, lit};
-use crate::schema::constant;
 use crate::{Error, Result};
 
 fn is_whole(ty: &Type) -> bool {
@@ -33,7 +33,7 @@ fn decimal(scale: u8) -> Type {
 }
 
 /// The type that holds the values of both.
-fn common(a: &Type, b: &Type) -> Result<Type> {
+pub(super) fn common(a: &Type, b: &Type) -> Result<Type> {
     let either = |types: &[Type]| types.contains(a) || types.contains(b);
     Ok(match (a, b) {
         _ if a == b => Typed::widest(a),
@@ -58,10 +58,13 @@ fn common(a: &Type, b: &Type) -> Result<Type> {
 
 impl Typed {
     pub fn literal(value: &Value, hint: Option<&Type>) -> Result<Self> {
+        if let Value::List(_) = value {
+            return Err(Error::invalid("a list cannot stand for one value. Write x IN ? to test against it"));
+        }
         // A number keeps its own type, so that `n * 1.5` is not held to the type of `n`.
         let ty = hint.filter(|_| !value.is_number()).filter(|ty| value.exactly(ty).is_ok());
         let ty = ty.cloned().unwrap_or_else(|| value.own_type());
-        Ok(Self { node: Node::Constant(constant(value.exactly(&ty)?.as_ref(), &ty, 1)?), ty })
+        Ok(Self { node: Node::Constant(value.to_array(&ty)?), ty })
     }
 
     /// The type that every widening of `ty` fits in.
@@ -74,7 +77,7 @@ impl Typed {
         }
     }
 
-    fn cast(self, ty: &Type) -> Self {
+    pub(super) fn cast(self, ty: &Type) -> Self {
         Self { node: Node::Cast(self.node.into(), ty.clone()), ty: ty.clone() }
     }
 
@@ -90,7 +93,7 @@ impl Binder<'_> {
         let bind = || {
             let expr = expr.parsed()?;
             if let Some(value) = expr.literal().filter(|value| !value.is_number()) {
-                return Ok(Node::Constant(constant(value.exactly(&field.ty)?.as_ref(), &field.ty, 1)?));
+                return Ok(Node::Constant(value.to_array(&field.ty)?));
             }
             let value = self.bind(&expr, Some(&field.ty))?;
             // Floats and decimals round, as in SQL. Nothing else changes a value unasked.
@@ -111,8 +114,7 @@ impl Binder<'_> {
 
     /// Finds a mismatch of types at once, also where no row would meet it.
     fn dry_run(&self, node: &Node) -> Result<()> {
-        let arrays =
-            self.schema.arrow.fields().iter().map(|field| new_empty_array(field.data_type())).collect();
+        let arrays = self.schema.columns().iter().map(|field| new_empty_array(&field.ty.data_type())).collect();
         node.evaluate(&Frame::new(self.schema.columns(), arrays, 0)).map(drop)
     }
 
@@ -184,7 +186,7 @@ impl Binder<'_> {
         let node = |(expr, typed): (&&Expr, Option<Typed>)| match (typed, expr.literal()) {
             (Some(typed), _) => Ok(typed.cast(&ty).node),
             (None, value) => {
-                Ok(Node::Constant(constant(value.unwrap_or(&Value::Null).exactly(&ty)?.as_ref(), &ty, 1)?))
+                Ok(Node::Constant(value.unwrap_or(&Value::Null).to_array(&ty)?))
             }
         };
         Ok((all.iter().zip(typed).map(node).collect::<Result<_>>()?, ty))
@@ -220,6 +222,12 @@ impl Binder<'_> {
             }
             ("current_date", []) => {
                 return Typed::literal(&Value::Date(self.now.div_euclid(86_400_000_000) as i32), None);
+            }
+            ("date_part", [unit, time]) => return self.date_part(&unit_of(unit)?, time),
+            ("date_trunc", [unit, time]) => return self.date_trunc(&unit_of(unit)?, time),
+            (_, [time]) if name == "epoch" || part_named(name).is_some() => return self.date_part(name, time),
+            ("list_contains" | "list_has" | "array_contains" | "array_has", [list, item]) => {
+                return Ok(Typed { node: self.contains(&list.parsed()?, &item.parsed()?)?, ty: Type::Boolean });
             }
             _ => {}
         }

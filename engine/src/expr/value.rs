@@ -26,6 +26,22 @@ pub enum Value {
     Time(i64),
     /// Nanoseconds since 1970-01-01 00:00 UTC.
     Timestamp(i128),
+    /// The values for `IN ?`, one tuple among them, or the elements for a list column.
+    List(Vec<Value>),
+}
+
+impl Value {
+    /// A [`Value::List`]. For `(a, b) IN ?`, give a list of lists.
+    ///
+    /// ```
+    /// use bergy::{Expr, Value};
+    ///
+    /// let ids = Expr::sql("id IN ?", [Value::list([1, 2, 3])]);
+    /// let pairs = Expr::sql("(a, b) IN ?", [Value::list([[1, 2], [3, 4]].map(Value::list))]);
+    /// ```
+    pub fn list(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        Self::List(items.into_iter().map(Into::into).collect())
+    }
 }
 
 macro_rules! value_from {

@@ -6,7 +6,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{
-    PyBool, PyByteArray, PyBytes, PyDate, PyDateTime, PyFloat, PyInt, PyMemoryView, PyString, PyTime,
+    PyBool, PyByteArray, PyBytes, PyDate, PyDateTime, PyDict, PyFloat, PyInt, PyMemoryView, PyString, PyTime,
     PyTimeAccess, PyType,
 };
 
@@ -98,19 +98,37 @@ impl Scalar {
     }
 }
 
-/// A key, parameter or default.
+/// A key, parameter or default. A collection is a list, as `IN ?` takes.
 pub struct Literal(pub Value);
 
 impl FromPyObject<'_, '_> for Literal {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        Ok(Self(match Scalar::read(&object)?.map_err(|problem| invalid(object.py(), problem))? {
-            Scalar::Plain(value) => value,
-            Scalar::Zoned(nanos) => Value::Timestamp(nanos),
-            Scalar::Uuid(bits) => Value::Text(uuid::Uuid::from_u128(bits).to_string()),
-        }))
+        literal(&object, 0).map(Self)
     }
+}
+
+fn literal(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
+    /// Deeper than any table's type, and so the end of a list that contains itself.
+    const MAX_DEPTH: usize = 32;
+    let problem = match Scalar::read(object)? {
+        Ok(Scalar::Plain(value)) => return Ok(value),
+        Ok(Scalar::Zoned(nanos)) => return Ok(Value::Timestamp(nanos)),
+        Ok(Scalar::Uuid(bits)) => return Ok(Value::Text(uuid::Uuid::from_u128(bits).to_string())),
+        Err(problem) => problem,
+    };
+    if depth == MAX_DEPTH || !is_collection(object)? {
+        return Err(invalid(object.py(), problem));
+    }
+    object.try_iter()?.map(|item| literal(&item?, depth + 1)).collect::<PyResult<_>>().map(Value::List)
+}
+
+/// A list, tuple, set or range, or a column of NumPy, pandas, Polars or pyarrow. A table iterates over its columns or
+/// their names, which nobody means.
+fn is_collection(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    let is_other = object.is_instance_of::<PyString>() || object.is_instance_of::<PyDict>() || object.hasattr("columns")?;
+    Ok(!is_other && object.len().is_ok() && object.try_iter().is_ok())
 }
 
 /// SQL text and the values of its `?` marks.
