@@ -10,7 +10,8 @@ use crate::rows::{collect, sorted};
 use crate::site::{Layout, Site};
 
 fn table(layout: Layout, columns: &[(&str, &str)], rows: &[serde_json::Value]) -> Table {
-    let fields = [("id", "long")].iter().chain(columns).map(|(name, ty)| ty.parse::<Type>().unwrap().to_arrow(name));
+    let fields =
+        [("id", "long")].iter().chain(columns).map(|(name, ty)| ty.parse::<Type>().unwrap().to_arrow(name));
     let definition = TableDef::new("t", Schema::new(fields.collect::<Vec<_>>()));
     let table = Site::new(layout.tuning()).open().create_table(definition).unwrap();
     table.append_rows(rows).unwrap();
@@ -20,7 +21,12 @@ fn table(layout: Layout, columns: &[(&str, &str)], rows: &[serde_json::Value]) -
 
 fn ids(table: &Table, filter: impl Into<Expr>) -> Vec<i64> {
     let batches = collect(table.scan().filter(filter).select(["id"]).run().unwrap());
-    sorted(batches.iter().flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values().to_vec()).collect())
+    sorted(
+        batches
+            .iter()
+            .flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values().to_vec())
+            .collect(),
+    )
 }
 
 fn refuses(table: &Table, filter: impl Into<Expr>, words: &str) {
@@ -40,8 +46,16 @@ fn tuples_follow_three_valued_logic() {
             let list: Vec<_> = (0..rng.usize(1..5)).map(|_| pairs[rng.usize(..pairs.len())]).collect();
             // 0 is false, 1 is null and 2 is true, so AND is the least and OR the greatest.
             let equal = |a: Option<i64>, b: Option<i64>| a.zip(b).map_or(1, |(a, b)| 2 * u8::from(a == b));
-            let answer = |row: &[Option<i64>; 2]| list.iter().map(|it| equal(row[0], it[0]).min(equal(row[1], it[1]))).max();
-            let expected = |wanted| (0..).zip(&pairs).filter(|(_, row)| answer(row) == Some(wanted)).map(|(id, _)| id).collect::<Vec<i64>>();
+            let answer = |row: &[Option<i64>; 2]| {
+                list.iter().map(|it| equal(row[0], it[0]).min(equal(row[1], it[1]))).max()
+            };
+            let expected = |wanted| {
+                (0..)
+                    .zip(&pairs)
+                    .filter(|(_, row)| answer(row) == Some(wanted))
+                    .map(|(id, _)| id)
+                    .collect::<Vec<i64>>()
+            };
 
             let text = |value: Option<i64>| value.map_or("NULL".to_owned(), |value| value.to_string());
             let tuples: Vec<_> = list.iter().map(|[a, b]| format!("({}, {})", text(*a), text(*b))).collect();
@@ -99,11 +113,13 @@ fn lists_are_parameters_and_columns() {
 
 #[test]
 fn times_have_parts_and_periods() {
-    let row = |id, day, time| {
-        json!({"id": id, "d": day, "t": time, "ts": format!("{day}T{time}"), "z": format!("{day}T{time}+01:00")})
-    };
+    let row = |id, day, time| json!({"id": id, "d": day, "t": time, "ts": format!("{day}T{time}"), "z": format!("{day}T{time}+01:00")});
     let rows = [row(1, "2027-01-01", "00:30:15.5"), row(2, "1969-11-30", "23:59:59"), json!({"id": 3})];
-    let table = table(Layout::Log, &[("d", "date"), ("t", "time"), ("ts", "timestamp"), ("z", "timestamptz_ns")], &rows);
+    let table = table(
+        Layout::Log,
+        &[("d", "date"), ("t", "time"), ("ts", "timestamp"), ("z", "timestamptz_ns")],
+        &rows,
+    );
     for (filter, id) in [
         ("year(ts) = 2027 AND year(z) = 2026 AND month(z) = 12 AND day(d) = 1", 1),
         ("hour(t) = 0 AND minute(ts) = 30 AND second(z) = 15 AND hour(d) = 0", 1),

@@ -17,5 +17,6 @@ mod script;
 mod seeds;
 mod site;
 mod spellings;
+mod struct_types;
 mod structs;
 mod transactions;

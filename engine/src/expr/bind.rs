@@ -10,6 +10,7 @@ use super::membership::{any_of, in_set};
 use super::parse::parse;
 use super::tokens::too_large;
 use super::{Ast, Comparison, Expr, Node, Predicate, Scope, Value};
+use crate::rows::is_json;
 use crate::{Error, Result};
 
 /// Turns an [`Expr`] into a [`Node`], against a table's schema or other [`Relations`](super::Relations).
@@ -23,6 +24,17 @@ pub(crate) struct Binder<'a> {
 pub(crate) struct Typed {
     pub node: Node,
     pub ty: Type,
+}
+
+impl Typed {
+    /// A JSON column is compared and matched as its text.
+    fn json_as_text(self) -> Self {
+        if is_json(&self.ty) {
+            Self { node: Node::Member(self.node.into(), 0), ty: Type::String }
+        } else {
+            self
+        }
+    }
 }
 
 impl Expr {
@@ -92,7 +104,9 @@ impl Binder<'_> {
             Ast::In(value, list) => {
                 self.in_list(value, list).map_err(|error| error.context(expr.describe()))?
             }
-            Ast::InTuples(values, tuples) => self.in_tuples(values, tuples).map_err(|error| error.context(expr.describe()))?,
+            Ast::InTuples(values, tuples) => {
+                self.in_tuples(values, tuples).map_err(|error| error.context(expr.describe()))?
+            }
             Ast::KeyIn(keys) => self.key_in(keys)?,
             Ast::Like { value, pattern, ignore_case } => self.like(value, pattern, *ignore_case)?,
         };
@@ -100,7 +114,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn comparable(&self, expr: &Expr) -> Result<Typed> {
-        let value = self.bind(expr, None)?;
+        let value = self.bind(expr, None)?.json_as_text();
         if value.ty.is_nested() {
             Err(Error::invalid(format!("a {} cannot be compared", value.ty)))
         } else {
@@ -141,7 +155,7 @@ impl Binder<'_> {
     }
 
     fn like(&self, value: &Expr, pattern: &Expr, ignore_case: bool) -> Result<Node> {
-        let text = |expr: &Expr| match self.bind(expr, Some(&Type::String))? {
+        let text = |expr: &Expr| match self.bind(expr, Some(&Type::String))?.json_as_text() {
             Typed { node, ty: Type::String } => Ok(node),
             Typed { ty, .. } => {
                 Err(Error::invalid(format!("LIKE takes text, and {} is {}", expr.describe(), ty.one())))

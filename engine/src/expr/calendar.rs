@@ -85,7 +85,9 @@ impl Binder<'_> {
         let time = self.bind(time, Some(&Type::Timestamp))?;
         let (function, ty) = match (part_named(unit), time.ty.tick_nanos()) {
             (Some(part), Some(_)) => (Calendar::Part(part), Type::Long),
-            (Some(part @ (DatePart::Hour | DatePart::Minute | DatePart::Second)), _) if time.ty == Type::Time => {
+            (Some(part @ (DatePart::Hour | DatePart::Minute | DatePart::Second)), _)
+                if time.ty == Type::Time =>
+            {
                 (Calendar::Part(part), Type::Long)
             }
             (None, Some(tick)) if unit == "epoch" => (Calendar::Epoch(tick), Type::Double),
@@ -123,12 +125,14 @@ impl Calendar {
         match self {
             Self::Part(part) => strict_cast(&date_part(times, *part)?, &DataType::Int64),
             Self::Epoch(tick) => {
-                let seconds = |ticks: i64| (i128::from(ticks) * i128::from(*tick)) as f64 / SECOND_NANOS as f64;
+                let seconds =
+                    |ticks: i64| (i128::from(ticks) * i128::from(*tick)) as f64 / SECOND_NANOS as f64;
                 Ok(Arc::new(ticks()?.as_primitive::<Int64Type>().unary::<_, Float64Type>(seconds)))
             }
             Self::Truncate(period, ty) => {
                 let tick = ty.tick_nanos().unwrap_or(1);
-                let out_of_range = || Error::invalid(format!("date_trunc gives a time that {} cannot hold", ty.one()));
+                let out_of_range =
+                    || Error::invalid(format!("date_trunc gives a time that {} cannot hold", ty.one()));
                 let starts: Int64Array = ticks()?
                     .as_primitive::<Int64Type>()
                     .try_unary(|ticks| period.start(ticks, tick).ok_or_else(out_of_range))?;

@@ -111,15 +111,21 @@ impl KeySet {
             found = BooleanBuffer::collect_bool(found.len(), |row| found.value(row) && is_key(row));
         }
         let nulls = columns.iter().fold(None, |all, column| NullBuffer::union(all.as_ref(), column.nulls));
-        let Some(nulls) = nulls.as_ref().filter(|_| self.sql_nulls) else { return Ok(BooleanArray::new(found, nulls)) };
-        let known = BooleanBuffer::collect_bool(found.len(), |row| nulls.is_valid(row) || !self.could_hold(&columns, row));
+        let Some(nulls) = nulls.as_ref().filter(|_| self.sql_nulls) else {
+            return Ok(BooleanArray::new(found, nulls));
+        };
+        let known = BooleanBuffer::collect_bool(found.len(), |row| {
+            nulls.is_valid(row) || !self.could_hold(&columns, row)
+        });
         Ok(BooleanArray::new(&found & nulls.inner(), Some(known.into())))
     }
 
     /// Whether some key equals the row in all its parts that are not null.
     fn could_hold(&self, columns: &[Column<'_>], row: usize) -> bool {
         let cells = || columns.iter().map(|column| column.get(row));
-        let agrees = |key: &Vec<Datum>| cells().zip(key).all(|(cell, part)| cell.is_none_or(|cell| cell == part.cell()));
+        let agrees = |key: &Vec<Datum>| {
+            cells().zip(key).all(|(cell, part)| cell.is_none_or(|cell| cell == part.cell()))
+        };
         cells().zip(&self.columns).all(|(cell, set)| cell.is_none_or(|cell| set.contains(cell)))
             && self.tuples.iter().any(agrees)
     }

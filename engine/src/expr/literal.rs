@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, ListArray, new_empty_array};
 use arrow_buffer::OffsetBuffer;
-use arrow_select::concat::concat;
 use arrow_cast::parse::{string_to_datetime, string_to_time_nanoseconds};
+use arrow_select::concat::concat;
 use bergy_format::{Cell, Datum, Type, datum_text, parse_uuid};
 
 use super::Value;

@@ -44,7 +44,8 @@ impl Binder<'_> {
             // A tuple with a null, or with a value that no row can have, never matches, but may give null.
             if keys.len() - start < values.len() {
                 keys.truncate(start);
-                let tests = values.iter().zip(tuple).map(|(value, literal)| value.clone().eq(literal.clone()));
+                let tests =
+                    values.iter().zip(tuple).map(|(value, literal)| value.clone().eq(literal.clone()));
                 others.push(self.condition(&Ast::And(tests.collect()).expr())?);
             }
         }
@@ -88,7 +89,9 @@ impl Binder<'_> {
             Type::List(element) if !element.ty.is_nested() => Typed::widest(&element.ty),
             _ => {
                 let (list, ty) = (list.describe(), ty.one());
-                return Err(Error::invalid(format!("{list} is {ty}, where a list of single values is needed")));
+                return Err(Error::invalid(format!(
+                    "{list} is {ty}, where a list of single values is needed"
+                )));
             }
         };
         let (item, common) = match item.literal().map(|literal| literal.fit(&element)).transpose()? {

@@ -99,7 +99,9 @@ impl Ast {
             Self::Compare(a, _, b) | Self::Compute(a, _, b) | Self::Like { value: a, pattern: b, .. } => {
                 vec![a, b]
             }
-            Self::And(all) | Self::Or(all) | Self::Call(_, all) | Self::InTuples(all, _) => all.iter().collect(),
+            Self::And(all) | Self::Or(all) | Self::Call(_, all) | Self::InTuples(all, _) => {
+                all.iter().collect()
+            }
             Self::Not(one) | Self::IsNull(one) | Self::In(one, _) | Self::Cast(one, _) => vec![one],
             Self::Case(arms, otherwise) => {
                 arms.iter().flat_map(|(when, then)| [when, then]).chain([otherwise]).collect()

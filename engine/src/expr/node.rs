@@ -106,7 +106,10 @@ impl Node {
             | Self::Calendar(one, _)
             | Self::Cast(one, _)
             | Self::Conform(one, _) => std::slice::from_ref(one),
-            Self::Compare(pair, _) | Self::Compute(pair, _) | Self::Like(pair, _) | Self::Contains(pair, _) => &pair[..],
+            Self::Compare(pair, _)
+            | Self::Compute(pair, _)
+            | Self::Like(pair, _)
+            | Self::Contains(pair, _) => &pair[..],
             Self::In(all, _) | Self::And(all) | Self::Or(all) | Self::Coalesce(all) | Self::Call(_, all) => {
                 all
             }

@@ -99,7 +99,9 @@ impl Converter<'_> {
                 operands.reverse();
                 if *op == Binary::And { Ast::And(operands) } else { Ast::Or(operands) }.expr()
             }
-            Sql::BinaryOp { left, op: op @ (Binary::Eq | Binary::NotEq), right } if let Sql::Tuple(values) = &**left => {
+            Sql::BinaryOp { left, op: op @ (Binary::Eq | Binary::NotEq), right }
+                if let Sql::Tuple(values) = &**left =>
+            {
                 negate_if(*op == Binary::NotEq, self.in_tuples(values, std::slice::from_ref(right), depth)?)
             }
             Sql::BinaryOp { left, op, right } => binary(sub(left)?, op, sub(right)?)?,
@@ -169,17 +171,23 @@ impl Converter<'_> {
     }
 
     fn in_tuples(&self, values: &[Sql], list: &[Sql], depth: usize) -> Result<Expr> {
-        let all = |trees: &[Sql]| trees.iter().map(|tree| self.convert(tree, depth + 1)).collect::<Result<Vec<_>>>();
+        let all = |trees: &[Sql]| {
+            trees.iter().map(|tree| self.convert(tree, depth + 1)).collect::<Result<Vec<_>>>()
+        };
         let values = all(values)?;
-        let misfit = || Error::invalid(format!("a tuple of {0} values needs others of {0} values", values.len()));
+        let misfit =
+            || Error::invalid(format!("a tuple of {0} values needs others of {0} values", values.len()));
         let mut tuples = Vec::new();
         let mut tests = Vec::new();
         for item in list {
             if let Sql::Tuple(parts) = item {
-                let parts = Some(all(parts)?).filter(|parts| parts.len() == values.len()).ok_or_else(misfit)?;
+                let parts =
+                    Some(all(parts)?).filter(|parts| parts.len() == values.len()).ok_or_else(misfit)?;
                 match parts.iter().map(|part| part.literal().cloned()).collect() {
                     Some(literals) => tuples.push(literals),
-                    None => tests.push(Ast::And(values.iter().cloned().zip(parts).map(|(a, b)| a.eq(b)).collect()).expr()),
+                    None => tests.push(
+                        Ast::And(values.iter().cloned().zip(parts).map(|(a, b)| a.eq(b)).collect()).expr(),
+                    ),
                 }
                 continue;
             }

@@ -149,13 +149,15 @@ fn hashes_of_sets(conjuncts: &[&Node], key: &[FieldId]) -> Option<Vec<u64>> {
     let mut scratch = Vec::new();
     for (values, keys) in sets.clone() {
         if let Some(places) = key.iter().map(|id| place(values, id)).collect::<Option<Vec<_>>>() {
-            let hash = |tuple: &[Datum]| key_index::hash(places.iter().map(|at| tuple[*at].cell()), &mut scratch);
+            let hash =
+                |tuple: &[Datum]| key_index::hash(places.iter().map(|at| tuple[*at].cell()), &mut scratch);
             return Some(keys.keys().map(hash).collect());
         }
     }
     let mut tuples = vec![Vec::new()];
     for id in key {
-        let choices = sets.clone().find_map(|(values, keys)| Some(keys.columns[place(values, id)?].values()))?;
+        let choices =
+            sets.clone().find_map(|(values, keys)| Some(keys.columns[place(values, id)?].values()))?;
         if tuples.len() * choices.len() > MOST_COMBINATIONS {
             return None;
         }

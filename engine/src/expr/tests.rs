@@ -47,7 +47,8 @@ fn names_find_their_side_of_two_relations() {
     assert_eq!(places, [(0, 0), (0, 1), (1, 0), (1, 1)]);
     assert_eq!(scope.columns()[..2], target);
 
-    let arrays = [[1, 5], [7, 7], [2, 2], [7, 7]].map(|values| Arc::new(Int64Array::from(values.to_vec())) as ArrayRef);
+    let arrays = [[1, 5], [7, 7], [2, 2], [7, 7]]
+        .map(|values| Arc::new(Int64Array::from(values.to_vec())) as ArrayRef);
     assert!(predicate.matches(arrays.to_vec(), 2).unwrap().iter().eq([true, false]));
     for (filter, words) in [("id = 1", "target.id or source.id"), ("source.n = 1", "no column \"n\"")] {
         let error = binder.predicate(&filter.into()).unwrap_err().to_string();

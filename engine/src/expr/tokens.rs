@@ -66,7 +66,10 @@ pub(super) fn syntax_tree(text: &str, parameters: usize) -> Result<Sql> {
         return Err(too_large());
     }
     if placeholders != parameters {
-        return Err(unreadable(text, format!("it has {placeholders} of ?, and {parameters} parameters are given")));
+        return Err(unreadable(
+            text,
+            format!("it has {placeholders} of ?, and {parameters} parameters are given"),
+        ));
     }
     let mut parser =
         Parser::new(&GenericDialect).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens);

@@ -114,7 +114,8 @@ impl Binder<'_> {
 
     /// Finds a mismatch of types at once, also where no row would meet it.
     fn dry_run(&self, node: &Node) -> Result<()> {
-        let arrays = self.schema.columns().iter().map(|field| new_empty_array(&field.ty.data_type())).collect();
+        let arrays =
+            self.schema.columns().iter().map(|field| new_empty_array(&field.ty.data_type())).collect();
         node.evaluate(&Frame::new(self.schema.columns(), arrays, 0)).map(drop)
     }
 
@@ -185,9 +186,7 @@ impl Binder<'_> {
         let ty = typed.iter().flatten().try_fold(ty, |ty, next| common(&ty, &next.ty))?;
         let node = |(expr, typed): (&&Expr, Option<Typed>)| match (typed, expr.literal()) {
             (Some(typed), _) => Ok(typed.cast(&ty).node),
-            (None, value) => {
-                Ok(Node::Constant(value.unwrap_or(&Value::Null).to_array(&ty)?))
-            }
+            (None, value) => Ok(Node::Constant(value.unwrap_or(&Value::Null).to_array(&ty)?)),
         };
         Ok((all.iter().zip(typed).map(node).collect::<Result<_>>()?, ty))
     }
@@ -225,9 +224,14 @@ impl Binder<'_> {
             }
             ("date_part", [unit, time]) => return self.date_part(&unit_of(unit)?, time),
             ("date_trunc", [unit, time]) => return self.date_trunc(&unit_of(unit)?, time),
-            (_, [time]) if name == "epoch" || part_named(name).is_some() => return self.date_part(name, time),
+            (_, [time]) if name == "epoch" || part_named(name).is_some() => {
+                return self.date_part(name, time);
+            }
             ("list_contains" | "list_has" | "array_contains" | "array_has", [list, item]) => {
-                return Ok(Typed { node: self.contains(&list.parsed()?, &item.parsed()?)?, ty: Type::Boolean });
+                return Ok(Typed {
+                    node: self.contains(&list.parsed()?, &item.parsed()?)?,
+                    ty: Type::Boolean,
+                });
             }
             _ => {}
         }

@@ -1,5 +1,11 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone, Timelike};
+use serde::Serialize;
+
+use crate::Result;
+use crate::rows::Item;
+
 /// A value that a caller supplies: a literal, a parameter, a default or a key.
 ///
 /// It is read as the type of the column that it meets, so text serves for dates, times and UUIDs too.
@@ -42,6 +48,22 @@ impl Value {
     pub fn list(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
         Self::List(items.into_iter().map(Into::into).collect())
     }
+
+    /// What a struct's field with this value stores, such as an enum, a newtype or a `serde_json::Value`.
+    pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
+        Ok(match Item::of(value)? {
+            Item::Null => Self::Null,
+            Item::Bool(flag) => flag.into(),
+            Item::Byte(byte) => byte.into(),
+            Item::Int(int) => i64::try_from(int).map_or(Self::Decimal(int, 0), Self::Int),
+            Item::Float(float) => float.into(),
+            Item::Double(double) => double.into(),
+            Item::Char(char) => u32::from(char).into(),
+            Item::Text(text) => Self::Text(text.into_owned()),
+            Item::Bytes(bytes) => bytes.into(),
+            compound => Self::Text(compound.to_json()?),
+        })
+    }
 }
 
 macro_rules! value_from {
@@ -74,6 +96,48 @@ impl From<SystemTime> for Value {
         Self::Timestamp(
             time.duration_since(UNIX_EPOCH).map_or_else(|before| -nanos(before.duration()), nanos),
         )
+    }
+}
+
+impl<Zone: TimeZone> From<DateTime<Zone>> for Value {
+    fn from(time: DateTime<Zone>) -> Self {
+        Self::Timestamp(
+            i128::from(time.timestamp()) * 1_000_000_000 + i128::from(time.timestamp_subsec_nanos()),
+        )
+    }
+}
+
+impl From<NaiveDateTime> for Value {
+    fn from(time: NaiveDateTime) -> Self {
+        time.and_utc().into()
+    }
+}
+
+impl From<NaiveDate> for Value {
+    fn from(date: NaiveDate) -> Self {
+        Self::Date(date.to_epoch_days())
+    }
+}
+
+/// To the microsecond, as a column stores it.
+impl From<NaiveTime> for Value {
+    fn from(time: NaiveTime) -> Self {
+        Self::Time(
+            i64::from(time.num_seconds_from_midnight()) * 1_000_000 + i64::from(time.nanosecond() / 1000),
+        )
+    }
+}
+
+/// As text, which both a `uuid` and a `string` column take.
+impl From<uuid::Uuid> for Value {
+    fn from(id: uuid::Uuid) -> Self {
+        Self::Text(id.to_string())
+    }
+}
+
+impl From<rust_decimal::Decimal> for Value {
+    fn from(number: rust_decimal::Decimal) -> Self {
+        Self::Decimal(number.mantissa(), number.scale() as u8)
     }
 }
 

@@ -127,7 +127,9 @@ fn literal(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
 /// A list, tuple, set or range, or a column of NumPy, pandas, Polars or pyarrow. A table iterates over its columns or
 /// their names, which nobody means.
 fn is_collection(object: &Bound<'_, PyAny>) -> PyResult<bool> {
-    let is_other = object.is_instance_of::<PyString>() || object.is_instance_of::<PyDict>() || object.hasattr("columns")?;
+    let is_other = object.is_instance_of::<PyString>()
+        || object.is_instance_of::<PyDict>()
+        || object.hasattr("columns")?;
     Ok(!is_other && object.len().is_ok() && object.try_iter().is_ok())
 }
 
