@@ -16,7 +16,7 @@ Source: TypeAlias = tuple[Any, Iterator[Any] | None]
 """An object with `__arrow_c_stream__`, and perhaps an iterator of more."""
 
 _ROWS_PER_BATCH = 65_536
-_BATCHES_AHEAD = 4
+_READ_AHEAD = {"batch_readahead": 4, "fragment_readahead": 1}
 _NOTHING: Any = object()
 _PYTHON_TYPES: dict[type, str] = {
     bool: "boolean",
@@ -113,11 +113,27 @@ def _opened(data: Any) -> Any:
     if _is(data, "pyiceberg.table", "Table") or _is(data, "bergy", "Table"):
         data = data.scan()
     if _is(data, "pyiceberg.table", "DataScan"):
-        return data.to_arrow_batch_reader()
+        return _iceberg_rows(data)
     # Lance's datasets and scanners derive from pyarrow's.
-    if _is(data, "pyarrow._dataset", "Dataset"):
-        data = data.scanner(batch_readahead=_BATCHES_AHEAD, fragment_readahead=1)
-    return data.to_reader() if _is(data, "pyarrow._dataset", "Scanner") else data
+    if _is(data, "lance", "LanceDataset"):
+        data = data.scanner(**_READ_AHEAD)
+    elif _is(data, "pyarrow._dataset", "Dataset"):
+        # With threads, pyarrow reads ahead of a slower writer without a bound.
+        data = data.scanner(use_threads=False, **_READ_AHEAD)
+    is_scanner = _is(data, "pyarrow._dataset", "Scanner") or _is(data, "bergy._dataset.scanner", "Scanner")
+    return data.to_reader() if is_scanner else data
+
+
+def _iceberg_rows(scan: Any) -> Any:
+    """One file at a time, since PyIceberg's own stream starts to read them all into memory."""
+    if scan.limit is not None:
+        return scan.to_arrow_batch_reader()
+    projection = scan.projection()
+    reader = library("pyiceberg.io.pyarrow").ArrowScan(
+        scan.table_metadata, scan.io, projection, scan.row_filter, scan.case_sensitive
+    )
+    batches = (batch for file in scan.plan_files() for batch in reader.to_record_batches([file]))
+    return library("pyarrow").RecordBatchReader.from_batches(projection.as_arrow(), batches)
 
 
 def _has_rows(value: Any) -> bool:

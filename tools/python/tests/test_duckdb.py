@@ -251,9 +251,12 @@ def test_names_that_differ_only_in_case_are_left_out(db, jobs):
 def test_a_process_exits_with_a_query_half_read(run_python):
     script = """
         import bergy
+        import pyarrow.compute as pc
         db = bergy.open("s")
         db.create_table("t", {"at": [{"n": n} for n in range(100_000)]})
         con, dataset = db.duckdb(), db["t"].to_pyarrow_dataset()
+        rows = dataset.scanner(filter=pc.field("at", "n") > 5).to_reader()
+        rows.read_next_batch()
         print(con.execute('SELECT "at".n FROM t WHERE "at".n > 5').fetchone()[0], len(dataset.head(2)))
     """
     assert run_python(script) == "6 2"
@@ -325,7 +328,7 @@ def test_the_methods_of_a_dataset(jobs, tmp_path):
     assert dataset.join(dataset.filter(late), "id", join_type="left semi").count_rows() == 2
     assert pl.scan_pyarrow_dataset(dataset).filter(pl.col("id") > 1).collect().height == 2
     assert dataset.partition_expression.equals(pc.scalar(True))
-    ds.write_dataset(dataset, tmp_path / "out", format="parquet")
+    ds.write_dataset(dataset.scanner().to_reader(), tmp_path / "out", format="parquet")
     assert ds.dataset(tmp_path / "out").count_rows() == 3
 
 

@@ -77,6 +77,8 @@ def test_scanners_bring_their_columns_and_filters(db, tmp_path):
         ds.dataset(ROWS).scanner(columns=["id"], filter=pc.field("id") > 3),
         lance_dataset(tmp_path / "lance").scanner(columns=["id"], filter="id > 3"),
         iceberg(tmp_path / "iceberg").scan("id > 3", selected_fields=("id",)),
+        iceberg(tmp_path / "limited").scan("id > 3", selected_fields=("id",), limit=1),
+        bergy_table(tmp_path / "bergy").to_pyarrow_dataset().scanner(["id"], pc.field("id") > 3),
     ]
     for number, scanner in enumerate(scanners):
         assert rows_of(db.create_table(f"t{number}", scanner)) == [{"id": 4}]

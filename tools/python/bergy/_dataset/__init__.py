@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from .expression import Call, Node, columns_of, conjuncts, parse
+from .expression import Node, conjuncts, parse
 from .reader import Reader
+from .scanner import Columns, Scanner
 
-Columns: TypeAlias = Sequence[str] | Mapping[str, pc.Expression] | None
 Filter: TypeAlias = pc.Expression | None
 
 
@@ -33,16 +33,16 @@ class Dataset(ds.UnionDataset):  # type: ignore[misc]
     def filter(self, expression: pc.Expression) -> Dataset:
         return Dataset(self._reader, self._with(expression))
 
-    def scanner(self, columns: Columns = None, filter: Filter = None, **options: Any) -> ds.Scanner:
-        """A scanner that can be read once."""
-        return ds.Scanner.from_batches(self._read(columns, filter), columns=columns, **options)
+    def scanner(
+        self, columns: Columns = None, filter: Filter = None, batch_size: int | None = None, **_tuning: Any
+    ) -> Scanner:
+        """The store's own options set the threads and the memory, so pyarrow's are passed over."""
+        return Scanner(self._reader, columns, self._with(filter), batch_size)
 
     def to_batches(
         self, columns: Columns = None, filter: Filter = None, **options: Any
     ) -> Iterator[pa.RecordBatch]:
-        # One batch at a time, since a scanner reads ahead of a slow consumer.
-        rows = self._read(columns, filter)
-        return (part for batch in rows for part in ds.dataset(batch).to_batches(columns=columns, **options))
+        return self.scanner(columns, filter, **options).to_batches()
 
     def to_table(self, columns: Columns = None, filter: Filter = None, **options: Any) -> pa.Table:
         return self.scanner(columns, filter, **options).to_table()
@@ -53,12 +53,12 @@ class Dataset(ds.UnionDataset):  # type: ignore[misc]
     def take(self, indices: Any, columns: Columns = None, filter: Filter = None, **options: Any) -> pa.Table:
         return self.scanner(columns, filter, **options).take(indices)
 
-    def count_rows(self, filter: Filter = None, **_options: Any) -> int:
-        return sum(batch.num_rows for batch in self._read([], filter))
+    def count_rows(self, filter: Filter = None, **options: Any) -> int:
+        return self.scanner([], filter, **options).count_rows()
 
     def get_fragments(self, filter: Filter = None) -> Iterator[ds.Fragment]:
         """A fragment in memory for each batch."""
-        return (part for batch in self._read(None, filter) for part in ds.dataset(batch).get_fragments())
+        return (part for batch in self.to_batches(None, filter) for part in ds.dataset(batch).get_fragments())
 
     def sort_by(self, *arguments: Any, **options: Any) -> ds.Dataset:
         return _in_memory(self).sort_by(*arguments, **options)
@@ -80,13 +80,6 @@ class Dataset(ds.UnionDataset):  # type: ignore[misc]
 
     def _with(self, filter: Filter) -> list[Node]:
         return self._conditions + ([] if filter is None else conjuncts(parse(filter)))
-
-    def _read(self, columns: Columns, filter: Filter) -> pa.RecordBatchReader:
-        """The matching rows, with the stored columns that `columns` is made from."""
-        if isinstance(columns, Mapping):
-            columns = list(columns_of(Call("make_struct", [parse(value) for value in columns.values()])))
-        names = self.schema.names if columns is None else list(dict.fromkeys(columns))
-        return self._reader.read(names, self._with(filter))
 
 
 def _in_memory(dataset: ds.Dataset) -> ds.Dataset:

@@ -7,8 +7,8 @@ where its translation changes a filter's meaning.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,26 +16,19 @@ import pyarrow.compute as pc
 from .._errors import InvalidInputError
 from . import Dataset, Filter
 from .expression import AND, COMPARISONS, OR, Call, Constant, Field, Node, type_of
+from .scanner import Columns, Scanner
 
 _NANOS_PER_MICRO = 1000
 _LARGEST = 2**63 - 1
 
 
-@dataclass
-class _Scanner:
-    """All that DuckDB asks of a scanner. pyarrow's own would add threads and a queue to the engine's."""
-
-    rows: pa.RecordBatchReader
-
-    def to_reader(self) -> pa.RecordBatchReader:
-        return self.rows
-
-
 class DuckDBDataset(Dataset):
-    def scanner(self, columns: list[str] | None = None, filter: Filter = None) -> _Scanner:  # type: ignore[override]
-        names = self.schema.names if columns is None else columns
+    def scanner(
+        self, columns: Columns = None, filter: Filter = None, batch_size: int | None = None, **_tuning: Any
+    ) -> Scanner:
+        names = self.schema.names if columns is None else list(columns)
         conditions = [self._mended(condition, names) for condition in self._with(filter)]
-        return _Scanner(self._reader.read(names, conditions))
+        return Scanner(self._reader, names, conditions, batch_size)
 
     def _mended(self, node: Node, columns: list[str]) -> Node:
         match node:
