@@ -1,6 +1,6 @@
 //! Timed work, each against a baseline from the same run. It ends with the ratios and their goals.
 //!
-//! `cargo bench -p bergy-benches` runs all; add `-- load`, `commit`, `threads`, `delete` or `upsert`
+//! `cargo bench -p bergy-benches` runs all; add `-- load`, `commit`, `threads`, `delete`, `upsert` or `composite`
 //! for one. Under `cargo test` each runs once, on few rows.
 
 use std::cell::{Cell, LazyCell};
@@ -8,11 +8,12 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use bergy::arrow_array::RecordBatch;
 use bergy::arrow_array::cast::AsArray;
 use bergy::arrow_array::types::Int64Type;
+use bergy::arrow_array::{Int64Array, RecordBatch};
 use bergy::{Options, Store, TableDef, col};
 use bergy_benches::report::{Goal, Report};
 use bergy_benches::rows::{keyed, orders, readings_table, stream, ten_readings};
@@ -265,6 +266,44 @@ fn upsert(bench: &mut Bench) {
     bench.ratio("upsert/one-row", "upsert/small-append", Goal::AtMost(3.0));
 }
 
+/// Deleting 300 keys of two columns, named in a filter, against upserting as many.
+fn composite(bench: &mut Bench) {
+    const KEYS: usize = 300;
+    let rows = (1_500_000.0 * bench.scale) as u64;
+    let pairs = |numbers: &[u64]| {
+        let column = |part: fn(&u64) -> u64| {
+            Arc::new(Int64Array::from_iter_values(numbers.iter().map(|number| part(number) as i64))) as _
+        };
+        RecordBatch::try_from_iter([("a", column(|n| n % 1000)), ("b", column(|n| n / 1000))])
+    };
+    let fixture = lazy(|| {
+        let dir = scratch()?;
+        let definition = TableDef::new("pairs", pairs(&[])?.schema()).primary_key(["a", "b"]);
+        let table = Store::open(dir.path())?.create_table(definition)?;
+        table.append(stream(rows, |numbers| pairs(&numbers.collect::<Vec<_>>())))?;
+        Ok((table, dir))
+    });
+    let mut chance = fastrand::Rng::with_seed(1);
+    bench.in_turns(|bench| {
+        for verb in ["delete", "upsert"] {
+            bench.time("composite", verb, || {
+                let table = &fixture.0;
+                let numbers = chance.choose_multiple(0..rows, KEYS);
+                let tuples: Vec<_> =
+                    numbers.iter().map(|n| format!("({}, {})", n % 1000, n / 1000)).collect();
+                let filter = format!("(a, b) IN ({})", tuples.join(", "));
+                let batch = pairs(&numbers)?;
+                let (seconds, commit) =
+                    timed(|| if verb == "delete" { table.delete(filter) } else { table.upsert(&batch) })?;
+                check("rows removed", commit.rows_deleted, KEYS as u64)?;
+                table.upsert(batch)?;
+                Ok(seconds)
+            });
+        }
+    });
+    bench.ratio("composite/delete", "composite/upsert", Goal::AtMost(1.5));
+}
+
 fn main() {
     let criterion = Criterion::default()
         .sample_size(10)
@@ -275,7 +314,7 @@ fn main() {
     let (scale, rounds) =
         if std::env::args().any(|argument| argument == "--bench") { (1.0, 5) } else { (0.002, 1) };
     let mut bench = Bench { criterion, scale, times: HashMap::new(), rounds, report: Report::default() };
-    for run in [load, commit, threads, delete, upsert] {
+    for run in [load, commit, threads, delete, upsert, composite] {
         run(&mut bench);
     }
     println!("\n{}", bench.report);

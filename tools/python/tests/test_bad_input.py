@@ -77,7 +77,7 @@ BAD_CALLS = [
     (lambda db, t: t.delete("id = ?"), InvalidInputError, "."),
     (lambda db, t: t.delete("id = ?", [1, 2]), InvalidInputError, "."),
     (lambda db, t: t.delete("state = ?", "x"), TypeError, "list"),
-    (lambda db, t: t.delete("id IN (?)", [[1, 2]]), InvalidInputError, "list"),
+    (lambda db, t: t.delete("id = ?", [[1, 2]]), InvalidInputError, "list"),
     (lambda db, t: t.update(where="id = 1"), InvalidInputError, "no column"),
     (lambda db, t: t.update({"tries": 1}, {"tries": "2"}), InvalidInputError, "tries"),
     (lambda db, t: t.update("state = 'done'"), TypeError, "values must be a dict"),
