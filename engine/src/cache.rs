@@ -12,10 +12,12 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Key {
+pub(crate) enum CacheKey {
     Payload(Location),
     Directory(Version),
     Schema(TableId, DefinitionId),
+    /// A table's record, and the newest version that is known to have it.
+    Record(TableId),
     /// The newest state of a table that this process has loaded.
     State(TableId),
 }
@@ -26,7 +28,7 @@ pub(crate) struct Cache {
 }
 
 struct Held {
-    items: LruCache<Key, (Arc<dyn Any + Send + Sync>, usize)>,
+    items: LruCache<CacheKey, (Arc<dyn Any + Send + Sync>, usize)>,
     bytes: usize,
 }
 
@@ -39,13 +41,13 @@ impl Cache {
         self.budget
     }
 
-    pub fn get<T: Any + Send + Sync>(&self, key: Key) -> Option<Arc<T>> {
+    pub fn get<T: Any + Send + Sync>(&self, key: CacheKey) -> Option<Arc<T>> {
         self.held.lock().items.get(&key)?.0.clone().downcast().ok()
     }
 
     /// One item may be over the budget, since its user holds it anyway. It leaves some room, or it and the small
     /// items that each use of it needs would push each other out for ever.
-    pub fn put<T: Any + Send + Sync>(&self, key: Key, item: Arc<T>, bytes: usize) {
+    pub fn put<T: Any + Send + Sync>(&self, key: CacheKey, item: Arc<T>, bytes: usize) {
         let bytes = bytes.min(self.budget - self.budget / 4);
         let mut held = self.held.lock();
         let mut evicted: Vec<_> = held.items.pop(&key).into_iter().collect();
@@ -62,7 +64,7 @@ impl Cache {
         drop(held);
     }
 
-    pub fn remove(&self, key: Key) {
+    pub fn remove(&self, key: CacheKey) {
         let mut held = self.held.lock();
         let removed = held.items.pop(&key);
         held.bytes -= removed.as_ref().map_or(0, |(_, bytes)| *bytes);
@@ -81,8 +83,8 @@ mod tests {
 
     #[test]
     fn one_item_over_the_budget_stays_beside_small_ones() {
-        let (cache, small) = (Cache::new(1000), Key::Directory(Version(1)));
-        let [large, other] = [1, 2].map(|table| Key::State(TableId(table)));
+        let (cache, small) = (Cache::new(1000), CacheKey::Directory(Version(1)));
+        let [large, other] = [1, 2].map(|table| CacheKey::State(TableId(table)));
         let holds = |key| cache.get::<()>(key).is_some();
         cache.put(large, Arc::new(()), 5000);
         cache.put(small, Arc::new(()), 10);

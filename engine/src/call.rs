@@ -23,13 +23,13 @@ pub struct Progress {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Call {
+pub(crate) struct CallContext {
     pub message: Option<String>,
     pub commit_key: Option<String>,
     pub monitor: Option<Arc<dyn Fn(Progress) -> bool + Send + Sync>>,
 }
 
-impl Call {
+impl CallContext {
     pub fn check_labels(&self) -> Result<()> {
         if self.message.as_ref().is_some_and(|message| message.len() > limits::TEXT_BYTES) {
             return Err(Error::invalid(format!("a message takes at most {} bytes", limits::TEXT_BYTES)));
@@ -53,7 +53,7 @@ impl Call {
     }
 
     /// Gives the monitor a chance to cancel.
-    pub fn go_on(&self) -> Result<()> {
+    pub fn check_cancelled(&self) -> Result<()> {
         self.ask(Progress::default())
     }
 
@@ -72,7 +72,7 @@ impl Call {
 /// A wait that ends at a time-out, or when the monitor says so.
 #[derive(Clone, Copy)]
 pub(crate) struct Wait<'a> {
-    call: &'a Call,
+    call: &'a CallContext,
     limit: Duration,
     start: Instant,
 }
@@ -84,8 +84,8 @@ impl Wait<'_> {
     }
 
     /// Fails once the wait for `what` should end.
-    pub fn go_on(&self, what: &str) -> Result<()> {
-        self.call.go_on()?;
+    pub fn check(&self, what: &str) -> Result<()> {
+        self.call.check_cancelled()?;
         if self.start.elapsed() < self.limit {
             return Ok(());
         }
@@ -102,7 +102,7 @@ impl Wait<'_> {
             if let Some(found) = attempt()? {
                 return Ok(found);
             }
-            self.go_on(what)?;
+            self.check(what)?;
             let pause =
                 (self.start.elapsed() / 16).clamp(Duration::from_micros(200), Duration::from_millis(10));
             thread::sleep(pause.min(self.slice()));
@@ -126,7 +126,7 @@ impl Wait<'_> {
         loop {
             match receiver.recv_timeout(slice) {
                 Ok(result) => return result,
-                Err(RecvTimeoutError::Timeout) => self.go_on(what)?,
+                Err(RecvTimeoutError::Timeout) => self.check(what)?,
                 Err(stopped) => return Err(failed(stopped.to_string())),
             }
             slice = self.slice();

@@ -42,6 +42,8 @@ pub enum ErrorKind {
     NewerFormat,
     /// The monitor cancelled the call. Nothing was written.
     Interrupted,
+    /// Bergy broke one of its own rules, or panicked. Nothing was written. Report it as a bug.
+    Internal,
 }
 
 /// What a commit takes to be true of the commits since its base.
@@ -170,6 +172,10 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn internal(problem: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Internal, format!("internal error: {problem}. Please report this as a bug"))
     }
 
     pub(crate) fn constraint(message: impl Into<String>) -> Self {

@@ -31,54 +31,67 @@
 //!
 //! Every call blocks. There is no async runtime, and an idle store runs no thread.
 
-// From the bottom up.
+// The layers, from the bottom up. Each imports only those before it, which a test checks.
+mod error;
+
+mod process;
+
+mod call;
+
+mod options;
+
+mod pipeline;
+
+mod cache;
+
 mod disk;
 
+mod log;
+
 mod catalog;
-mod payload;
+
+mod schema;
+
+mod piece;
 
 mod expr;
-mod scan;
-mod schema;
-mod snapshot;
 
-mod commit;
-mod transaction;
+mod rows;
+
+mod definition;
+
+mod read;
+
 mod write;
 
-mod maintenance;
-mod rescue;
+mod commit;
 
-pub mod layout;
-mod store;
-mod table;
+mod transaction;
+
+mod maintenance;
+
+mod admin;
+
+mod api;
+
 #[doc(hidden)]
 pub mod unstable;
 
-// What those share.
-mod cache;
-mod call;
-mod engine;
-mod error;
-mod options;
-mod pipeline;
-mod process;
-mod rows;
-
+pub use admin::{Damage, DamagedTable, Rescued, RescuedTable, Verified};
+pub use api::{
+    Description, Estimate, History, HistoryEntry, Scan, Snapshot, Store, Table, TableChange, Transaction,
+    layout, parse_duration,
+};
 pub use bergy_format::record::Operation;
 pub use bergy_format::{Field, FieldId, Type, Version};
 pub use call::Progress;
 pub use commit::Commit;
+pub use definition::TableDef;
 pub use error::{Assumption, Conflict, Error, ErrorKind, Result};
 pub use expr::{Expr, Key, Operand, Value, col, lit, parse_assignment};
-pub use maintenance::{Compacted, Damage, DamagedTable, VacuumOptions, Vacuumed, Verified};
+pub use maintenance::{Compacted, VacuumOptions, Vacuumed};
 pub use options::{Options, parse_size};
-pub use rescue::{Rescued, RescuedTable};
-pub use scan::Batches;
-pub use schema::TableDef;
-pub use snapshot::At;
-pub use store::{History, HistoryEntry, Snapshot, Store, TableChange, parse_duration};
-pub use table::{Description, Estimate, Scan, Table};
-pub use transaction::{Isolation, Transaction, TransactionOptions};
+pub use read::{At, Batches};
+pub use transaction::{Isolation, TransactionOptions};
 pub use write::Input;
 pub use {arrow_array, arrow_schema};

@@ -1,10 +1,7 @@
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
-use crate::disk::OsDisk;
 use crate::error::excerpt;
-use crate::{Error, Result, Store};
+use crate::{Error, Result};
 
 const MIN_MEMORY: usize = 1 << 20;
 const MAX_THREADS: usize = 1024;
@@ -91,11 +88,6 @@ impl Options {
         Self { auto_maintenance, ..self }
     }
 
-    /// Opens the store in the directory `path`, and creates it if it is missing.
-    pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
-        Store::open_on(self, path.as_ref(), Arc::new(OsDisk), Tuning::default())
-    }
-
     pub(crate) fn check(&self) -> Result<()> {
         if self.memory_limit < MIN_MEMORY {
             return Err(Error::invalid(format!(
@@ -143,6 +135,25 @@ pub fn parse_size(text: &str) -> Result<usize> {
     if (1.0..usize::MAX as f64).contains(&bytes) { Ok(bytes as usize) } else { Err(wrong()) }
 }
 
+/// How much of the machine one operation takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget {
+    pub memory_limit: usize,
+    pub threads: usize,
+}
+
+impl Budget {
+    /// The size of a row group, and of what one task of a scan reads.
+    pub fn chunk_bytes(&self) -> usize {
+        (self.memory_limit / 16).min(16 << 20)
+    }
+
+    /// How many chunks may be in work at once.
+    pub fn chunks_in_flight(&self) -> usize {
+        (2 * self.threads - 1).min(self.memory_limit / 2 / self.chunk_bytes())
+    }
+}
+
 /// Sizes that tests shrink, so that a few rows meet what otherwise takes millions.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
@@ -160,6 +171,18 @@ pub struct Tuning {
     pub log_padding: u64,
     /// The size of the reserve file.
     pub reserve_bytes: usize,
+}
+
+impl Tuning {
+    /// What any commit takes from the allowance between two vacuums, beside its payloads.
+    pub(crate) fn commit_cost(&self) -> u64 {
+        (self.segment_bytes / 128).max(1)
+    }
+
+    /// A vacuum reads the whole catalog, so the more versions it leaves, the longer until the next.
+    pub(crate) fn vacuum_allowance(&self, versions: u64) -> u64 {
+        self.commit_cost().saturating_mul(256.max(versions / 4))
+    }
 }
 
 impl Default for Tuning {

@@ -14,7 +14,8 @@ use crate::{Error, Result};
 
 type Job<T> = Box<dyn FnOnce() -> Result<T> + Send>;
 
-pub(crate) struct Pipeline<T> {
+/// A pool whose results come out in the order that their jobs went in.
+pub struct Pipeline<T> {
     shared: Arc<Shared<T>>,
     workers: Vec<JoinHandle<()>>,
     threads: usize,
@@ -39,7 +40,7 @@ impl<T> Shared<T> {
     fn step(&self, state: &mut MutexGuard<'_, State<T>>) {
         match state.waiting.pop_front() {
             Some((number, job)) => {
-                let result = MutexGuard::unlocked(state, || no_panic(job, |why| Error::invalid(why)));
+                let result = MutexGuard::unlocked(state, || no_panic(job, |why| Error::internal(why)));
                 state.done.insert(number, result);
                 self.changed.notify_all();
             }
@@ -57,10 +58,12 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Jobs pushed and not yet popped.
+    #[expect(clippy::len_without_is_empty, reason = "callers compare it with a depth")]
     pub fn len(&self) -> usize {
         (self.pushed - self.popped) as usize
     }
 
+    /// Queues a job for any thread.
     pub fn push(&mut self, job: impl FnOnce() -> Result<T> + Send + 'static) {
         let mut state = self.shared.state.lock();
         state.waiting.push_back((self.pushed, Box::new(job)));
@@ -84,11 +87,12 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Runs a light job here and now. Its result keeps its place in the order.
     pub fn push_now(&mut self, job: impl FnOnce() -> Result<T>) {
-        let result = no_panic(job, |why| Error::invalid(why));
+        let result = no_panic(job, |why| Error::internal(why));
         self.shared.state.lock().done.insert(self.pushed, result);
         self.pushed += 1;
     }
 
+    /// The result of the oldest job, if there is one.
     pub fn pop(&mut self) -> Result<Option<T>> {
         if self.len() == 0 {
             return Ok(None);

@@ -6,20 +6,35 @@ use bincode::{Decode, Encode};
 use roaring::RoaringBitmap;
 
 use crate::record::Definition;
+use crate::seal::Record;
+use crate::tagged::record;
 use crate::{DefinitionId, EntryId, FormatError, TableId, seal};
 
 const PREFIX_BYTES: usize = 8;
 /// Every frame starts at a multiple of this.
 pub const ALIGNMENT: usize = 8;
 
-/// What a frame holds. Readers go by the catalog; this lets a frame be understood without it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Header {
-    /// The table.
-    pub table: TableId,
-    /// The kind of payload.
-    pub content: Content,
+record! {
+    /// What a frame holds. Readers go by the catalog; this lets a frame be understood without it.
+    /// Tags 1 and 2 are kept for the key id and the nonce of an encrypted payload.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Header {
+        /// The table.
+        pub table: TableId,
+        /// The kind of payload.
+        pub content: Content,
+    }
+    tagged {}
 }
+
+impl Header {
+    /// The header of a payload that is stored as it is.
+    pub fn new(table: TableId, content: Content) -> Self {
+        Self { table, content }
+    }
+}
+
+impl Record for Header {}
 
 /// The kinds of payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -34,12 +49,18 @@ pub enum Content {
 
 /// What it takes to read a segment's rows once the catalog is lost.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-#[bincode(decode_context = "seal::Depth")]
+#[bincode(decode_context = "seal::Context")]
 pub struct Label {
     /// The table's name at the time.
     pub name: String,
     /// The definition.
     pub definition: Definition,
+}
+
+impl Record for Label {
+    fn is_sound(&self) -> bool {
+        self.definition.is_sound()
+    }
 }
 
 /// A frame that has passed its checksum.
@@ -113,7 +134,7 @@ mod tests {
         let header = Header { table: TableId(7), content: Content::Bitmap(EntryId(9)) };
         let mut bytes = Vec::new();
         let checksum = write(header, b"abc", &mut bytes);
-        assert_eq!(bytes[4..], *b"\x03\0\0\0\x01\x07\x01\x09\0\0\0\0abc\0\0\0\0\0");
+        assert_eq!(bytes[4..], *b"\x03\0\0\0\x02\x07\x01\x09\0\0\0\0abc\0\0\0\0\0");
         assert_eq!(read(&bytes), Ok(Frame { header, checksum, payload: 16..19, len: 24 }));
         for bit in 0..bytes.len() * 8 {
             let mut damaged = bytes.clone();

@@ -11,18 +11,24 @@ use crate::{DefinitionId, EntryId, TableId, Version};
 pub const FORMAT: &[u8] = &[0x00];
 /// The retention rule.
 pub const RETENTION: &[u8] = &[0x01];
-/// Every tag.
-pub const TAGS: &[u8] = &[0x02];
+/// Format 1's list of tags.
+pub const TAG_LIST: &[u8] = &[0x02];
 /// The versions that are marked as expired.
 pub const EXPIRED: &[u8] = &[0x03];
 /// The last failure of automatic maintenance.
 pub const FAILURE: &[u8] = &[0x04];
+/// The store's id.
+pub const STORE: &[u8] = &[0x05];
+/// The first byte of a tag's key.
+pub const TAG: u8 = 0x0f;
 /// The first byte of a commit key's key.
 pub const COMMIT_KEY: u8 = 0x10;
-/// The first byte of a directory's key.
-pub const DIRECTORY: u8 = 0x11;
+/// The first byte of the key of one of format 1's lists of tables.
+pub const TABLE_LIST: u8 = 0x11;
 /// The first byte of a definition's key.
 pub const DEFINITION: u8 = 0x12;
+/// The first byte of the key of a table's name.
+pub const NAME: u8 = 0x13;
 /// The first byte of a version's key.
 pub const VERSION: u8 = 0x20;
 /// The head.
@@ -40,9 +46,24 @@ pub fn commit_key(text: &str) -> Vec<u8> {
     [&[COMMIT_KEY], text.as_bytes()].concat()
 }
 
-/// The key of the directory that `version` wrote.
-pub fn directory(version: Version) -> Vec<u8> {
-    [&[DIRECTORY][..], &version.0.to_be_bytes()].concat()
+/// The key of a tag.
+pub fn tag(name: &str) -> Vec<u8> {
+    [&[TAG], name.as_bytes()].concat()
+}
+
+/// The key of the list of tables that `version` wrote in format 1.
+pub fn table_list(version: Version) -> Vec<u8> {
+    [&[TABLE_LIST][..], &version.0.to_be_bytes()].concat()
+}
+
+/// The key of the name that a table had until just before `until`.
+pub fn name(table: TableId, until: Version) -> Vec<u8> {
+    [&[NAME][..], &table.0.to_be_bytes(), &until.0.to_be_bytes()].concat()
+}
+
+/// The parts of a key that [`name`] made.
+pub fn parse_name(key: &[u8]) -> Option<(TableId, Version)> {
+    Some((table_in(key)?, Version(u64::from_be_bytes(key.get(5..)?.try_into().ok()?))))
 }
 
 /// The key of a version's record.
@@ -50,7 +71,7 @@ pub fn version(version: Version) -> Vec<u8> {
     [&[VERSION][..], &version.0.to_be_bytes()].concat()
 }
 
-/// The version in the key of a directory or a version.
+/// The version in the key of a list of tables or a version.
 pub fn version_in(key: &[u8]) -> Option<Version> {
     Some(Version(u64::from_be_bytes(key.get(1..)?.try_into().ok()?)))
 }

@@ -5,6 +5,7 @@
 mod arrow;
 mod column;
 mod datum;
+pub mod edit;
 mod error;
 pub mod frame;
 mod ids;
@@ -13,8 +14,8 @@ pub mod keys;
 pub mod limits;
 pub mod record;
 pub mod seal;
-mod sound;
 mod stats;
+mod tagged;
 mod text;
 mod transform;
 mod type_text;
@@ -31,4 +32,7 @@ pub use transform::{Partition, PartitionField, PartitionSpec, Transform};
 pub use types::{Field, Type};
 
 /// The format version that this release writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
+
+/// The optional features that this release knows. A store lists those that it uses in its head.
+pub const FEATURES: &[&str] = &[];

@@ -2,14 +2,14 @@ use bincode::de::Decoder;
 use bincode::error::DecodeError;
 use bincode::{BorrowDecode, Decode, Encode};
 
-use crate::seal::Depth;
+use crate::seal::Context;
 use crate::{Datum, FieldId, datum_text, limits};
 
 /// The type of a column: Iceberg's types, exactly.
 ///
 /// It prints and parses as text: `long`, `decimal(10,2)`, `list<string>`, `struct<x: double>`.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-#[bincode(decode_context = "Depth")]
+#[bincode(decode_context = "Context")]
 #[non_exhaustive]
 pub enum Type {
     /// True or false.
@@ -86,20 +86,20 @@ impl Field {
 }
 
 // By hand, to bound the recursion.
-impl Decode<Depth> for Field {
-    fn decode<D: Decoder<Context = Depth>>(decoder: &mut D) -> Result<Self, DecodeError> {
-        if decoder.context().0 > limits::NESTING {
+impl Decode<Context> for Field {
+    fn decode<D: Decoder<Context = Context>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        if decoder.context().depth > limits::NESTING {
             return Err(DecodeError::Other("types are nested too deeply"));
         }
-        decoder.context().0 += 1;
+        decoder.context().depth += 1;
         let (id, name, ty, required, default) = Decode::decode(decoder)?;
-        decoder.context().0 -= 1;
+        decoder.context().depth -= 1;
         Ok(Self { id, name, ty, required, default })
     }
 }
 
-impl<'de> BorrowDecode<'de, Depth> for Field {
-    fn borrow_decode<D: Decoder<Context = Depth>>(decoder: &mut D) -> Result<Self, DecodeError> {
+impl<'de> BorrowDecode<'de, Context> for Field {
+    fn borrow_decode<D: Decoder<Context = Context>>(decoder: &mut D) -> Result<Self, DecodeError> {
         Self::decode(decoder)
     }
 }

@@ -10,8 +10,8 @@ use bergy::unstable::{self, Disk, Mode};
 use bergy::{Result, Store};
 use bergy_format::keys::{self, TableKey};
 use bergy_format::record::{
-    BLOCK_BYTES, DataFile, Definition, Directory, Entry, EntryBody, Expired, Extent, Head, KeyedCommit,
-    Location, Retention, TableRecord, Tags, VersionRecord,
+    BLOCK_BYTES, DataFile, Definition, Entry, EntryBody, Expired, Extent, Head, KeyedCommit, Location,
+    Retention, TableList, TableRecord, TagList, VersionRecord,
 };
 use bergy_format::{FileKey, Version, frame, limits, seal};
 use bergy_tests::SimDisk;
@@ -59,12 +59,12 @@ fn decode(key: &[u8], stored: &[u8]) -> Option<String> {
     let decoder = match key {
         keys::FORMAT => text::<u32>,
         keys::RETENTION => text::<Retention>,
-        keys::TAGS => text::<Tags>,
+        keys::TAG_LIST => text::<TagList>,
         keys::EXPIRED => text::<Expired>,
         keys::FAILURE => text::<String>,
         keys::HEAD => text::<Head>,
         [keys::COMMIT_KEY, ..] => text::<KeyedCommit>,
-        [keys::DIRECTORY, ..] => text::<Directory>,
+        [keys::TABLE_LIST, ..] => text::<TableList>,
         [keys::DEFINITION, ..] => text::<Definition>,
         [keys::VERSION, ..] => text::<VersionRecord>,
         _ if TableKey::parse(key)?.entry == TableKey::STATE => text::<TableRecord>,
@@ -213,8 +213,8 @@ fn read_every_way(store: &Store, name: &str) -> Result<bool> {
 
 #[test]
 fn a_forged_payload_gives_rows_or_an_error() {
-    let directory = RECORDS.iter().rfind(|(key, _)| key[0] == keys::DIRECTORY).unwrap();
-    let directory: Directory = seal::open(&directory.0, &directory.1).unwrap();
+    let directory = RECORDS.iter().rfind(|(key, _)| key[0] == keys::TABLE_LIST).unwrap();
+    let directory: TableList = seal::open(&directory.0, &directory.1).unwrap();
     let live = RECORDS.iter().filter_map(|(key, stored)| {
         let place =
             TableKey::parse(key).filter(|key| key.until == Version::LIVE && key.entry != TableKey::STATE)?;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use bergy::unstable::Disk;
 use bergy::{ErrorKind, Expr, Value};
 use bergy_format::record::{
-    Definition, Directory, Entry, Expired, Head, KeyedCommit, Retention, TableRecord, VersionRecord,
+    Definition, TableList, Entry, Expired, Head, KeyedCommit, Retention, TableRecord, VersionRecord,
 };
 use bergy_format::{FileKey, frame, key_index, keys, seal};
 use fastrand::Rng;
@@ -60,7 +60,7 @@ fn records_with_a_valid_checksum_decode_or_are_refused() {
     let decoders = [
         decodes::<Head>,
         decodes::<Retention>,
-        decodes::<Directory>,
+        decodes::<TableList>,
         decodes::<Expired>,
         decodes::<KeyedCommit>,
         decodes::<VersionRecord>,

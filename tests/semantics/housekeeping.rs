@@ -183,6 +183,14 @@ fn a_backup_keeps_history_tags_settings_and_commit_keys() {
     }
 }
 
+/// A step of the clock counts for at most a day, so the store must see each day go by.
+fn pass_days(site: &Site, store: &Store, days: u32) {
+    for _ in 0..days {
+        site.disk.advance(DAY);
+        store.vacuum().unwrap();
+    }
+}
+
 #[test]
 fn a_version_expires_once_it_is_a_week_old_and_not_among_the_newest_hundred() {
     let site = Site::new(Layout::Log.tuning());
@@ -190,7 +198,8 @@ fn a_version_expires_once_it_is_a_week_old_and_not_among_the_newest_hundred() {
     let table = pair_table(&store);
     let versions: Vec<Version> = (0..102).map(|n| table.append(pairs([(n, n)])).unwrap().version).collect();
     let count = |n: usize| table.scan().at(versions[n]).count().map_err(|error| error.kind());
-    site.disk.advance(DAY * 7 - Duration::from_secs(1));
+    pass_days(&site, &store, 6);
+    site.disk.advance(DAY - Duration::from_secs(1));
     assert_eq!(store.vacuum().unwrap().versions_expired, 0);
     site.disk.advance(Duration::from_secs(2));
     store.vacuum().unwrap();
@@ -205,7 +214,7 @@ fn commit_keys_have_their_own_retention() {
     let table = pair_table(&store).with_commit_key("load");
     table.append(pairs([(1, 1)])).unwrap();
     for (days, repeated) in [(29, true), (2, false)] {
-        site.disk.advance(DAY * days);
+        pass_days(&site, &store, days);
         vacuum_to_head(&store);
         assert_eq!(table.append(pairs([(1, 1)])).unwrap().repeated, repeated);
     }

@@ -5,6 +5,7 @@ mod automatic;
 mod bad_input;
 mod filters;
 mod housekeeping;
+mod layers;
 mod matrix;
 mod model;
 mod options;

@@ -16,12 +16,12 @@ type Outcome<T> = Result<T, BackendError>;
 
 /// How far a commit came. It cannot take effect before a header write has been followed by a sync.
 #[derive(Debug, Default)]
-pub(super) struct Exposure {
+pub(super) struct CommitProgress {
     header_written: AtomicBool,
     synced: AtomicBool,
 }
 
-impl Exposure {
+impl CommitProgress {
     pub fn reset(&self) {
         self.header_written.store(false, SeqCst);
         self.synced.store(false, SeqCst);
@@ -36,7 +36,7 @@ impl Exposure {
 #[derive(Debug)]
 pub(super) struct Backend {
     file: Box<dyn StorageBackend>,
-    pub exposure: Arc<Exposure>,
+    pub exposure: Arc<CommitProgress>,
     checker: Checker,
 }
 

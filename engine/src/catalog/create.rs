@@ -1,14 +1,16 @@
 //! Making a store. Its catalog is built under another name, since redb refuses a half-made one for ever.
 
-use bergy_format::record::{Directory, Expired, Head, Retention, Tags};
+use bergy_format::record::{Clock, Expired, Head, Retention, StoreRecord};
 use bergy_format::{FORMAT_VERSION, Version, keys};
 use redb::Builder;
 
 use super::backend::Backend;
 use super::open::redb_error;
-use super::{RECORDS, Writer};
+use super::upgrade::new_store_id;
+use super::{Edit, Item, RECORDS, Writer};
 use crate::call::Wait;
 use crate::disk::{CATALOG, DATA, LOCK, LOG, Mode, NEW_CATALOG, RESERVE, StoreDir};
+use crate::options::Tuning;
 use crate::{Error, ErrorKind, Result};
 
 /// What desktops and file systems put into a folder that its owner thinks empty.
@@ -18,8 +20,8 @@ fn exists(dir: &StoreDir) -> Result<bool> {
     Ok(dir.len(dir.root.join(CATALOG))?.is_some())
 }
 
-/// Makes sure that the directory is a store. Given a first head, it creates one that is missing.
-pub(crate) fn ensure_store(dir: &StoreDir, head: Option<&Head>, wait: Wait<'_>) -> Result<()> {
+/// Makes sure that the directory is a store. Given a tuning, it creates one that is missing.
+pub(crate) fn ensure_store(dir: &StoreDir, tuning: Option<&Tuning>, wait: Wait<'_>) -> Result<()> {
     if exists(dir)? {
         return Ok(());
     }
@@ -27,10 +29,11 @@ pub(crate) fn ensure_store(dir: &StoreDir, head: Option<&Head>, wait: Wait<'_>) 
         // What was in the way may be a store that another process has just made.
         return if exists(dir)? { Ok(()) } else { Err(refusal) };
     }
-    let head =
-        head.ok_or_else(|| Error::not_found(format!("there is no store at {}", dir.root.display())))?;
+    let tuning =
+        tuning.ok_or_else(|| Error::not_found(format!("there is no store at {}", dir.root.display())))?;
     let create = || {
-        write_new_catalog(dir, |writer| first_records(writer, head)).and_then(|()| install_new_catalog(dir))
+        write_new_catalog(dir, |writer| writer.apply(&first_records(dir, tuning)?.steps))
+            .and_then(|()| install_new_catalog(dir))
     };
     under_creation_lock(dir, wait, || if exists(dir)? { Ok(()) } else { create() })
 }
@@ -39,7 +42,7 @@ pub(crate) fn ensure_store(dir: &StoreDir, head: Option<&Head>, wait: Wait<'_>) 
 pub(crate) fn fill_new_store<T>(
     dir: &StoreDir,
     wait: Wait<'_>,
-    records: impl FnOnce(&mut Writer<'_>) -> Result<T>,
+    records: impl FnOnce(&mut NewCatalog<'_, '_>) -> Result<T>,
     files: impl FnOnce(&T) -> Result<()>,
 ) -> Result<T> {
     let vacant = || {
@@ -51,7 +54,7 @@ pub(crate) fn fill_new_store<T>(
     vacant()?;
     under_creation_lock(dir, wait, || {
         vacant()?;
-        let filled = write_new_catalog(dir, records).and_then(|made| {
+        let filled = write_new_catalog(dir, |writer| records(&mut NewCatalog(writer))).and_then(|made| {
             // Making the first payload syncs the directory. So none outlasts the new catalog's name, which would
             // look like a store that has lost its catalog.
             files(&made)?;
@@ -122,13 +125,29 @@ fn check_vacant(dir: &StoreDir) -> Result<()> {
     Ok(())
 }
 
-fn first_records(writer: &mut Writer<'_>, head: &Head) -> Result<()> {
-    writer.put(keys::FORMAT, &FORMAT_VERSION)?;
-    writer.put(keys::RETENTION, &Retention::default())?;
-    writer.put(keys::TAGS, &Tags::new())?;
-    writer.put(keys::EXPIRED, &Expired::default())?;
-    writer.put(&keys::directory(Version(0)), &Directory::new())?;
-    writer.put(keys::HEAD, head)
+fn first_records(dir: &StoreDir, tuning: &Tuning) -> Result<Edit> {
+    let clock = Clock::at(dir.now());
+    let mut edit = Edit::default();
+    edit.put(keys::FORMAT, &FORMAT_VERSION)?;
+    edit.put(keys::STORE, &StoreRecord { id: new_store_id(dir), names_from: Version(0) })?;
+    edit.set_retention(&Retention::default())?;
+    edit.set_expired(&Expired::default())?;
+    edit.set_head(&Head {
+        allowance: tuning.vacuum_allowance(0),
+        vacuumed_at: clock.steady,
+        clock,
+        ..Head::default()
+    })?;
+    Ok(edit)
+}
+
+/// The catalog of a store that is being filled.
+pub(crate) struct NewCatalog<'a, 'w>(&'a mut Writer<'w>);
+
+impl NewCatalog<'_, '_> {
+    pub fn copy(&mut self, item: &Item<'_>) -> Result<()> {
+        self.0.put_sealed(item.key, item.stored)
+    }
 }
 
 fn write_new_catalog<T>(dir: &StoreDir, fill: impl FnOnce(&mut Writer<'_>) -> Result<T>) -> Result<T> {

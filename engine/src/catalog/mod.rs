@@ -5,12 +5,16 @@
 
 mod backend;
 mod create;
+mod edit;
 mod header;
+mod inventory;
 mod leaves;
 mod open;
 mod pages;
 mod queries;
 mod records;
+mod transaction;
+mod upgrade;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,17 +22,23 @@ use std::time::Duration;
 
 use bergy_format::{FORMAT_VERSION, keys};
 use parking_lot::Mutex;
-use redb::{CompactionMode, ReadableDatabase, TableDefinition, TransactionError, WriteTransaction};
+use redb::{CompactionMode, ReadableDatabase, TableDefinition, TransactionError};
 
 use create::make_durable;
 pub(crate) use create::{ensure_store, fill_new_store};
-pub(crate) use leaves::{Leaf, scan_leaves};
+pub(crate) use edit::{Edit, RecordId};
+pub(crate) use inventory::{Content, Item, Names, walk};
+pub(crate) use leaves::{Finding, scan_leaves};
 use open::{ANOTHER_WRITER, Attempt, Handle, Opener, Shared, redb_error};
-pub(crate) use queries::{removed_after, removed_at};
-pub(crate) use records::{Order, Reader, Writer};
+pub(crate) use queries::Entries;
+pub(crate) use records::Reader;
+use records::Writer;
+pub(crate) use transaction::WriteTransaction;
 
-use crate::call::{Call, Wait};
-use crate::disk::{Byte, Locks, StoreDir};
+use crate::call::{CallContext, Wait};
+use crate::disk::{LockId, Locks, StoreDir};
+use crate::log::{Log, LogWriter};
+use crate::options::Tuning;
 use crate::process::Process;
 use crate::{Error, ErrorKind, Options, Result};
 
@@ -39,6 +49,8 @@ pub(crate) struct Catalog {
     opener: Opener,
     path: PathBuf,
     locks: Arc<Locks>,
+    log: Arc<Log>,
+    tuning: Tuning,
     timeout: Duration,
     process: Process,
     slot: Mutex<Slot>,
@@ -46,6 +58,31 @@ pub(crate) struct Catalog {
     opening: Mutex<()>,
     /// Held to write.
     writing: Mutex<()>,
+}
+
+/// The right to change the catalog.
+pub(crate) struct CatalogWriter(Arc<Catalog>);
+
+impl CatalogWriter {
+    pub fn write<T>(
+        &self,
+        wait: Wait<'_>,
+        work: impl FnOnce(&mut WriteTransaction<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.0.write(wait, work)
+    }
+
+    pub fn checkpoint(&self, wait: Wait<'_>) -> Result<()> {
+        self.0.write(wait, |_| Ok(()))
+    }
+
+    pub fn compact(&self) -> Result<()> {
+        self.0.compact()
+    }
+
+    pub fn close(&self) {
+        self.0.close();
+    }
 }
 
 #[derive(Default)]
@@ -56,14 +93,22 @@ struct Slot {
 }
 
 impl Catalog {
-    pub fn open(dir: &StoreDir, locks: Arc<Locks>, options: &Options) -> Result<Self> {
+    pub fn open(
+        dir: &StoreDir,
+        locks: Arc<Locks>,
+        log: Arc<Log>,
+        options: &Options,
+        tuning: Tuning,
+    ) -> Result<(Arc<Self>, CatalogWriter)> {
         let opener = Opener {
             dir: dir.clone(),
             exclusive: options.exclusive,
             read_only: options.read_only,
             cache_bytes: (options.memory_limit / 16).min(32 << 20),
         };
-        let catalog = Self {
+        let catalog = Arc::new(Self {
+            log,
+            tuning,
             path: opener.path(),
             opener,
             locks,
@@ -72,9 +117,9 @@ impl Catalog {
             slot: Mutex::default(),
             opening: Mutex::default(),
             writing: Mutex::default(),
-        };
+        });
         match catalog.read(|reader| reader.require::<u32>(keys::FORMAT))? {
-            ..=FORMAT_VERSION => Ok(catalog),
+            ..=FORMAT_VERSION => Ok((catalog.clone(), CatalogWriter(catalog))),
             newer => Err(Error::newer(&catalog.path, &format!("it has format {newer}"))),
         }
     }
@@ -116,7 +161,7 @@ impl Catalog {
         let _opening = self.opening.lock();
         match self.current()? {
             Some(handle) => Ok(handle),
-            None => Ok(self.install(self.opener.for_reading(Call::default().wait(self.timeout))?)),
+            None => Ok(self.install(self.opener.for_reading(CallContext::default().wait(self.timeout))?)),
         }
     }
 
@@ -130,8 +175,8 @@ impl Catalog {
         Ok(self.install(self.opener.for_writing(wait, false)?))
     }
 
-    /// Runs `work` on the newest commit.
-    pub fn read<T>(&self, work: impl FnOnce(Reader<'_>) -> Result<T>) -> Result<T> {
+    /// Runs `work` on the newest commit. It may run again, if the catalog had to be reopened under it.
+    pub fn read<T>(&self, mut work: impl FnMut(Reader<'_>) -> Result<T>) -> Result<T> {
         let begin = || {
             let handle = self.for_reading()?;
             let table = self.opener.guarded(|| {
@@ -146,7 +191,7 @@ impl Catalog {
             });
             Ok((self.watch(&handle, table)?, handle))
         };
-        // Another thread's failed commit may have just spoilt the handle.
+        // Another thread's failed commit may have just poisoned the handle.
         let (table, handle) = begin()
             .or_else(|error: Error| if error.kind() == ErrorKind::Io { begin() } else { Err(error) })?;
         let path = &self.path;
@@ -166,12 +211,16 @@ impl Catalog {
     }
 
     /// Runs `work` as the store's one writer, and commits what it changed.
-    pub fn write<T>(&self, wait: Wait<'_>, work: impl FnOnce(&mut Writer<'_>) -> Result<T>) -> Result<T> {
+    fn write<T>(
+        &self,
+        wait: Wait<'_>,
+        work: impl FnOnce(&mut WriteTransaction<'_>) -> Result<T>,
+    ) -> Result<T> {
         self.process.check()?;
         let _writing = loop {
             match self.writing.try_lock_for(wait.slice()) {
                 Some(guard) => break guard,
-                None => wait.go_on(ANOTHER_WRITER)?,
+                None => wait.check(ANOTHER_WRITER)?,
             }
         };
         let handle = self.for_writing(wait)?;
@@ -183,9 +232,16 @@ impl Catalog {
             if writer.reader().head()?.version.0 == 0 {
                 make_durable(&self.opener.dir)?;
             }
-            let outcome = work(&mut writer)?;
-            let changed = writer.changed;
-            drop(writer);
+            if writer.reader().store()?.is_none() {
+                let edit = upgrade::upgrade(writer.reader(), &self.opener.dir)?;
+                writer.apply(&edit.steps)?;
+            }
+            let head = writer.reader().head()?;
+            writer.reader().check_features(&head.write_features, "writing")?;
+            let log = LogWriter::new(&self.log, &self.opener.dir, &self.tuning, &head);
+            let mut writing = WriteTransaction { records: writer, log };
+            let outcome = work(&mut writing)?;
+            let changed = writing.finish()?;
             match changed {
                 true => self.commit(&handle.0, transaction)?,
                 false => transaction.abort().map_err(|error| redb_error(&self.path, error))?,
@@ -195,7 +251,7 @@ impl Catalog {
         self.watch(&handle, result)
     }
 
-    fn begin_write(&self, handle: &Arc<Shared>, wait: Wait<'_>) -> Result<WriteTransaction> {
+    fn begin_write(&self, handle: &Arc<Shared>, wait: Wait<'_>) -> Result<redb::WriteTransaction> {
         let path = self.path.clone();
         let handle = handle.clone();
         let begin = move |block: bool| {
@@ -206,7 +262,7 @@ impl Catalog {
             }
         };
         // Whoever waits holds the queue byte, so that a busy process cannot keep taking the lock ahead of it.
-        let at_once = match self.locks.is_held(Byte::Queue)? {
+        let at_once = match self.locks.is_held(LockId::Queue)? {
             true => None,
             false => begin(self.opener.exclusive)?,
         };
@@ -215,14 +271,14 @@ impl Catalog {
             None => {
                 let (locks, opener) = (self.locks.clone(), self.opener.clone());
                 wait.on_thread(ANOTHER_WRITER, move || {
-                    locks.holding(Byte::Queue, || opener.guarded(|| begin(true)))
+                    locks.holding(LockId::Queue, || opener.guarded(|| begin(true)))
                 })?
             }
         };
         transaction.ok_or_else(|| Error::invalid("the catalog is not open for writing"))
     }
 
-    fn commit(&self, handle: &Handle, mut transaction: WriteTransaction) -> Result<()> {
+    fn commit(&self, handle: &Handle, mut transaction: redb::WriteTransaction) -> Result<()> {
         let Handle::ReadWrite(_, exposure) = handle else { return Ok(()) };
         // A shared catalog does this anyway. In one phase, a failed sync leaves pages that only the cache holds,
         // the next open adopts them, and a later power cut ruins the file.
@@ -262,7 +318,7 @@ impl Catalog {
     }
 
     /// Shrinks the file, unless some process is using it just now.
-    pub fn compact(&self) -> Result<()> {
+    fn compact(&self) -> Result<()> {
         let (Some(_writing), Some(handle)) = (self.writing.try_lock(), self.current()?) else {
             return Ok(());
         };
@@ -282,7 +338,7 @@ impl Catalog {
         self.watch(&handle, self.opener.guarded(compact))
     }
 
-    pub fn close(&self) {
+    fn close(&self) {
         let handle = std::mem::replace(&mut *self.slot.lock(), Slot { handle: None, closed: true }).handle;
         if handle.as_ref().is_some_and(|handle| matches!(handle.0, Handle::ReadWrite(..))) {
             // A clean close spares the next open a recovery, which is not worth a long wait.
@@ -290,7 +346,7 @@ impl Catalog {
                 drop(handle);
                 Ok(())
             };
-            let _ = Call::default()
+            let _ = CallContext::default()
                 .wait(self.timeout.min(Duration::from_secs(5)))
                 .on_thread(ANOTHER_WRITER, close);
         }

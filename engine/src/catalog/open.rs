@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use redb::{Builder, ConcurrencyMode, Database, ReadOnlyDatabase, StorageBackend};
 
-use super::backend::{Backend, Exposure, Overlay};
+use super::backend::{Backend, CommitProgress, Overlay};
 use super::header::{SIZES_END, expected_len};
 use crate::call::Wait;
 use crate::disk::{CATALOG, Mode, StoreDir, cannot_write};
@@ -21,7 +21,7 @@ pub(super) enum Handle {
     /// Waits for nothing and writes nothing, so every process starts with it.
     ReadOnly(ReadOnlyDatabase),
     /// The lock is only taken for writing to compact the file.
-    ReadWrite(RwLock<Database>, Arc<Exposure>),
+    ReadWrite(RwLock<Database>, Arc<CommitProgress>),
     /// Recovered in memory, since the file needs it and cannot be written.
     Recovered(Database),
     /// Only while the handle is being dropped.

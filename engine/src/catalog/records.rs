@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
+use bergy_format::edit::Step;
 use bergy_format::seal::{self, Record};
 use redb::{ReadableTable, Table};
 
@@ -13,7 +14,7 @@ type Bytes = &'static [u8];
 type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<bool>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Order {
+pub(super) enum Order {
     Ascending,
     Descending,
 }
@@ -64,12 +65,12 @@ impl Reader<'_> {
         Error::corrupt(self.path, problem)
     }
 
-    pub fn decode<T: Record>(&self, key: &[u8], stored: &[u8]) -> Result<T> {
+    pub(super) fn decode<T: Record>(&self, key: &[u8], stored: &[u8]) -> Result<T> {
         seal::open(key, stored).map_err(|error| Error::decoding(self.path, error))
     }
 
     /// Checks a record that is not decoded, and returns all but its checksum.
-    pub fn check<'s>(&self, key: &[u8], stored: &'s [u8]) -> Result<&'s [u8]> {
+    pub(super) fn check<'s>(&self, key: &[u8], stored: &'s [u8]) -> Result<&'s [u8]> {
         seal::check(key, stored).map_err(|error| Error::decoding(self.path, error))
     }
 
@@ -83,7 +84,7 @@ impl Reader<'_> {
     }
 
     /// A record that may be absent. A damaged key would sit beside the gap, so the neighbours are checked.
-    pub fn get<T: Record>(&self, key: &[u8]) -> Result<Option<T>> {
+    pub(super) fn get<T: Record>(&self, key: &[u8]) -> Result<Option<T>> {
         let found = self.find(key, |stored| self.decode(key, stored))?;
         if found.is_none() {
             for (range, order) in
@@ -96,12 +97,12 @@ impl Reader<'_> {
     }
 
     /// A record that another record, or the format, says is there.
-    pub fn require<T: Record>(&self, key: &[u8]) -> Result<T> {
+    pub(super) fn require<T: Record>(&self, key: &[u8]) -> Result<T> {
         self.find(key, |stored| self.decode(key, stored))?.ok_or_else(|| self.corrupt("a record is missing"))
     }
 
     /// Visits keys and their unchecked bytes for as long as `visit` returns true.
-    pub fn scan(
+    pub(super) fn scan(
         &self,
         range: Range<Vec<u8>>,
         order: Order,
@@ -114,7 +115,7 @@ impl Reader<'_> {
     }
 }
 
-pub(crate) struct Writer<'a> {
+pub(super) struct Writer<'a> {
     table: Table<'a, Bytes, Bytes>,
     path: &'a Path,
     pub(super) changed: bool,
@@ -129,11 +130,13 @@ impl<'a> Writer<'a> {
         Reader { source: &self.table, path: self.path, committed: false }
     }
 
-    pub fn put(&mut self, key: &[u8], record: &impl Record) -> Result<()> {
-        if !record.is_sound() {
-            return Err(Error::invalid("a record is beyond what the format can hold"));
-        }
-        self.put_sealed(key, &seal::seal(key, record))
+    /// The one function that changes records, for a commit and for recovery alike.
+    pub fn apply(&mut self, steps: &[Step]) -> Result<()> {
+        steps.iter().try_for_each(|step| match step {
+            Step::Put { key, body } => self.put_sealed(key, &seal::seal_body(key, body)),
+            Step::Remove { key } => self.remove(key),
+            Step::Move { from, to } => self.shift(from, to),
+        })
     }
 
     pub fn put_sealed(&mut self, key: &[u8], stored: &[u8]) -> Result<()> {
@@ -141,13 +144,13 @@ impl<'a> Writer<'a> {
         self.table.insert(key, stored).map(drop).map_err(|error| redb_error(self.path, error))
     }
 
-    pub fn remove(&mut self, key: &[u8]) -> Result<()> {
+    fn remove(&mut self, key: &[u8]) -> Result<()> {
         self.changed = true;
         self.table.remove(key).map(drop).map_err(|error| redb_error(self.path, error))
     }
 
     /// Gives a record another key.
-    pub fn shift(&mut self, from: &[u8], to: &[u8]) -> Result<()> {
+    fn shift(&mut self, from: &[u8], to: &[u8]) -> Result<()> {
         let reader = self.reader();
         let moved = reader.find(from, |stored| Ok(seal::seal_body(to, reader.check(from, stored)?)))?;
         let moved = moved.ok_or_else(|| reader.corrupt("a record is missing"))?;

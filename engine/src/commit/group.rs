@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::Proposal;
-use super::publish::{Publisher, Verdict};
-use crate::call::{Call, WAIT_SLICE};
-use crate::engine::Engine;
+use super::publish::Publisher;
+use super::{Committer, Proposal, Verdict};
+use crate::call::{CallContext, WAIT_SLICE};
 use crate::error::no_panic;
 use crate::{Error, ErrorKind, Result};
 
 const MOST_IN_GROUP: usize = 256;
 
 #[derive(Default)]
-pub(crate) struct Queue {
+pub(super) struct Queue {
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -31,12 +30,12 @@ impl Queue {
     /// Takes the proposal for as long as another thread may work on it, and then puts it back.
     pub(super) fn submit(
         &self,
-        engine: &Engine,
-        call: &Call,
+        committer: &Committer,
+        call: &CallContext,
         proposal: &mut Option<Proposal>,
     ) -> Result<Verdict> {
-        engine.process.check()?;
-        let wait = engine.wait(call);
+        committer.process.check()?;
+        let wait = committer.wait(call);
         let mut state = self.state.lock();
         let ticket = state.next_ticket;
         state.next_ticket += 1;
@@ -48,12 +47,12 @@ impl Queue {
             }
             let outcome = if !state.has_leader {
                 state.has_leader = true;
-                let led = MutexGuard::unlocked(&mut state, || self.lead(engine, call));
+                let led = MutexGuard::unlocked(&mut state, || self.lead(committer, call));
                 state.has_leader = false;
                 self.changed.notify_all();
                 led
             } else if self.changed.wait_for(&mut state, WAIT_SLICE).timed_out() {
-                MutexGuard::unlocked(&mut state, || wait.go_on("another writer to finish its commit"))
+                MutexGuard::unlocked(&mut state, || wait.check("another writer to finish its commit"))
             } else {
                 Ok(())
             };
@@ -68,54 +67,59 @@ impl Queue {
     }
 
     /// Commits whatever is waiting once it has the lock. Fails only if it took nothing.
-    fn lead(&self, engine: &Engine, call: &Call) -> Result<()> {
+    fn lead(&self, committer: &Committer, call: &CallContext) -> Result<()> {
         let (mut tickets, mut group) = (Vec::new(), Vec::new());
-        let verdicts = commit_group(engine, call, &mut group, |group| {
+        let verdicts = committer.commit_group(call, &mut group, |group| {
             let mut state = self.state.lock();
             (tickets, *group) = std::iter::from_fn(|| state.waiting.pop_first()).take(MOST_IN_GROUP).unzip();
         })?;
-        self.state.lock().decided.extend(tickets.into_iter().zip(group.into_iter().zip(verdicts)));
+        let mut members = tickets.into_iter().zip(group);
+        let mut state = self.state.lock();
+        for (verdict, (ticket, proposal)) in verdicts.into_iter().zip(&mut members) {
+            state.decided.insert(ticket, (proposal, verdict));
+        }
+        state.waiting.extend(members);
         Ok(())
     }
 }
 
-/// Gives each proposal its own verdict. `gather` may add to the group once the lock is held.
-pub(crate) fn commit_group(
-    engine: &Engine,
-    call: &Call,
-    group: &mut Vec<Proposal>,
-    gather: impl FnOnce(&mut Vec<Proposal>),
-) -> Result<Vec<Result<Verdict>>> {
-    let write = || {
-        engine.catalog.write(engine.wait(call), |writer| {
-            gather(group);
-            let mut publisher = Publisher::new(engine, writer)?;
-            let verdicts =
-                group.iter_mut().map(|proposal| publisher.decide(proposal)).collect::<Result<Vec<_>>>()?;
-            publisher.finish().map(|()| verdicts)
-        })
-    };
-    // Whatever happens, every thread of the group must get a verdict, or it waits for ever.
-    match no_panic(write, |why| Error::new(ErrorKind::OutcomeUnknown, format!("the commit broke off: {why}")))
-    {
-        Ok(verdicts) => {
-            let made_version = |verdict: &Result<Verdict>| matches!(verdict, Ok(Verdict::Published(p)) if !p.commit.repeated);
-            group
-                .iter()
-                .zip(&verdicts)
-                .filter(|(_, verdict)| made_version(verdict))
-                .for_each(|(p, _)| p.keep_files());
-            Ok(verdicts)
-        }
-        Err(error) if group.is_empty() => Err(error),
-        Err(error) => {
-            if error.kind() == ErrorKind::OutcomeUnknown {
-                group.iter().for_each(Proposal::keep_files);
+impl Committer {
+    /// Gives each proposal its own verdict, up to the first that is stale. `gather` may add to the group once the lock is held.
+    pub fn commit_group(
+        &self,
+        call: &CallContext,
+        group: &mut Vec<Proposal>,
+        gather: impl FnOnce(&mut Vec<Proposal>),
+    ) -> Result<Vec<Result<Verdict>>> {
+        let write = || {
+            self.writer.write(self.wait(call), |transaction| {
+                gather(group);
+                Publisher::new(&self.files, transaction)?.publish(group)
+            })
+        };
+        // Whatever happens, every thread of the group must get a verdict, or it waits for ever.
+        match no_panic(write, |why| {
+            Error::new(ErrorKind::OutcomeUnknown, format!("the commit broke off: {why}"))
+        }) {
+            Ok(verdicts) => {
+                let made_version = |verdict: &Result<Verdict>| matches!(verdict, Ok(Verdict::Published(p)) if !p.commit.repeated);
+                group
+                    .iter()
+                    .zip(&verdicts)
+                    .filter(|(_, verdict)| made_version(verdict))
+                    .for_each(|(p, _)| p.keep_files());
+                Ok(verdicts)
             }
-            // Validation may have followed commits of this group, which never happened.
-            let several = group.len() > 1;
-            group.iter_mut().for_each(|proposal| proposal.spoilt = several.then(|| error.clone()));
-            Ok(group.iter().map(|_| Err(error.clone())).collect())
+            Err(error) if group.is_empty() => Err(error),
+            Err(error) => {
+                if error.kind() == ErrorKind::OutcomeUnknown {
+                    group.iter().for_each(Proposal::keep_files);
+                }
+                // Validation may have followed commits of this group, which never happened.
+                let several = group.len() > 1;
+                group.iter_mut().for_each(|proposal| proposal.poisoned = several.then(|| error.clone()));
+                Ok(group.iter().map(|_| Err(error.clone())).collect())
+            }
         }
     }
 }

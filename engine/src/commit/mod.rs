@@ -1,95 +1,200 @@
 //! The commit protocol. Payloads are prepared before it starts, so all that is left is to validate and publish.
 
 mod group;
+mod outcome;
 mod proposal;
 mod publish;
+mod reserve;
+mod table_edit;
 mod validate;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use bergy_format::record::KeyedCommit;
-use bergy_format::{TableId, Version};
+use bergy_format::TableId;
 
-pub(crate) use group::{Queue, commit_group};
+use group::Queue;
+pub use outcome::Commit;
+pub(crate) use outcome::{CommitSummary, Published, TableSummary, Verdict};
 pub(crate) use proposal::{Actions, Assume, Name, Proposal, TableProposal};
-pub(crate) use publish::{Published, Verdict};
-use validate::Source;
+pub(crate) use reserve::Claim;
+use reserve::Reserve;
 
-use crate::Result;
-use crate::call::Call;
-use crate::disk::{Byte, Lock};
-use crate::engine::Engine;
+use crate::cache::Cache;
+use crate::call::{CallContext, Wait};
+use crate::catalog::{Catalog, CatalogWriter, Edit, Reader, WriteTransaction, ensure_store};
+use crate::disk::{Lock, LockId, Locks, StoreDir};
+use crate::options::Tuning;
+use crate::piece::Files;
+use crate::process::Process;
+use crate::read::Versions;
+use crate::{Error, Options, Result};
 
-/// What a write did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Commit {
-    /// The version that it made, or the newest if it changed nothing.
-    /// For a statement inside a transaction, which makes none, it is the transaction's base.
-    pub version: Version,
-    /// Rows added. An update adds each row that it changes.
-    pub rows_added: u64,
-    /// Rows deleted. An update deletes each row that it changes.
-    pub rows_deleted: u64,
-    /// Its commit key had been used, so nothing was written, and this describes that first commit.
-    pub repeated: bool,
+/// The one way to change a store.
+pub(crate) struct Committer {
+    pub versions: Arc<Versions>,
+    pub files: Arc<Files>,
+    writer: CatalogWriter,
+    queue: Queue,
+    reserve: Reserve,
+    read_only: bool,
+    lock_timeout: Duration,
+    pub process: Process,
 }
 
-impl Commit {
-    pub(crate) fn new(version: Version, rows_added: u64, rows_deleted: u64) -> Self {
-        Self { version, rows_added, rows_deleted, repeated: false }
-    }
+impl Committer {
+    pub fn commit(&self, mut proposal: Proposal) -> Result<Published> {
+        /// After so many rounds, the proposal takes the turn of the table that keeps changing under it.
+        const POLITE_ROUNDS: u32 = 2;
+        let call = proposal.call.clone();
+        if !proposal.changes_anything() && call.commit_key.is_none() {
+            return Ok(Published::unchanged(Commit::new(self.versions.head()?.version, 0, 0)));
+        }
+        self.check_writable()?;
+        let claim = proposal.claim();
+        for round in 1.. {
+            // Most of the validation happens here, where it holds nobody up.
+            if let Err(conflict) = validate::without_lock(&mut proposal) {
+                return self.first_commit(&call)?.map(Published::unchanged).ok_or(conflict);
+            }
+            call.check_cancelled()?;
 
-    pub(crate) fn repeating(first: KeyedCommit) -> Self {
-        Self { repeated: true, ..Self::new(first.version, first.rows_added, first.rows_deleted) }
-    }
-}
-
-pub(crate) fn commit(mut proposal: Proposal) -> Result<Published> {
-    let (engine, call) = (proposal.base.engine.clone(), proposal.call.clone());
-    if !proposal.changes_anything() && call.commit_key.is_none() {
-        return Ok(Published::unchanged(Commit::new(
-            engine.catalog.read(|reader| reader.head())?.version,
-            0,
-            0,
-        )));
-    }
-    engine.check_writable()?;
-
-    // Most of the validation happens here, where it holds nobody up.
-    if let Err(conflict) = validate::catch_up(&mut proposal, Source::Newest) {
-        return first_commit(&engine, &call)?.map(Published::unchanged).ok_or(conflict);
-    }
-    call.go_on()?;
-
-    let frees_space = proposal.frees_space();
-    let mut proposal = Some(proposal);
-    let mut publish = || loop {
-        match engine.queue.submit(&engine, &call, &mut proposal)? {
-            Verdict::Published(published) => return Ok(published),
-            Verdict::AfterTurn(table) => {
-                let turn = take_turn(&engine, &call, table)?;
-                proposal.iter_mut().for_each(|proposal| proposal.turn = Some(turn.clone()));
+            let mut submitted = Some(proposal);
+            let verdict = self.reserve.spending(claim, || self.queue.submit(self, &call, &mut submitted))?;
+            proposal = submitted.ok_or_else(|| Error::internal("a proposal was lost in the queue"))?;
+            match verdict {
+                Verdict::Published(published) => {
+                    self.remember(&published);
+                    return Ok(published);
+                }
+                Verdict::AfterTurn(table) if round < POLITE_ROUNDS => self.await_turn(&call, table)?,
+                Verdict::Stale(_) if round < POLITE_ROUNDS => {}
+                Verdict::AfterTurn(table) | Verdict::Stale(table) => self.add_turn(&mut proposal, table)?,
             }
         }
-    };
-    let published = match frees_space {
-        true => engine.using_reserve(publish)?,
-        false => engine.ensure_reserve().and_then(|()| publish())?,
-    };
-    tracing::debug!(version = published.commit.version.0, "committed");
-    engine.background.note(&engine, &published);
-    Ok(published)
+        Err(Error::internal("a commit ran out of rounds"))
+    }
+
+    /// Spares the next call a read of the catalog.
+    fn remember(&self, published: &Published) {
+        let Some(summary) = &published.summary else { return };
+        tracing::debug!(version = summary.head.version.0, "committed");
+        self.versions.note_newest(summary.head.version);
+        for table in &summary.tables {
+            self.versions.note_record(table.id, summary.head.version, &table.after);
+        }
+    }
+
+    /// The commit that has already used the call's key.
+    pub fn first_commit(&self, call: &CallContext) -> Result<Option<Commit>> {
+        let Some(key) = &call.commit_key else { return Ok(None) };
+        Ok(self.versions.catalog.read(|reader| reader.keyed_commit(key))?.as_ref().map(Commit::repeating))
+    }
+
+    /// While it is held, other writers of the table wait.
+    pub fn take_turn(&self, call: &CallContext, table: TableId) -> Result<Arc<Lock>> {
+        self.wait(call).poll(ANOTHER_TURN, || self.files.locks.try_take(LockId::Turn(table))).map(Arc::new)
+    }
+
+    fn await_turn(&self, call: &CallContext, table: TableId) -> Result<()> {
+        let is_free = || Ok((!self.files.locks.is_held(LockId::Turn(table))?).then_some(()));
+        self.wait(call).poll(ANOTHER_TURN, is_free)
+    }
+
+    /// A proposal that has one turn does not wait for another, so that two cannot wait for each other.
+    fn add_turn(&self, proposal: &mut Proposal, table: TableId) -> Result<()> {
+        let turn = match proposal.turns.is_empty() {
+            true => Some(self.take_turn(&proposal.call, table)?),
+            false => self.files.locks.try_take(LockId::Turn(table))?.map(Arc::new),
+        };
+        proposal.turns.extend(turn);
+        Ok(())
+    }
+
+    /// Commits an edit that makes no version, such as a setting or a tag. `build` may run more than once.
+    pub fn edit<T>(
+        &self,
+        call: &CallContext,
+        claim: Claim,
+        build: impl Fn(Reader<'_>, &mut Edit) -> Result<T>,
+    ) -> Result<T> {
+        self.write(call, claim, |transaction| {
+            let mut edit = Edit::default();
+            let outcome = build(transaction.reader(), &mut edit)?;
+            transaction.apply(edit).map(|()| outcome)
+        })
+    }
+
+    /// Makes later commits go to a new segment of the log.
+    pub fn seal_segment(&self, call: &CallContext) -> Result<()> {
+        self.write(call, Claim::None, |transaction| {
+            transaction.log.seal();
+            Ok(())
+        })
+    }
+
+    fn write<T>(
+        &self,
+        call: &CallContext,
+        claim: Claim,
+        work: impl Fn(&mut WriteTransaction<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.check_writable()?;
+        self.reserve.spending(claim, || self.writer.write(self.wait(call), &work))
+    }
+
+    /// Makes the catalog file hold every commit, so that recovery needs no segment before the tail.
+    pub fn checkpoint(&self, call: &CallContext, claim: Claim) -> Result<()> {
+        self.check_writable()?;
+        self.reserve.spending(claim, || self.writer.checkpoint(self.wait(call)))
+    }
+
+    /// Shrinks the catalog file, unless some process is using it just now.
+    pub fn compact_catalog(&self) -> Result<()> {
+        self.writer.compact()
+    }
+
+    /// Fails on a full disk. Work that writes files calls it first, so that it takes no room that the reserve left.
+    pub fn fill_reserve(&self) -> Result<()> {
+        self.reserve.spending(Claim::None, || Ok(()))
+    }
 }
 
-/// The commit that has already used the call's key.
-pub(crate) fn first_commit(engine: &Engine, call: &Call) -> Result<Option<Commit>> {
-    let Some(key) = &call.commit_key else { return Ok(None) };
-    Ok(engine.catalog.read(|reader| reader.keyed_commit(key))?.map(Commit::repeating))
-}
+const ANOTHER_TURN: &str = "another writer's turn on the table to end";
 
-/// While it is held, other writers of the table wait.
-pub(crate) fn take_turn(engine: &Engine, call: &Call, table: TableId) -> Result<Arc<Lock>> {
-    let what = "another writer's turn on the table to end";
-    engine.wait(call).poll(what, || engine.locks.try_take(Byte::Turn(table))).map(Arc::new)
+impl Committer {
+    /// Opens the store, and creates it if the options allow that.
+    pub fn open(dir: &StoreDir, options: &Options, tuning: Tuning) -> Result<Arc<Self>> {
+        options.check()?;
+        let may_create = !options.must_exist && !options.read_only;
+        ensure_store(dir, may_create.then_some(&tuning), CallContext::default().wait(options.lock_timeout))?;
+        let locks = Locks::open(dir, options.exclusive, options.read_only)?;
+        let files =
+            Arc::new(Files::new(dir, locks.clone(), Cache::new(options.memory_limit / 4), options, tuning));
+        let (catalog, writer) = Catalog::open(dir, locks, files.log.clone(), options, tuning)?;
+        Ok(Arc::new(Self {
+            versions: Versions::new(catalog, files.clone()),
+            reserve: Reserve::new(files.clone()),
+            files,
+            writer,
+            queue: Queue::default(),
+            read_only: options.read_only,
+            lock_timeout: options.lock_timeout,
+            process: Process::current(),
+        }))
+    }
+
+    pub fn wait<'a>(&self, call: &'a CallContext) -> Wait<'a> {
+        call.wait(self.lock_timeout)
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        if self.read_only { Err(Error::invalid("the store is open as read-only")) } else { Ok(()) }
+    }
+
+    pub fn close(&self) {
+        self.writer.close();
+        self.files.cache.clear();
+        self.files.log.close_files();
+    }
 }

@@ -5,26 +5,28 @@ use std::sync::Arc;
 use bergy_format::record::{Counters, Operation};
 use bergy_format::{DefinitionId, EntryId, Field, TableId};
 
-use crate::call::Call;
+use super::Claim;
+use crate::call::CallContext;
 use crate::disk::Lock;
 use crate::expr::Predicate;
-use crate::payload::Place;
+use crate::piece::Place;
+use crate::read::{Parts, PinnedVersion, TableState};
 use crate::schema::TableSchema;
-use crate::snapshot::{Parts, TableState, View};
 use crate::{Assumption, Error};
 
 pub(crate) struct Proposal {
     /// Pins the version that it was prepared on, and every later one.
-    pub base: Arc<View>,
-    pub call: Call,
+    pub base: Arc<PinnedVersion>,
+    pub call: CallContext,
     pub tables: Vec<TableProposal>,
     /// It restores the whole store, so it assumes no write to any table.
     pub whole_store: bool,
-    pub turn: Option<Arc<Lock>>,
+    /// The turns of tables that it holds.
+    pub turns: Vec<Arc<Lock>>,
     /// Set once it can no longer be tried again.
-    pub spoilt: Option<Error>,
+    pub poisoned: Option<Error>,
     /// Versions that it restores from.
-    pub _sources: Vec<Arc<View>>,
+    pub _sources: Vec<Arc<PinnedVersion>>,
 }
 
 pub(crate) struct TableProposal {
@@ -57,7 +59,7 @@ pub(crate) enum Assume {
     InputsPresent,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Actions {
     /// Absent where the table was only read.
     pub operation: Option<Operation>,
@@ -108,11 +110,27 @@ impl Proposal {
         self.operations().all(|operation| operation == Operation::Delete)
     }
 
-    pub fn frees_space(&self) -> bool {
-        self.tables.iter().all(|table| table.actions.add.is_empty())
+    /// How much of the reserve it may use on a full disk.
+    pub(super) fn claim(&self) -> Claim {
+        let only_removes = self.tables.iter().all(|table| table.actions.add.is_empty())
             && self
                 .operations()
-                .all(|op| matches!(op, Operation::Delete | Operation::Drop | Operation::Overwrite))
+                .all(|op| matches!(op, Operation::Delete | Operation::Drop | Operation::Overwrite));
+        // A vacuum gets nothing back from a piece that keeps some rows.
+        let retires_piece = |table: &TableProposal| {
+            let live_rows = |piece| Some(table.seen.as_ref()?.parts.get(piece)?.rows);
+            table.actions.clear
+                || table
+                    .actions
+                    .remove
+                    .iter()
+                    .any(|part| part.piece.is_file() && live_rows(part.piece.id) == Some(part.rows))
+        };
+        match only_removes {
+            true if self.tables.iter().any(retires_piece) => Claim::Drop,
+            true => Claim::Delete,
+            false => Claim::None,
+        }
     }
 
     /// Once a commit may name the staged files, only a vacuum may remove them.

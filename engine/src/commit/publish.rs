@@ -1,301 +1,217 @@
-//! Turning a validated proposal into a version, inside the catalog's write transaction.
+//! Turning validated proposals into versions, inside the catalog's write transaction.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use bergy_format::frame::{self, Content, Header};
-use bergy_format::keys::{self, TableKey};
-use bergy_format::record::{
-    BitmapInfo, Change, Directory, Entry, EntryBody, Head, KeyedCommit, Location, Operation, RowIds,
-    TableRecord, Tally, VersionRecord,
-};
-use bergy_format::{EntryId, TableId, Version, limits};
-use roaring::RoaringBitmap;
+use bergy_format::record::{Change, Head, KeyedCommit, TableName, TableRecord, VersionRecord};
+use bergy_format::{TableId, Version, limits};
 
-use super::validate::{self, Source};
-use super::{Commit, Name, Proposal, TableProposal};
-use crate::catalog::{Writer, removed_at};
-use crate::disk::Byte;
-use crate::engine::Engine;
-use crate::maintenance::Due;
-use crate::payload::{Appender, Place};
-use crate::snapshot::{Part, load_directory};
-use crate::write::is_staged_row;
+use super::table_edit::TableEditor;
+use super::validate::{self, Validated};
+use super::{Commit, CommitSummary, Name, Proposal, Published, TableProposal, TableSummary, Verdict};
+use crate::catalog::{Edit, WriteTransaction};
+use crate::disk::LockId;
+use crate::piece::Files;
+use crate::read::Directory;
 use crate::{Error, Result};
 
-pub(crate) enum Verdict {
-    Published(Published),
-    /// Another writer has this table's turn.
-    AfterTurn(TableId),
-}
-
-pub(crate) struct Published {
-    pub commit: Commit,
-    /// The lasting id of each new table, by its provisional one.
-    pub new_tables: BTreeMap<TableId, TableId>,
-    pub due: Due,
-}
-
-impl Published {
-    pub fn unchanged(commit: Commit) -> Self {
-        Self { commit, new_tables: BTreeMap::new(), due: Due::default() }
-    }
-}
-
 pub(super) struct Publisher<'a, 'w> {
-    engine: &'a Engine,
-    writer: &'a mut Writer<'w>,
-    log: Appender<'a>,
+    files: &'a Files,
+    transaction: &'a mut WriteTransaction<'w>,
+    /// As the proposals so far have left it.
     head: Head,
-    has_changed: bool,
+}
+
+/// A verdict, with the edit that makes it true.
+struct Decision {
+    verdict: Verdict,
+    edit: Edit,
+}
+
+impl Decision {
+    fn without_edit(verdict: Verdict) -> Self {
+        Self { verdict, edit: Edit::default() }
+    }
 }
 
 impl<'a, 'w> Publisher<'a, 'w> {
-    pub fn new(engine: &'a Engine, writer: &'a mut Writer<'w>) -> Result<Self> {
-        let log = Appender::new(&engine.files.log, engine.dir(), &engine.tuning);
-        Ok(Self { engine, head: writer.reader().head()?, writer, log, has_changed: false })
+    pub fn new(files: &'a Files, transaction: &'a mut WriteTransaction<'w>) -> Result<Self> {
+        Ok(Self { files, head: transaction.reader().head()?, transaction })
     }
 
-    /// The inner error refuses this proposal, and has changed nothing. The outer one ends the whole group.
-    pub fn decide(&mut self, proposal: &mut Proposal) -> Result<Result<Verdict>> {
-        if let Some(key) = &proposal.call.commit_key
-            && let Some(first) = self.writer.reader().keyed_commit(key)?
-        {
-            // The first may have come from a writer that died before its last sync, so this commits too.
-            self.has_changed = true;
-            return Ok(Ok(Verdict::Published(Published::unchanged(Commit::repeating(first)))));
-        }
-        match self.admit(proposal) {
-            Ok(Ok(directory)) => Ok(Ok(Verdict::Published(self.apply(proposal, directory)?))),
-            Ok(Err(table)) => Ok(Ok(Verdict::AfterTurn(table))),
-            Err(refusal) => Ok(Err(refusal)),
-        }
-    }
-
-    /// The directory that the proposal applies to, or else the table whose turn it must wait for.
-    fn admit(&self, proposal: &mut Proposal) -> Result<std::result::Result<Arc<Directory>, TableId>> {
-        proposal.spoilt.clone().map_or(Ok(()), Err)?;
-        for table in proposal.tables.iter().filter(|table| !table.is_new && proposal.turn.is_none()) {
-            let writes = table.actions.changes_anything() && !table.actions.is_maintenance();
-            if writes && self.engine.locks.is_held(Byte::Turn(table.id))? {
-                return Ok(Err(table.id));
+    /// Gives each proposal its own verdict. One that is refused changes nothing, and the others go on. One that is
+    /// stale ends the group, and those behind it get no verdict.
+    pub fn publish(&mut self, group: &mut [Proposal]) -> Result<Vec<Result<Verdict>>> {
+        let mut verdicts = Vec::new();
+        for proposal in group {
+            // Validation may read the frames of the proposals ahead.
+            if proposal.tables.iter().any(|table| table.seen.is_some()) {
+                self.transaction.log.write()?;
+            }
+            verdicts.push(match self.decide(proposal) {
+                Ok(Decision { verdict, edit }) => {
+                    self.transaction.apply(edit)?;
+                    if let Verdict::Published(Published { summary: Some(summary), .. }) = &verdict {
+                        self.head = summary.head.clone();
+                    }
+                    Ok(verdict)
+                }
+                Err(refusal) => Err(refusal),
+            });
+            if matches!(verdicts.last(), Some(Ok(Verdict::Stale(_)))) {
+                break;
             }
         }
-        let reader = self.writer.reader();
-        let directory = load_directory(&self.engine.files, reader, self.head.directory)?;
-        validate::catch_up(proposal, Source::Locked(reader))?;
-        if proposal.changes_anything() {
-            validate::check_store(proposal, reader, &self.head, &directory)?;
-        }
-        let new_tables = proposal.tables.iter().filter(|table| table.is_new).count();
-        if new_tables > 0 && directory.len() + new_tables > limits::TABLES {
-            return Err(Error::invalid(format!(
-                "a store has at most {} tables. Drop some first",
-                limits::TABLES
-            )));
-        }
-        Ok(Ok(directory))
+        Ok(verdicts)
     }
 
-    fn apply(&mut self, proposal: &Proposal, mut directory: Arc<Directory>) -> Result<Published> {
-        let time = self.engine.dir().now();
+    fn decide(&mut self, proposal: &mut Proposal) -> Result<Decision> {
+        let reader = self.transaction.reader();
+        if let Some(key) = &proposal.call.commit_key
+            && let Some(first) = reader.keyed_commit(key)?
+        {
+            // The first may have come from a writer that died before its last sync.
+            self.transaction.force_commit();
+            return Ok(Decision::without_edit(Verdict::Published(Published::unchanged(Commit::repeating(
+                &first,
+            )))));
+        }
+        proposal.poisoned.clone().map_or(Ok(()), Err)?;
+        if let Some(table) = self.turn_in_the_way(proposal)? {
+            return Ok(Decision::without_edit(Verdict::AfterTurn(table)));
+        }
+        if let Validated::Stale(table) = validate::under_lock(proposal, reader)? {
+            return Ok(Decision::without_edit(Verdict::Stale(table)));
+        }
+
+        let mut edit = Edit::default();
+        let clock = self.head.clock.observing(self.files.dir.now());
         let mut published = Published::unchanged(Commit::new(self.head.version, 0, 0));
         if proposal.changes_anything() {
-            let (version, segments) = (Version(self.head.version.0 + 1), self.head.segments);
-            let (mut changes, mut names) = (Vec::new(), Vec::new());
-            for table in proposal.tables.iter().filter(|table| table.actions.changes_anything()) {
-                let (id, mut record) = match table.is_new {
-                    true => self.new_table(table.id, &mut published),
-                    false => (table.id, self.writer.reader().newest_table_record(table.id)?),
-                };
-                let before = record.clone();
-                (record.from, record.only_deletes) = (version, proposal.only_deletes());
-                let mut change = TableWriter { publisher: self, id, record: &mut record }.apply(table)?;
-                published.due.note_table(id, &before, &record, &table.actions);
-                change.name = match &table.actions.name {
-                    Name::Set(name) => name,
-                    _ => directory.iter().find(|(_, own)| **own == id).map_or(&table.name, |(name, _)| name),
-                }
-                .clone();
-                names.extend((table.actions.name != Name::Keep).then_some((id, &table.actions.name)));
-                changes.push(change);
-            }
-            if !names.is_empty() {
-                let directory = Arc::make_mut(&mut directory);
-                directory.retain(|_, id| names.iter().all(|(renamed, _)| renamed != id));
-                directory.extend(names.iter().filter_map(|(id, name)| match name {
-                    Name::Set(name) => Some((name.clone(), *id)),
-                    _ => None,
-                }));
-                self.writer.put(&keys::directory(version), directory)?;
-                self.head.directory = version;
-            }
-            if changes.iter().any(|change| !change.operation.is_maintenance()) {
-                self.head.last_write = version;
-            }
-            let total = |rows: fn(&Change) -> u64| changes.iter().map(rows).sum();
-            published.commit =
-                Commit::new(version, total(|change| change.rows_added), total(|change| change.rows_deleted));
-            let (message, commit_key) = (proposal.call.message.clone(), proposal.call.commit_key.clone());
-            let record = VersionRecord { time, directory: self.head.directory, message, commit_key, changes };
-            self.writer.put(&keys::version(version), &record)?;
-            self.log.write(&self.head)?;
-            (self.head.version, self.has_changed) = (version, true);
-            published.due.note_store(&mut self.head, segments, time, &self.engine.tuning);
+            let directory = Directory::load(self.files, reader, self.head.directory)?;
+            validate::check_store(proposal, reader, &self.head, &directory)?;
+            check_table_limit(proposal, &directory)?;
+            published =
+                self.add_version(proposal, &directory, Head { clock, ..self.head.clone() }, &mut edit)?;
         }
         if let Some(key) = &proposal.call.commit_key {
             let Commit { version, rows_added, rows_deleted, .. } = published.commit;
-            self.writer
-                .put(&keys::commit_key(key), &KeyedCommit { version, time, rows_added, rows_deleted })?;
+            let tables =
+                published.summary.iter().flat_map(|summary| &summary.tables).map(|table| table.id).collect();
+            let record = KeyedCommit {
+                version,
+                time: clock.wall,
+                rows_added,
+                rows_deleted,
+                skew: clock.skew(),
+                tables,
+            };
+            edit.add_commit_key(key, &record)?;
         }
-        Ok(published)
+        Ok(Decision { verdict: Verdict::Published(published), edit })
     }
 
-    fn new_table(&mut self, provisional: TableId, published: &mut Published) -> (TableId, TableRecord) {
-        self.head.last_table += 1;
-        published.new_tables.insert(provisional, TableId(self.head.last_table));
-        (TableId(self.head.last_table), TableRecord::default())
+    fn turn_in_the_way(&self, proposal: &Proposal) -> Result<Option<TableId>> {
+        for table in proposal.tables.iter().filter(|table| !table.is_new && proposal.turns.is_empty()) {
+            let writes = table.actions.changes_anything() && !table.actions.is_maintenance();
+            if writes && self.files.locks.is_held(LockId::Turn(table.id))? {
+                return Ok(Some(table.id));
+            }
+        }
+        Ok(None)
     }
 
-    /// The log is durable before the catalog commits.
-    pub fn finish(self) -> Result<()> {
-        if self.has_changed {
-            self.writer.put(keys::HEAD, &self.head)?;
-        }
-        self.log.sync()
-    }
-}
-
-/// Writes one table's share of a version.
-struct TableWriter<'p, 'a, 'w> {
-    publisher: &'p mut Publisher<'a, 'w>,
-    id: TableId,
-    record: &'p mut TableRecord,
-}
-
-impl TableWriter<'_, '_, '_> {
-    fn apply(&mut self, table: &TableProposal) -> Result<Change> {
-        let (actions, version) = (&table.actions, self.record.from);
-        let operation = actions.operation.unwrap_or(Operation::Mixed);
-        let files = &self.publisher.engine.files;
-        let live = |piece| {
-            let part = table.seen.as_ref().and_then(|seen| seen.parts.get(piece));
-            part.ok_or_else(|| Error::invalid("a commit refers to a piece that is gone"))
-        };
-        let rows_before = self.record.rows;
-        if actions.clear {
-            self.retire_all()?;
-            (self.record.rows, self.record.epoch) = (0, version);
-        }
-        for removed in actions.remove.iter() {
-            let part = live(removed.piece.id)?;
-            if removed.rows == part.rows {
-                self.retire_bitmaps(part)?;
-                self.retire(part.piece.id)?;
+    /// Adds the records of the next version to `edit`, and its small payloads to the log.
+    fn add_version(
+        &mut self,
+        proposal: &Proposal,
+        directory: &Directory,
+        mut head: Head,
+        edit: &mut Edit,
+    ) -> Result<Published> {
+        head.version = Version(head.version.0 + 1);
+        let mut new_tables = BTreeMap::new();
+        let mut tables = Vec::new();
+        let mut changes = Vec::new();
+        let mut cost = self.files.tuning.commit_cost();
+        for table in proposal.tables.iter().filter(|table| table.actions.changes_anything()) {
+            let (id, before) = if table.is_new {
+                head.last_table += 1;
+                new_tables.insert(table.id, TableId(head.last_table));
+                (TableId(head.last_table), TableRecord::default())
             } else {
-                self.add_bitmap(part.piece.id, removed.positions(files)?)?;
+                (table.id, self.transaction.reader().newest_table_record(table.id)?)
+            };
+            let record =
+                TableRecord { from: head.version, only_deletes: proposal.only_deletes(), ..before.clone() };
+            let editor = TableEditor { files: self.files, transaction: self.transaction, edit, id, record };
+            let (after, change) = editor.apply(table)?;
+            let name = edit_name(table, id, directory, &mut head, edit)?;
+            if !change.operation.is_maintenance() {
+                head.last_write = head.version;
             }
-        }
-        for piece in &actions.fold {
-            self.retire_bitmaps(live(*piece)?)?;
-            self.add_bitmap(*piece, &live(*piece)?.complement(files)?)?;
-        }
-        actions.add.iter().try_for_each(|part| self.add_piece(part, &table.name))?;
-        for schema in &actions.new_schemas {
-            self.publisher.writer.put(&keys::definition(self.id, schema.id), &schema.definition)?;
-        }
+            changes.push(Change { name, ..change });
 
-        let record = &mut *self.record;
-        (record.definition, record.counters) =
-            actions.definition.unwrap_or((record.definition, record.counters));
-        if actions.definition.is_some() || actions.name != Name::Keep {
-            record.altered = version;
+            let added = || table.actions.add.iter();
+            cost += added().map(|part| part.piece.bytes()).sum::<u64>();
+            tables.push(TableSummary {
+                id,
+                before,
+                after,
+                raw_bytes_added: added().map(|part| part.raw_bytes()).sum(),
+                adds_data_file: added().any(|part| part.piece.is_file()),
+                rows_removed: table.actions.remove.rows(),
+            });
         }
-        if !operation.is_maintenance() {
-            (record.previous_write, record.last_write) = (record.last_write, version);
-        }
-        record.rows = (record.rows + actions.add.rows()).saturating_sub(actions.remove.rows());
-        record.operation = operation;
-        if !table.is_new {
-            self.publisher
-                .writer
-                .shift(&removed_at(self.id, Version::LIVE), &removed_at(self.id, version))?;
-        }
-        self.publisher.writer.put(&removed_at(self.id, Version::LIVE), record)?;
+        head.allowance = head.allowance.saturating_sub(cost);
 
-        let (rows_added, rows_deleted) = actions.net_rows.unwrap_or(match operation {
-            _ if operation.is_maintenance() => (0, 0),
-            Operation::Drop => (0, rows_before),
-            _ => (actions.add.rows(), actions.remove.rows()),
-        });
-        Ok(Change { table: self.id, name: String::new(), operation, rows_added, rows_deleted })
-    }
-
-    fn add_entry(&mut self, body: EntryBody) -> Result<EntryId> {
-        self.record.last_entry.0 += 1;
-        let id = self.record.last_entry;
-        self.record.entries.add(Tally::of(id));
-        self.publisher
-            .writer
-            .put(&TableKey::bytes(self.id, Version::LIVE, id), &Entry { from: self.record.from, body })?;
-        Ok(id)
-    }
-
-    fn add_frame(&mut self, content: Content, payload: &[u8]) -> Result<bergy_format::record::Extent> {
-        self.publisher.log.add(&mut self.publisher.head, Header { table: self.id, content }, payload)
-    }
-
-    fn add_piece(&mut self, part: &Part, name: &str) -> Result<()> {
-        let mut info = part.piece.info.clone();
-        if matches!(info.row_ids, RowIds::From(first) if is_staged_row(first)) {
-            info.row_ids = RowIds::From(self.record.next_row);
-            self.record.next_row += u64::from(info.rows);
-        }
-        let location = match &part.piece.place {
-            Place::Stored(location) => *location,
-            Place::Staged(file, _) => Location::File(*file),
-            Place::Memory(payload) => {
-                let extent = self.add_frame(Content::Rows(info.definition), payload)?;
-                self.publisher.log.label(&mut self.publisher.head, self.id, name, &part.piece.schema)?;
-                Location::Log(extent)
-            }
+        let total = |rows: fn(&Change) -> u64| changes.iter().map(rows).sum();
+        let commit =
+            Commit::new(head.version, total(|change| change.rows_added), total(|change| change.rows_deleted));
+        let record = VersionRecord {
+            time: head.clock.wall,
+            directory: head.directory,
+            message: proposal.call.message.clone(),
+            commit_key: proposal.call.commit_key.clone(),
+            changes,
+            skew: head.clock.skew(),
         };
-        let id = self.add_entry(EntryBody::Piece(location, info))?;
-        if part.is_whole() {
-            Ok(())
-        } else {
-            self.add_bitmap(id, &part.complement(&self.publisher.engine.files)?)
+        edit.add_version(head.version, &record)?;
+        edit.set_head(&head)?;
+        let summary = CommitSummary { head, tables, began_segment: self.transaction.log.began_segment() };
+        Ok(Published { commit, new_tables, summary: Some(summary.into()) })
+    }
+}
+
+/// Records a change of the table's name, and returns the name that history shows.
+fn edit_name(
+    table: &TableProposal,
+    id: TableId,
+    directory: &Directory,
+    head: &mut Head,
+    edit: &mut Edit,
+) -> Result<String> {
+    let current = directory.name_of(id);
+    if table.actions.name != Name::Keep {
+        head.directory = head.version;
+        if current.is_some() {
+            edit.retire_name(id, head.version);
+            head.tables =
+                head.tables.checked_sub(1).ok_or_else(|| Error::internal("the count of tables is off"))?;
         }
     }
+    let Name::Set(name) = &table.actions.name else { return Ok(current.unwrap_or(&table.name).clone()) };
+    edit.add_name(id, &TableName { from: head.version, name: name.clone() })?;
+    head.tables = head.tables.saturating_add(1);
+    Ok(name.clone())
+}
 
-    fn add_bitmap(&mut self, piece: EntryId, positions: &RoaringBitmap) -> Result<()> {
-        let extent = self.add_frame(Content::Bitmap(piece), &frame::encode_bitmap(positions))?;
-        self.add_entry(EntryBody::Bitmap(BitmapInfo { piece, rows: positions.len() as u32, extent }))
-            .map(drop)
+fn check_table_limit(proposal: &Proposal, directory: &Directory) -> Result<()> {
+    let new_tables = proposal.tables.iter().filter(|table| table.is_new).count();
+    if new_tables > 0 && directory.len() + new_tables > limits::TABLES {
+        return Err(Error::invalid(format!(
+            "a store has at most {} tables. Drop some first",
+            limits::TABLES
+        )));
     }
-
-    fn retire(&mut self, entry: EntryId) -> Result<()> {
-        self.record.entries.remove(Tally::of(entry));
-        let key = |until| TableKey::bytes(self.id, until, entry);
-        self.publisher.writer.shift(&key(Version::LIVE), &key(self.record.from))
-    }
-
-    fn retire_bitmaps(&mut self, part: &Part) -> Result<()> {
-        part.bitmaps.iter().try_for_each(|bitmap| self.retire(bitmap.id))
-    }
-
-    fn retire_all(&mut self) -> Result<()> {
-        let (mut live, end) = (Vec::new(), TableKey::bytes(self.id, Version::LIVE, EntryId(u64::MAX)));
-        self.publisher.writer.reader().scan_entries(
-            removed_at(self.id, Version::LIVE)..end,
-            |id, _, _| {
-                live.push(id);
-                Ok(true)
-            },
-        )?;
-        live.into_iter().try_for_each(|entry| self.retire(entry))?;
-        // A table that has lost entries to damage can still be dropped or restored.
-        self.record.entries = Tally::default();
-        Ok(())
-    }
+    Ok(())
 }

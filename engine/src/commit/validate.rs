@@ -2,36 +2,17 @@
 
 use std::sync::Arc;
 
-use bergy_format::record::{Directory, Head, Operation, TableRecord, VersionRecord};
-use bergy_format::{Field, TableId, Version, keys};
+use bergy_format::record::{Head, Operation, TableRecord, VersionRecord};
+use bergy_format::{EntryId, Field, TableId, Version};
 
 use super::{Actions, Assume, Name, Proposal, TableProposal};
-use crate::call::Call;
+use crate::call::CallContext;
 use crate::catalog::Reader;
-use crate::engine::Engine;
 use crate::expr::Predicate;
-use crate::scan::{count, ids_of, locate};
+use crate::piece::Files;
+use crate::read::{Diff, Directory, Parts, TableState, common_key, count, ids_of, locate};
 use crate::schema::same_name;
-use crate::snapshot::{Diff, Parts, TableState};
-use crate::write::common_key;
 use crate::{Assumption, Conflict, Error, ErrorKind, Result};
-
-/// Where the commits are read from.
-#[derive(Clone, Copy)]
-pub(super) enum Source<'a> {
-    Newest,
-    /// The write transaction, which also shows the commits ahead in the group.
-    Locked(Reader<'a>),
-}
-
-impl Source<'_> {
-    fn read<T>(self, engine: &Engine, work: impl FnOnce(Reader<'_>) -> Result<T>) -> Result<T> {
-        match self {
-            Self::Newest => engine.catalog.read(work),
-            Self::Locked(reader) => work(reader),
-        }
-    }
-}
 
 /// An assumption that is false: what was assumed, and what a commit did.
 struct Broken(Assumption, String, String);
@@ -50,48 +31,110 @@ fn conflict(
     Error::conflicting(Conflict { table: table.to_owned(), assumption, version }, message)
 }
 
-/// Validates against every commit not yet seen, and follows rows that maintenance has moved.
-pub(super) fn catch_up(proposal: &mut Proposal, source: Source<'_>) -> Result<()> {
-    let (engine, base, only_deletes) =
-        (&proposal.base.engine, proposal.base.version, proposal.only_deletes());
-    if !proposal.changes_anything() {
-        return Ok(());
-    }
-    let is_locked = matches!(source, Source::Locked(_));
-    for table in
-        proposal.tables.iter_mut().filter(|table| !table.is_new && (is_locked || table.seen.is_some()))
-    {
-        let newest = source.read(engine, |reader| reader.newest_table_record(table.id))?;
-        check_record(table, &newest, base)?;
-        while let Some(before) = table.seen.clone().filter(|seen| seen.record.from < newest.from) {
-            let (after, touched) = source.read(engine, |reader| {
-                let (_, next) = reader.table_record(table.id, before.record.from)?;
-                let (record, _) = reader.table_record(table.id, next)?;
-                TableState::load(&engine.files, reader, table.id, record, Some(&before))
-            })?;
-            let diff = Diff::between(&engine.files, &before.parts, &after.parts, touched)?;
-            let check = Check {
-                engine,
-                after: &after,
-                diff: &diff,
-                only_deletes,
-                schema_changed: after.record.altered > base,
-            };
-            for assume in &table.assumes {
-                if let Some(broken) = check.broken(assume, &table.actions)? {
-                    return Err(conflict(
-                        &table.name,
-                        after.record.from,
-                        Some(after.record.operation),
-                        broken,
-                    ));
-                }
-            }
-            check.follow(&mut table.actions)?;
-            table.seen = Some(after);
+pub(super) enum Validated {
+    UpToDate,
+    /// The commits to this table are too large to check under the lock.
+    Stale(TableId),
+}
+
+/// Validates against every commit not yet seen, while other writers carry on.
+pub(crate) fn without_lock(proposal: &mut Proposal) -> Result<()> {
+    let base = proposal.base.clone();
+    let catalog = &base.versions.catalog;
+    let rules = Rules { base: base.version, only_deletes: proposal.only_deletes() };
+    for table in tables_to_check(proposal) {
+        if table.seen.is_some() {
+            let newest = catalog.read(|reader| reader.newest_table_record(table.id))?;
+            let id = table.id;
+            let next =
+                |before: &TableState| catalog.read(|reader| next_state(&base.files, reader, id, before));
+            catch_up(&base.files, table, &newest, rules, next)?;
         }
+        load_positions(&base.files, table)?;
     }
     Ok(())
+}
+
+/// Validates against the last few commits, which include those ahead in the group. It opens no data file, and reads
+/// only a few small frames.
+pub(super) fn under_lock(proposal: &mut Proposal, reader: Reader<'_>) -> Result<Validated> {
+    let base = proposal.base.clone();
+    let rules = Rules { base: base.version, only_deletes: proposal.only_deletes() };
+    let mut files = None;
+    for table in tables_to_check(proposal) {
+        let newest = reader.newest_table_record(table.id)?;
+        if table.seen.as_ref().is_none_or(|seen| seen.record.from == newest.from) {
+            check_record(table, &newest, rules.base)?;
+            continue;
+        }
+        let files = files.get_or_insert_with(|| base.files.with_quota());
+        let id = table.id;
+        let outcome = catch_up(files, table, &newest, rules, |before| next_state(files, reader, id, before))
+            .and_then(|()| load_positions(files, table));
+        if files.is_over_quota() {
+            return Ok(Validated::Stale(id));
+        }
+        outcome?;
+    }
+    Ok(Validated::UpToDate)
+}
+
+/// What every check of one proposal needs to know of it.
+#[derive(Clone, Copy)]
+struct Rules {
+    base: Version,
+    /// Whether the proposal does nothing but delete.
+    only_deletes: bool,
+}
+
+fn tables_to_check(proposal: &mut Proposal) -> impl Iterator<Item = &mut TableProposal> {
+    let changes_anything = proposal.changes_anything();
+    proposal.tables.iter_mut().filter(move |table| changes_anything && !table.is_new)
+}
+
+/// A table after the commit that next changed it, and the pieces which that touched.
+type NextState = (TableState, Option<Vec<EntryId>>);
+
+fn next_state(files: &Files, reader: Reader<'_>, table: TableId, before: &TableState) -> Result<NextState> {
+    let (_, next) = reader.table_record(table, before.record.from)?;
+    let (record, _) = reader.table_record(table, next)?;
+    TableState::load(files, reader, table, record, Some(before))
+}
+
+/// Checks one commit after another up to `newest`, and follows rows that maintenance has moved. A step that fails
+/// leaves the table's proposal as the step before left it.
+fn catch_up(
+    files: &Arc<Files>,
+    table: &mut TableProposal,
+    newest: &TableRecord,
+    rules: Rules,
+    next: impl Fn(&TableState) -> Result<NextState>,
+) -> Result<()> {
+    check_record(table, newest, rules.base)?;
+    while let Some(before) = table.seen.as_ref().filter(|seen| seen.record.from < newest.from) {
+        let (after, touched) = next(before)?;
+        let diff = Diff::between(files, &before.parts, &after.parts, touched)?;
+        let schema_changed = after.record.altered > rules.base;
+        let check =
+            Check { files, after: &after, diff: &diff, only_deletes: rules.only_deletes, schema_changed };
+        for assume in &table.assumes {
+            if let Some(broken) = check.broken(assume, &table.actions)? {
+                return Err(conflict(&table.name, after.record.from, Some(after.record.operation), broken));
+            }
+        }
+        let mut actions = table.actions.clone();
+        check.follow(&mut actions)?;
+        table.actions = actions;
+        table.seen = Some(after);
+    }
+    Ok(())
+}
+
+/// Reads the bitmaps that publishing will write again, so that it reads none itself.
+fn load_positions(files: &Files, table: &TableProposal) -> Result<()> {
+    let folded = table.actions.fold.iter().filter_map(|piece| table.seen.as_ref()?.parts.get(*piece));
+    let partial = table.actions.add.iter().filter(|part| !part.is_whole());
+    folded.chain(partial).try_for_each(|part| part.positions(files).map(drop))
 }
 
 /// The assumptions that a table's newest record settles.
@@ -118,7 +161,7 @@ pub(super) fn check_store(
     directory: &Directory,
 ) -> Result<()> {
     if proposal.whole_store && head.last_write > proposal.base.version {
-        let write: VersionRecord = reader.require(&keys::version(head.last_write))?;
+        let write = reader.version(head.last_write)?;
         let (table, operation) =
             write.changes.first().map_or(("", None), |change| (&change.name, Some(change.operation)));
         let broken = Broken(
@@ -132,19 +175,17 @@ pub(super) fn check_store(
         |id: TableId| proposal.tables.iter().any(|table| table.id == id && table.actions.name != Name::Keep);
     for table in &proposal.tables {
         let Name::Set(wanted) = &table.actions.name else { continue };
-        if let Some((_, holder)) =
-            directory.iter().find(|(name, id)| same_name(name, wanted) && !gives_up_name(**id))
-        {
+        if let Some((_, holder)) = directory.find(wanted).filter(|(_, id)| !gives_up_name(*id)) {
             let broken = Broken(
                 Assumption::NameFree,
                 "that the name is free".into(),
                 "gave it to another table".into(),
             );
             // The holder's newest alteration may be later than the one that gave it the name.
-            let newest = reader.newest_table_record(*holder)?.altered;
+            let newest = reader.newest_table_record(holder)?.altered;
             for version in (proposal.base.version.0 + 1..newest.0).map(Version) {
-                let VersionRecord { changes, .. } = reader.require(&keys::version(version))?;
-                if changes.iter().any(|change| change.table == *holder && same_name(&change.name, wanted)) {
+                let VersionRecord { changes, .. } = reader.version(version)?;
+                if changes.iter().any(|change| change.table == holder && same_name(&change.name, wanted)) {
                     return Err(conflict(wanted, version, None, broken));
                 }
             }
@@ -156,7 +197,7 @@ pub(super) fn check_store(
 
 /// One commit since the base.
 struct Check<'a> {
-    engine: &'a Arc<Engine>,
+    files: &'a Arc<Files>,
     after: &'a TableState,
     diff: &'a Diff,
     /// Whether the proposal does nothing but delete.
@@ -189,15 +230,15 @@ impl Check<'_> {
                     Ok(fields) => fields,
                     Err(lost) => return Ok(Some(lost)),
                 };
-                let key = match common_key(self.engine, rows, added, &fields)? {
-                    None => common_key(self.engine, rows, removed, &fields)?,
+                let key = match common_key(self.files, rows, added, &fields)? {
+                    None => common_key(self.files, rows, removed, &fields)?,
                     found => found,
                 };
                 key.map(|key| Broken(Assumption::KeysUnchanged, assumed(), format!("changed {key}")))
             }
             Assume::RowsPresent if self.only_deletes && self.after.record.only_deletes => None,
             Assume::RowsPresent => {
-                let rows = actions.remove.intersection(&self.engine.files, removed)?.rows();
+                let rows = actions.remove.intersection(self.files, removed)?.rows();
                 let assumed = "that the rows it changes are still there";
                 (rows > 0).then(|| {
                     Broken(
@@ -208,7 +249,7 @@ impl Check<'_> {
                 })
             }
             Assume::KeysFree => {
-                common_key(self.engine, &actions.add, added, &self.key_fields(actions))?.map(|key| {
+                common_key(self.files, &actions.add, added, &self.key_fields(actions))?.map(|key| {
                     Broken(
                         Assumption::KeysFree,
                         "that its primary keys are free".into(),
@@ -227,7 +268,7 @@ impl Check<'_> {
             None => filter.clone(),
         };
         for (verb, rows) in [("added", &self.diff.added), ("removed", &self.diff.removed)] {
-            let did = match count(self.engine, &Call::default(), std::slice::from_ref(rows), &filter) {
+            let did = match count(self.files, &CallContext::default(), std::slice::from_ref(rows), &filter) {
                 Ok(0) => continue,
                 Ok(rows) => format!("{verb} {rows}"),
                 // Had the read met such a row, it would have failed.
@@ -257,10 +298,10 @@ impl Check<'_> {
 
     /// Keeps the actions pointing at the rows that they mean.
     fn follow(&self, actions: &mut Actions) -> Result<()> {
-        let files = &self.engine.files;
+        let files = self.files;
         let gone = actions.remove.intersection(files, &self.diff.removed)?;
         gone.iter().try_for_each(|part| actions.remove.subtract(files, part))?;
-        let elsewhere = |parts: &Parts| locate(self.engine, parts, &ids_of(self.engine, &gone)?);
+        let elsewhere = |parts: &Parts| locate(self.files, parts, &ids_of(self.files, &gone)?);
         if gone.is_empty() {
             Ok(())
         } else if actions.is_maintenance() {

@@ -110,7 +110,23 @@ impl StoreDir {
             self.sync(&self.root)?;
             self.has_folders.store(true, SeqCst);
         }
-        self.open(self.path(name), Mode::Create)
+        self.create_file(self.path(name))
+    }
+
+    /// Opens a file for writing, and makes it if it is missing.
+    pub fn create_file(&self, path: PathBuf) -> Result<File> {
+        self.open(path, Mode::Create)
+    }
+
+    /// The space that removing a payload file would free.
+    pub fn freeable(&self, name: FileName) -> Result<u64> {
+        Ok(self.len(self.path(name))?.unwrap_or(0))
+    }
+
+    /// Removes a payload file that no version needs, and returns the space that this freed, unless it was gone.
+    pub fn discard(&self, name: FileName) -> Result<Option<u64>> {
+        let bytes = self.freeable(name)?;
+        Ok(self.remove(&self.path(name))?.then_some(bytes))
     }
 
     /// Makes a directory and those above it.

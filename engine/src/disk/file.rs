@@ -50,6 +50,10 @@ impl File {
         self.backend.write(offset, bytes).map_err(|error| Error::io(&self.path, "write", io_of(error)))
     }
 
+    pub fn set_len(&self, len: u64) -> Result<()> {
+        self.backend.set_len(len).map_err(|error| Error::io(&self.path, "resize", io_of(error)))
+    }
+
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
         note_sync_site();

@@ -19,13 +19,15 @@ use crate::{Error, Result};
 const SPACE: u64 = 1 << 56;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Byte {
+pub(crate) enum LockId {
     /// Held by the process that creates the store.
     Creation,
     /// Held by the writer that is next for the catalog.
     Queue,
     /// Held by the process that is compacting.
     Maintenance,
+    /// Held by work that is using room which it took from the reserve.
+    Reserve,
     /// Held by a statement that other writers of the table wait for.
     Turn(TableId),
     /// Pins one version.
@@ -36,12 +38,13 @@ pub(crate) enum Byte {
     Stager(u64),
 }
 
-impl Byte {
+impl LockId {
     fn offset(self) -> u64 {
         let (space, number) = match self {
             Self::Creation => (0, 0),
             Self::Queue => (0, 1),
             Self::Maintenance => (0, 2),
+            Self::Reserve => (0, 3),
             Self::Turn(table) => (1, table.0.into()),
             Self::Reader(version) => (2, version.0),
             Self::Since(version) => (3, version.0),
@@ -81,7 +84,7 @@ impl File {
 
     /// Takes the creation lock until the file is dropped. Whole-file locks serve where there are no others.
     pub fn try_lock_creation(&self) -> Result<bool> {
-        let byte = Included(Byte::Creation.offset());
+        let byte = Included(LockId::Creation.offset());
         match self.backend.try_lock_range(byte, byte).map_err(io_of) {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                 self.backend.try_lock_range(Unbounded, Unbounded).map_err(|error| self.lock_error(error))
@@ -114,7 +117,7 @@ impl Locks {
     }
 
     /// Holds a byte beside any others who do.
-    pub fn share(self: &Arc<Self>, byte: Byte) -> Result<Lock> {
+    pub fn share(self: &Arc<Self>, byte: LockId) -> Result<Lock> {
         self.process.check()?;
         let offset = byte.offset();
         let mut holders = self.holders.lock();
@@ -128,7 +131,7 @@ impl Locks {
     }
 
     /// Holds a byte alone, if it is free.
-    pub fn try_take(self: &Arc<Self>, byte: Byte) -> Result<Option<Lock>> {
+    pub fn try_take(self: &Arc<Self>, byte: LockId) -> Result<Option<Lock>> {
         let offset = byte.offset();
         let mut holders = self.holders.lock();
         let take = |file: &File| {
@@ -142,7 +145,7 @@ impl Locks {
     }
 
     /// Blocks until it has the byte alone, and runs `work` with it.
-    pub fn holding<T>(&self, byte: Byte, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn holding<T>(&self, byte: LockId, work: impl FnOnce() -> Result<T>) -> Result<T> {
         // An open of its own, so that the wait holds up none of this process's other locks.
         let file = self.dir.open(self.dir.root.join(LOCK), Mode::Write)?;
         let byte = Included(byte.offset());
@@ -153,7 +156,7 @@ impl Locks {
     }
 
     /// Whether anyone, in any process, holds the byte.
-    pub fn is_held(&self, byte: Byte) -> Result<bool> {
+    pub fn is_held(&self, byte: LockId) -> Result<bool> {
         let offset = byte.offset();
         let holders = self.holders.lock();
         Ok(holders.contains_key(&offset)
@@ -161,7 +164,7 @@ impl Locks {
     }
 
     /// The versions below `end` that anyone, in any process, holds a pin of this kind on.
-    pub fn pins(&self, kind: fn(Version) -> Byte, end: Version) -> Result<Vec<Version>> {
+    pub fn pins(&self, kind: fn(Version) -> LockId, end: Version) -> Result<Vec<Version>> {
         let all = kind(Version(0)).offset()..kind(end).offset();
         let version = |offset| Version(offset % SPACE);
         if self.file.is_none() {

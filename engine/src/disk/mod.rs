@@ -17,7 +17,7 @@ use redb::StorageBackend;
 
 pub(crate) use dir::{CATALOG, DATA, FileName, LOCK, LOG, NEW_CATALOG, RESERVE, StoreDir, file_of, micros};
 pub(crate) use file::{File, io_of};
-pub(crate) use locks::{Byte, Lock, Locks, cannot_write};
+pub(crate) use locks::{Lock, LockId, Locks, cannot_write};
 pub use os::OsDisk;
 pub(crate) use site::note_sync_site;
 pub use site::sync_site;

@@ -1,16 +1,12 @@
 //! Compaction on request.
 
-use std::sync::Arc;
-
-use bergy_format::record::Head;
-use bergy_format::{TableId, keys};
+use bergy_format::TableId;
 
 use super::{Planner, Task, prepare};
-use crate::call::Call;
-use crate::commit::commit;
-use crate::disk::Byte;
-use crate::engine::Engine;
-use crate::snapshot::{Hold, View};
+use crate::call::CallContext;
+use crate::commit::Committer;
+use crate::disk::LockId;
+use crate::read::{Hold, PinnedVersion};
 use crate::{ErrorKind, Result};
 
 /// Rows of an older partitioning take two rounds, and a round may be dropped. Writers may add more for ever.
@@ -26,68 +22,65 @@ pub struct Compacted {
     pub pieces_after: u64,
 }
 
-pub(crate) fn compact(engine: &Arc<Engine>, call: &Call, only: Option<TableId>) -> Result<Compacted> {
-    engine.check_writable()?;
-    let _alone = engine
+pub(crate) fn compact(committer: &Committer, call: &CallContext, only: Option<TableId>) -> Result<Compacted> {
+    committer.check_writable()?;
+    let _alone = committer
         .wait(call)
-        .poll("another compaction to finish", || engine.locks.try_take(Byte::Maintenance))?;
+        .poll("another compaction to finish", || committer.files.locks.try_take(LockId::Maintenance))?;
     // With the tail sealed and all that is live moved out, no deleted value stays in a segment that must be kept.
-    engine.catalog.write(engine.wait(call), |writer| match writer.reader().head()? {
-        head @ Head { tail: Some(_), .. } => writer.put(keys::HEAD, &Head { tail: None, ..head }),
-        _ => Ok(()),
-    })?;
+    committer.seal_segment(call)?;
 
     let is_chosen = |table: &TableId| only.is_none_or(|only| only == *table);
     let tasks =
         |table: &TableId| if is_chosen(table) { &[Task::Compact][..] } else { &[Task::Flush, Task::Fold] };
-    let count_pieces = |view: &View| {
+    let count_pieces = |view: &PinnedVersion| {
         view.directory
-            .values()
+            .ids()
             .filter(|t| is_chosen(t))
-            .map(|t| Ok(view.state(*t)?.parts.len() as u64))
+            .map(|t| Ok(view.state(t)?.parts.len() as u64))
             .sum::<Result<u64>>()
     };
     let (tables, pieces_before, total) = {
-        let view = View::open(engine, None, Hold::Version)?;
-        let rows = |table: &TableId| {
-            let plan = Planner { engine, state: &view.state(*table)? }.manual(tasks(table)[0]);
+        let view = committer.versions.pin(None, Hold::Version)?;
+        let rows = |table: TableId| {
+            let plan =
+                Planner { files: &committer.files, state: &view.state(table)? }.manual(tasks(&table)[0]);
             Ok(plan.parts().map(|part| part.rows).sum::<u64>())
         };
-        (
-            view.directory.clone(),
-            count_pieces(&view)?,
-            view.directory.values().map(rows).sum::<Result<u64>>()?,
-        )
+        (view.directory.clone(), count_pieces(&view)?, view.directory.ids().map(rows).sum::<Result<u64>>()?)
     };
     let mut done = 0;
-    for table in tables.values() {
-        for task in tasks(table) {
-            run(engine, call, *table, *task, &mut |rows| {
+    for table in tables.ids() {
+        for task in tasks(&table) {
+            run(committer, call, table, *task, &mut |rows| {
                 done = total.min(done + rows);
                 call.report(done, total)
             })?;
         }
     }
-    Ok(Compacted { pieces_before, pieces_after: count_pieces(&*View::open(engine, None, Hold::Version)?)? })
+    Ok(Compacted {
+        pieces_before,
+        pieces_after: count_pieces(&*committer.versions.pin(None, Hold::Version)?)?,
+    })
 }
 
 fn run(
-    engine: &Arc<Engine>,
-    call: &Call,
+    committer: &Committer,
+    call: &CallContext,
     table: TableId,
     task: Task,
     progress: &mut dyn FnMut(u64) -> Result<()>,
 ) -> Result<()> {
     for _ in 0..ROUNDS {
-        let base = View::open(engine, None, Hold::Base)?;
+        let base = committer.versions.pin(None, Hold::Base)?;
         let Some(state) = base.name_of(table).map(|_| base.state(table)).transpose()? else { break };
-        let plan = Planner { engine, state: &state }.manual(task);
+        let plan = Planner { files: &committer.files, state: &state }.manual(task);
         if plan.is_empty() {
             break;
         }
         let repartitions =
             plan.parts().any(|part| part.piece.schema.definition.spec != state.schema.definition.spec);
-        match commit(prepare(base, call, (table, state), plan, progress)?) {
+        match committer.commit(prepare(base, call, (table, state), plan, progress)?) {
             Ok(_) if !repartitions => break,
             Err(error) if error.kind() != ErrorKind::Conflict => return Err(error),
             _ => {}

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bergy_format::EntryId;
 use bergy_format::record::{Extent, Location, Operation};
 
-use crate::engine::Engine;
-use crate::snapshot::{Part, TableState};
+use crate::piece::Files;
+use crate::read::{Part, TableState};
 use crate::write::piece_fill;
 
 /// So many small extents become one. They stay in the log, since a retired file lingers for the whole retention.
@@ -67,7 +67,7 @@ impl Plan {
 }
 
 pub(crate) struct Planner<'a> {
-    pub engine: &'a Engine,
+    pub files: &'a Files,
     pub state: &'a TableState,
 }
 
@@ -85,7 +85,7 @@ impl Planner<'_> {
     }
 
     fn fill(&self, rows: u64, bytes: u64) -> f64 {
-        piece_fill(self.engine, &self.state.schema, rows, bytes)
+        piece_fill(self.files, &self.state.schema, rows, bytes)
     }
 
     fn folds(&self, is_due: impl Fn(&Part) -> bool) -> Vec<EntryId> {
@@ -138,7 +138,7 @@ impl Planner<'_> {
             .take(RUNS_PER_COMMIT)
         {
             bytes += run.parts.iter().map(|part| part.raw_bytes()).sum::<u64>();
-            if bytes > most_bytes.min(self.engine.chunk_bytes() as u64) && !plan.is_empty() {
+            if bytes > most_bytes.min(self.files.budget.chunk_bytes() as u64) && !plan.is_empty() {
                 break;
             }
             plan.runs.push(run);
@@ -153,7 +153,7 @@ impl Planner<'_> {
     }
 
     fn due_runs(&self, parts: &[Arc<Part>], is_old: &impl Fn(&Extent) -> bool, most_bytes: u64) -> Vec<Run> {
-        let small = self.engine.tuning.small_bytes as u64;
+        let small = self.files.tuning.small_bytes as u64;
         let extents = || log_runs(parts).flatten();
         let has_old_extent =
             extents().any(|part| matches!(part.piece.location(), Some(Location::Log(at)) if is_old(&at)));
@@ -174,13 +174,13 @@ impl Planner<'_> {
         if !windows.is_empty() {
             return windows;
         }
-        let is_hollow = |part: &&Arc<Part>| {
+        let mostly_deleted = |part: &&Arc<Part>| {
             let info = &part.piece.info;
             3 * part.rows <= 2 * u64::from(info.rows)
                 && info.raw_bytes >= small / 4
                 && part.raw_bytes() <= most_bytes
         };
-        parts.iter().filter(is_hollow).map(|part| merge(std::slice::from_ref(part))).collect()
+        parts.iter().filter(mostly_deleted).map(|part| merge(std::slice::from_ref(part))).collect()
     }
 
     /// The longest stretch with `least` pieces that count, in which none is over 2/`least` of the whole.

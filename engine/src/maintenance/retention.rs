@@ -1,20 +1,39 @@
-//! Which versions expire, and sets of those.
+//! Which versions expire.
 
 use std::collections::HashMap;
 
-use bergy_format::record::{Expired, Head};
+use bergy_format::record::{Expired, Head, VersionRecord};
 use bergy_format::{TableId, Version};
 
 use crate::Result;
 use crate::catalog::Reader;
-use crate::payload::Files;
-use crate::snapshot::load_directory;
+use crate::piece::Files;
+use crate::read::Directory;
 
 /// The retention rule in force. An age of `None` is for ever.
 #[derive(Clone, Copy)]
 pub(super) struct Rule {
     pub age_micros: Option<u64>,
     pub commits: u64,
+    pub now: Now,
+}
+
+/// The present, on the clock by which a rule measures age.
+#[derive(Clone, Copy)]
+pub(super) enum Now {
+    /// The store's own time, which a step of the wall clock cannot hurry.
+    Steady(i64),
+    /// The wall clock, for an age that the caller gives.
+    Wall(i64),
+}
+
+impl Rule {
+    fn is_too_old(&self, version: &VersionRecord) -> bool {
+        match self.now {
+            Now::Steady(now) => is_older(version.steady_time(), now, self.age_micros),
+            Now::Wall(now) => is_older(version.time, now, self.age_micros),
+        }
+    }
 }
 
 pub(super) fn is_older(time: i64, now: i64, age_micros: Option<u64>) -> bool {
@@ -23,14 +42,19 @@ pub(super) fn is_older(time: i64, now: i64, age_micros: Option<u64>) -> bool {
 }
 
 /// All that the rule lets go, what has expired already included. Tags are not considered.
-pub(super) fn beyond(files: &Files, reader: Reader<'_>, head: &Head, rule: Rule) -> Result<Expired> {
-    let (expired, now) = (reader.expired()?, files.dir.now());
+pub(super) fn expirable_versions(
+    files: &Files,
+    reader: Reader<'_>,
+    head: &Head,
+    rule: Rule,
+) -> Result<Expired> {
+    let expired = reader.expired()?;
     // A dropped table's commits do not count, or it would never go.
-    let directory = load_directory(files, reader, head.directory)?;
-    let mut commits: HashMap<TableId, u64> = directory.values().map(|table| (*table, 0)).collect();
+    let directory = Directory::load(files, reader, head.directory)?;
+    let mut commits: HashMap<TableId, u64> = directory.ids().map(|table| (table, 0)).collect();
     let mut ranges: Vec<(Version, Version)> = Vec::new();
     reader.scan_versions(head.version, &expired, |version, record| {
-        let mut is_kept = version == head.version || !is_older(record.time, now, rule.age_micros);
+        let mut is_kept = version == head.version || !rule.is_too_old(&record);
         for change in record.changes.iter().filter(|change| !change.operation.is_maintenance()) {
             if let Some(newer) = commits.get_mut(&change.table) {
                 is_kept |= *newer < rule.commits;
@@ -44,34 +68,5 @@ pub(super) fn beyond(files: &Files, reader: Reader<'_>, head: &Head, rule: Rule)
         }
         Ok(true)
     })?;
-    Ok(union(&expired, &Expired(ranges)))
-}
-
-pub(super) fn union(a: &Expired, b: &Expired) -> Expired {
-    let mut ranges = [&a.0[..], &b.0[..]].concat();
-    ranges.sort_unstable();
-    ranges.dedup_by(|next, kept| {
-        let joins = next.0.0 <= kept.1.0.saturating_add(1);
-        kept.1 = if joins { kept.1.max(next.1) } else { kept.1 };
-        joins
-    });
-    Expired(ranges)
-}
-
-/// `set` without the versions from `first` to `last`.
-pub(super) fn without(set: Expired, first: Version, last: Version) -> Expired {
-    let sides = set.0.into_iter().flat_map(|(from, to)| {
-        let below = (from < first).then(|| (from, to.min(Version(first.0 - 1))));
-        [below, (to > last).then(|| (from.max(Version(last.0 + 1)), to))]
-    });
-    Expired(sides.flatten().collect())
-}
-
-pub(super) fn count(set: &Expired) -> u64 {
-    set.0.iter().map(|(first, last)| last.0.saturating_sub(first.0) + 1).sum()
-}
-
-/// Whether a record that lives from `from` until just before `until` belongs to a version outside `set`.
-pub(super) fn outlives(set: &Expired, from: Version, until: Version) -> bool {
-    set.range_of(from).is_none_or(|(_, last)| last.0.saturating_add(1) < until.0)
+    Ok(expired.union(&Expired::of(ranges)))
 }

@@ -9,26 +9,25 @@ use bergy_format::{EntryId, TableId};
 use super::plan::{Plan, Run};
 use super::sort::Sorter;
 use crate::Result;
-use crate::call::Call;
+use crate::call::CallContext;
 use crate::commit::{Actions, Assume, Proposal, TableProposal};
-use crate::engine::Engine;
-use crate::payload::Piece;
-use crate::scan::{Chunks, Pace};
+use crate::piece::{Files, Piece};
+use crate::read::{Chunks, ScanLimits};
+use crate::read::{Part, Parts, PinnedVersion, TableState};
 use crate::schema::TableSchema;
-use crate::snapshot::{Part, Parts, TableState, View};
 use crate::write::{Stager, Staging};
 
 /// Writes the new pieces. `progress` hears of the rows read, and may cancel.
 pub(crate) fn prepare(
-    base: Arc<View>,
-    call: &Call,
+    base: Arc<PinnedVersion>,
+    call: &CallContext,
     (table, state): (TableId, TableState),
     plan: Plan,
     progress: &mut dyn FnMut(u64) -> Result<()>,
 ) -> Result<Proposal> {
     let mut pieces = Vec::new();
     for run in &plan.runs {
-        pieces.extend(rewrite(&base.engine, &state.schema, run, progress)?);
+        pieces.extend(rewrite(&base.files, &state.schema, run, progress)?);
     }
     let numbered = pieces
         .into_iter()
@@ -55,8 +54,8 @@ pub(crate) fn prepare(
         call: call.unlabelled(),
         tables: vec![table],
         whole_store: false,
-        turn: None,
-        spoilt: None,
+        turns: Vec::new(),
+        poisoned: None,
         _sources: Vec::new(),
     })
 }
@@ -72,20 +71,20 @@ fn consecutive_ids(schema: &TableSchema, run: &Run) -> Option<u64> {
 }
 
 fn rewrite(
-    engine: &Arc<Engine>,
+    files: &Arc<Files>,
     schema: &Arc<TableSchema>,
     run: &Run,
     progress: &mut dyn FnMut(u64) -> Result<()>,
 ) -> Result<Vec<Piece>> {
     let first_id = consecutive_ids(schema, run);
     let (with_row_ids, is_sorted) = (first_id.is_none(), !schema.definition.sort_order.is_empty());
-    let log_bytes = if run.to_log { engine.chunk_bytes() } else { 0 };
-    let mut stager = Stager::new(engine, schema, Staging { with_row_ids, small_bytes: log_bytes, log_bytes });
-    let mut sorter = is_sorted.then(|| Sorter::new(engine, schema)).transpose()?;
+    let log_bytes = if run.to_log { files.budget.chunk_bytes() } else { 0 };
+    let mut stager = Stager::new(files, schema, Staging { with_row_ids, small_bytes: log_bytes, log_bytes });
+    let mut sorter = is_sorted.then(|| Sorter::new(files, schema)).transpose()?;
 
     let (inputs, arrow): (Parts, _) =
         (run.parts.iter().cloned().collect(), schema.stored_arrow(with_row_ids));
-    for chunk in Chunks::all(engine, &inputs, schema.stored_columns(with_row_ids), Pace::full(engine)) {
+    for chunk in Chunks::all(files, &inputs, schema.stored_columns(with_row_ids), ScanLimits::full(files)) {
         let batch: RecordBatch = chunk?.batch(&arrow)?;
         progress(batch.num_rows() as u64)?;
         match &mut sorter {

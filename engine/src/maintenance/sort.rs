@@ -11,12 +11,12 @@ use arrow_select::interleave::interleave_record_batch;
 use bergy_format::record::Definition;
 
 use crate::Result;
-use crate::engine::Engine;
 use crate::expr::Predicate;
-use crate::payload::{Piece, batch_bytes};
-use crate::scan::{Candidate, Chunks, Pace};
+use crate::piece::Files;
+use crate::piece::{Piece, batch_bytes};
+use crate::read::Part;
+use crate::read::{Candidate, Chunks, ScanLimits};
 use crate::schema::TableSchema;
-use crate::snapshot::Part;
 use crate::write::{Stager, Staging};
 
 const RUNS_PER_MERGE: usize = 16;
@@ -26,7 +26,7 @@ type Sink<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
 
 /// Takes rows that end with their ids, which break ties.
 pub(super) struct Sorter {
-    engine: Arc<Engine>,
+    files: Arc<Files>,
     /// The table's columns with no partitioning or key, so that a run is one sequence.
     schema: Arc<TableSchema>,
     arrow: SchemaRef,
@@ -38,7 +38,7 @@ pub(super) struct Sorter {
 }
 
 impl Sorter {
-    pub fn new(engine: &Arc<Engine>, schema: &TableSchema) -> Result<Self> {
+    pub fn new(files: &Arc<Files>, schema: &TableSchema) -> Result<Self> {
         let (order, arrow) = (&schema.definition.sort_order, schema.stored_arrow(true));
         let mut columns = schema.positions(order.iter().map(|field| field.source))?;
         columns.push(schema.columns().len());
@@ -50,7 +50,7 @@ impl Sorter {
         };
         let directions = order.iter().map(|field| field.descending).chain([false]);
         Ok(Self {
-            engine: engine.clone(),
+            files: files.clone(),
             schema: TableSchema::new(
                 schema.id,
                 Definition { columns: schema.columns().to_vec(), ..Definition::default() },
@@ -65,7 +65,7 @@ impl Sorter {
     }
 
     fn budget(&self) -> usize {
-        self.engine.options.memory_limit / 4
+        self.files.budget.memory_limit / 4
     }
 
     fn keys(&self, batch: &RecordBatch) -> Result<Rows> {
@@ -82,7 +82,7 @@ impl Sorter {
 
     fn write_run(&self, rows: impl FnOnce(Sink<'_>) -> Result<()>) -> Result<Vec<Piece>> {
         let mut stager = Stager::new(
-            &self.engine,
+            &self.files,
             &self.schema,
             Staging { with_row_ids: true, small_bytes: 0, log_bytes: 0 },
         );
@@ -126,13 +126,13 @@ impl Sorter {
     }
 
     fn merge(&self, runs: &[Vec<Piece>], sink: Sink<'_>) -> Result<()> {
-        let pace = Pace { threads: 1, chunk_bytes: self.budget() / RUNS_PER_MERGE / 2, share: (0, 1) };
+        let pace = ScanLimits { threads: 1, chunk_bytes: self.budget() / RUNS_PER_MERGE / 2, share: (0, 1) };
         let open = |run: &Vec<Piece>| {
             let parts = run
                 .iter()
                 .map(|piece| Candidate { part: Part::whole(piece.clone()), certain: true })
                 .collect();
-            Chunks::new(&self.engine, parts, Predicate::everything(), self.schema.stored_columns(true), pace)
+            Chunks::new(&self.files, parts, Predicate::everything(), self.schema.stored_columns(true), pace)
         };
         let read = |chunks: &mut Chunks| -> Result<Option<(RecordBatch, Rows)>> {
             let Some(chunk) = chunks.next().transpose()? else { return Ok(None) };

@@ -1,21 +1,19 @@
 //! Expiring versions and freeing their space. The order of the steps is what makes it safe beside everyone else.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
+use bergy_format::Version;
 use bergy_format::record::{Expired, Head};
-use bergy_format::{Version, keys};
 
-use super::inventory::{Content, walk};
-use super::retention::{Rule, beyond, count, is_older, outlives, union, without};
-use super::vacuum_allowance;
+use super::retention::{Now, Rule, expirable_versions, is_older};
 use crate::Result;
-use crate::cache::Key;
-use crate::call::Call;
-use crate::catalog::Reader;
-use crate::disk::{Byte, DATA, FileName, LOG, file_of};
-use crate::engine::Engine;
+use crate::cache::CacheKey;
+use crate::call::CallContext;
+use crate::catalog::{Content, Reader, RecordId, walk};
+use crate::commit::{Claim, Committer};
+use crate::disk::{DATA, FileName, LOG, LockId, file_of};
+use crate::piece::Files;
 
 /// Few enough that writers hardly wait, and that a nearly full disk has room for the commit.
 const REMOVALS_PER_COMMIT: usize = 2048;
@@ -82,142 +80,183 @@ enum Holder {
     Reader,
 }
 
+/// Three sets of versions, each within the one before it.
+struct Marks {
+    /// Those that the retention rule lets go.
+    unretained: Expired,
+    /// Those of them that have no tag. They can no longer be opened.
+    expired: Expired,
+    /// Those of them that nobody has pinned.
+    removable: Expired,
+}
+
+/// What the catalog still needs, and what it does not.
 #[derive(Default)]
 struct Sweep {
     holders: BTreeMap<FileName, Holder>,
-    dead_keys: Vec<Vec<u8>>,
+    /// Recovery reads the log from this segment on.
+    first_needed_segment: u64,
+    /// Commits may yet add to this segment and later ones.
+    tail_segment: u64,
+    dead_records: Vec<RecordId>,
     live_bytes: u64,
 }
 
-pub(crate) fn vacuum(engine: &Arc<Engine>, call: &Call, options: &VacuumOptions) -> Result<Vacuumed> {
-    let (dir, mut report) = (engine.dir(), Vacuumed::default());
-    let catalog_len = || Ok::<_, crate::Error>(dir.len(engine.catalog.path().clone())?.unwrap_or(0));
+pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &VacuumOptions) -> Result<Vacuumed> {
+    let files = &committer.files;
+    let catalog = &committer.versions.catalog;
+    let claim = if options.is_automatic { Claim::Drop } else { Claim::Vacuum };
+    let catalog_len = || Ok::<_, crate::Error>(files.dir.len(catalog.path().clone())?.unwrap_or(0));
     let len_before = catalog_len()?;
+    let mut report = Vacuumed::default();
 
     // 1. Files whose writer is gone. Whatever that writer committed is in the catalog by step 3.
     let mut candidates = Vec::new();
-    for name in dir.payload_files()? {
-        if name.0 != DATA || !engine.locks.is_held(Byte::Stager(name.1.origin))? {
+    for name @ (folder, key) in files.dir.payload_files()? {
+        if folder != DATA || !files.locks.is_held(LockId::Stager(key.origin))? {
             candidates.push(name);
         }
     }
 
     // 2. Mark. From this commit on, nobody can newly pin a marked version.
-    let unretained = engine.catalog.read(|reader| {
-        let stored = reader.retention()?;
-        let age = options.older_than.or(stored.age.map(Duration::from_secs));
-        let age_micros = age.map(|age| u64::try_from(age.as_micros()).unwrap_or(u64::MAX));
-        beyond(
-            &engine.files,
-            reader,
-            &reader.head()?,
-            Rule { age_micros, commits: options.keep.unwrap_or(stored.commits) },
-        )
-    })?;
-    let marks = |reader: Reader<'_>| {
-        let untagged =
-            reader.tags()?.into_values().fold(unretained.clone(), |set, tagged| without(set, tagged, tagged));
+    let unretained = catalog.read(|reader| unretained_versions(files, reader, options))?;
+    let mark = |reader: Reader<'_>| {
+        let mut untagged = unretained.clone();
+        reader.tags()?.into_values().for_each(|tagged| untagged.remove(tagged, tagged));
         let before = reader.expired()?;
-        let marked = union(&before, &untagged);
-        Ok((count(&marked) - count(&before), marked, reader.head()?))
+        let expired = before.union(&untagged);
+        Ok((expired.count() - before.count(), expired, reader.head()?))
     };
-    let (newly, marked, head) = match options.dry_run {
-        true => engine.catalog.read(marks)?,
-        false => engine.write_setting(call, |writer| {
-            let (newly, marked, head) = marks(writer.reader())?;
-            let allowance = vacuum_allowance(&engine.tuning, head.version.0.saturating_sub(count(&marked)));
-            writer.put(keys::EXPIRED, &marked)?;
-            writer.put(keys::HEAD, &Head { allowance, vacuumed_at: dir.now(), ..head.clone() })?;
-            Ok((newly, marked, head))
+    let (newly_expired, expired, head) = match options.dry_run {
+        true => catalog.read(mark)?,
+        false => committer.edit(call, claim, |reader, edit| {
+            let (newly_expired, expired, head) = mark(reader)?;
+            let allowance = files.tuning.vacuum_allowance(head.version.0.saturating_sub(expired.count()));
+            let clock = head.clock.observing(files.dir.now());
+            edit.set_expired(&expired)?;
+            edit.set_head(&Head { allowance, vacuumed_at: clock.steady, clock, ..head.clone() })?;
+            Ok((newly_expired, expired, head))
         })?,
     };
-    report.versions_expired = newly;
+    report.versions_expired = newly_expired;
 
     // 3. Look for pins, and then for what nothing needs.
-    let mut removable = marked.clone();
-    if let Some(oldest) = engine.locks.pins(Byte::Since, head.version)?.first() {
-        removable = without(removable, *oldest, head.version);
+    let mut removable = expired.clone();
+    if let Some(oldest) = files.locks.pins(LockId::Since, head.version)?.first() {
+        removable.remove(*oldest, head.version);
     }
-    removable = engine
-        .locks
-        .pins(Byte::Reader, head.version)?
-        .into_iter()
-        .fold(removable, |set, pin| without(set, pin, pin));
-    let sweep = engine
-        .catalog
-        .read(|reader| sweep(engine, reader, [&union(&unretained, &marked), &marked, &removable]))?;
+    files.locks.pins(LockId::Reader, head.version)?.into_iter().for_each(|pin| removable.remove(pin, pin));
+    let marks = Marks { unretained: unretained.union(&expired), expired, removable };
+    let sweep = catalog.read(|reader| sweep(files, reader, &marks))?;
 
     // 4. A marked version is never read again, so its files can go first and make room for removing its records.
+    let mut unnamed = Vec::new();
     for name in candidates {
-        call.go_on()?;
-        let holder = sweep.holders.get(&name);
-        let bytes = if holder == Some(&Holder::Newest) { 0 } else { dir.len(dir.path(name))?.unwrap_or(0) };
-        match holder {
-            Some(Holder::Newest | Holder::Retention) => report.held_by_retention += bytes,
-            Some(Holder::Tag) => report.held_by_tags += bytes,
-            Some(Holder::Reader) => report.held_by_readers += bytes,
-            None if options.dry_run || dir.remove(&dir.path(name))? => {
-                (report.files_removed, report.bytes_freed) =
-                    (report.files_removed + 1, report.bytes_freed + bytes);
-            }
-            None => {}
+        call.check_cancelled()?;
+        let bytes = || files.dir.len(files.dir.path(name)).map(Option::unwrap_or_default);
+        match sweep.holders.get(&name) {
+            Some(Holder::Newest) => {}
+            Some(Holder::Retention) => report.held_by_retention += bytes()?,
+            Some(Holder::Tag) => report.held_by_tags += bytes()?,
+            Some(Holder::Reader) => report.held_by_readers += bytes()?,
+            None => unnamed.push(name),
         }
     }
+    let unneeded = |first_needed_segment: u64| {
+        move |(folder, key): &mut FileName| *folder != LOG || key.origin < first_needed_segment
+    };
+    let mut remove = |name: FileName| {
+        call.check_cancelled()?;
+        let freed =
+            if options.dry_run { Some(files.dir.freeable(name)?) } else { files.dir.discard(name)? };
+        report.files_removed += u64::from(freed.is_some());
+        report.bytes_freed += freed.unwrap_or(0);
+        Ok::<_, crate::Error>(())
+    };
     if options.dry_run {
+        let tail = catalog.read(|reader| reader.tail_segment())?;
+        unnamed.extract_if(.., unneeded(tail)).try_for_each(remove)?;
         return Ok(report);
     }
-    engine.files.log.close_files();
-    for keys in sweep.dead_keys.chunks(REMOVALS_PER_COMMIT) {
-        engine.write_setting(call, |writer| keys.iter().try_for_each(|key| writer.remove(key)))?;
+    unnamed.extract_if(.., unneeded(sweep.first_needed_segment)).try_for_each(&mut remove)?;
+    let tail = sweep.tail_segment;
+    for records in sweep.dead_records.chunks(REMOVALS_PER_COMMIT) {
+        committer.edit(call, claim, |_, edit| {
+            records.iter().for_each(|record| edit.remove(record));
+            Ok(())
+        })?;
     }
+
+    // 5. After a checkpoint, recovery needs no segment that was sealed when step 3 looked.
+    committer.checkpoint(call, claim)?;
+    unnamed.extract_if(.., unneeded(tail)).try_for_each(remove)?;
+    files.log.close_files();
+
     // Readers wait while the catalog is compacted, so that happens only for a large gain, or on request.
-    let slack = if options.is_automatic {
-        4 * sweep.live_bytes + (8 << 20)
-    } else {
-        2 * sweep.live_bytes + (256 << 10)
+    let slack = match options.is_automatic {
+        true => 4 * sweep.live_bytes + (8 << 20),
+        false => 2 * sweep.live_bytes + (256 << 10),
     };
     if catalog_len()? > slack {
-        engine.catalog.compact()?;
+        committer.compact_catalog()?;
     }
     report.bytes_freed += len_before.saturating_sub(catalog_len()?);
     // On a disk that is still full, the next write tries again.
-    let _ = engine.ensure_reserve();
+    let _ = committer.fill_reserve();
     Ok(report)
 }
 
-/// Each set of versions is within the one before it.
-fn sweep(
-    engine: &Engine,
-    reader: Reader<'_>,
-    [unretained, marked, removable]: [&Expired; 3],
-) -> Result<Sweep> {
-    let (mut sweep, now) = (Sweep::default(), engine.dir().now());
+fn unretained_versions(files: &Files, reader: Reader<'_>, options: &VacuumOptions) -> Result<Expired> {
+    let head = reader.head()?;
+    let stored = reader.retention()?;
+    let clock = head.clock.observing(files.dir.now());
+    let (age, now) = match options.older_than {
+        Some(age) => (Some(age), Now::Wall(clock.wall)),
+        None => (stored.age.map(Duration::from_secs), Now::Steady(clock.steady)),
+    };
+    let age_micros = age.map(|age| u64::try_from(age.as_micros()).unwrap_or(u64::MAX));
+    expirable_versions(
+        files,
+        reader,
+        &head,
+        Rule { age_micros, commits: options.keep.unwrap_or(stored.commits), now },
+    )
+}
+
+fn sweep(files: &Files, reader: Reader<'_>, marks: &Marks) -> Result<Sweep> {
+    let now = reader.head()?.clock.steady;
     let key_age = reader.retention()?.commit_keys.map(|seconds| seconds.saturating_mul(1_000_000));
-    sweep.holders.extend(reader.head()?.tail.map(|tail| ((LOG, tail.segment), Holder::Newest)));
-    walk(reader, removable, &mut |item| {
-        if let Content::Entry(place, entry) = item.content {
-            let holder = match place.until {
+    let mut sweep = Sweep {
+        first_needed_segment: reader.first_needed_segment()?,
+        tail_segment: reader.tail_segment()?,
+        ..Sweep::default()
+    };
+    walk(reader, &marks.removable, &mut |item| {
+        if let Content::Entry { until, entry, .. } = item.content {
+            let holders = [
+                (&marks.unretained, Holder::Retention),
+                (&marks.expired, Holder::Tag),
+                (&marks.removable, Holder::Reader),
+            ];
+            let holder = match until {
                 Version::LIVE => Some(Holder::Newest),
-                until => {
-                    [(unretained, Holder::Retention), (marked, Holder::Tag), (removable, Holder::Reader)]
-                        .into_iter()
-                        .find_map(|(set, holder)| outlives(set, entry.from, until).then_some(holder))
-                }
+                _ => holders
+                    .into_iter()
+                    .find_map(|(set, holder)| set.spares(entry.from, until).then_some(holder)),
             };
             match holder {
                 Some(holder) => {
                     let strongest = sweep.holders.entry(file_of(entry.body.location())).or_insert(holder);
                     *strongest = holder.min(*strongest);
                 }
-                None => engine.files.cache.remove(Key::Payload(entry.body.location())),
+                None => files.cache.remove(CacheKey::Payload(entry.body.location())),
             }
         }
-        if !item.is_needed
-            || matches!(item.content, Content::CommitKey(first) if is_older(first.time, now, key_age))
-        {
-            sweep.dead_keys.push(item.key.to_vec());
-        } else {
-            sweep.live_bytes += (item.key.len() + item.stored.len()) as u64;
+        let is_old_key =
+            matches!(&item.content, Content::CommitKey(first) if is_older(first.steady_time(), now, key_age));
+        match item.is_needed && !is_old_key {
+            true => sweep.live_bytes += item.bytes(),
+            false => sweep.dead_records.push(item.id()),
         }
         Ok(())
     })?;

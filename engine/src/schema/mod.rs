@@ -1,11 +1,8 @@
-//! Table definitions: making and changing them, and fitting rows to them.
+//! A table's definition in use, and fitting rows to it.
 
 mod adapt;
-mod alter;
 mod conform;
-mod define;
 mod names;
-mod partitioning;
 mod views;
 
 use std::collections::HashMap;
@@ -16,16 +13,10 @@ use bergy_format::record::Definition;
 use bergy_format::{DefinitionId, Field, FieldId, Type, arrow_schema_of};
 
 pub(crate) use adapt::{adapt, constant, fill, strict_cast};
-pub(crate) use alter::Draft;
 pub(crate) use conform::{conform_array, conform_batch};
-pub use define::TableDef;
-pub(crate) use define::owned;
 pub(crate) use names::{check_name, column as find_column, resolve, same_name};
-pub(crate) use partitioning::{partition_text, sort_text};
 pub(crate) use views::{conform_keeping_views, text_bytes, view_texts, views_are_dense, without_views};
 
-use crate::engine::Engine;
-use crate::expr::Binder;
 use crate::{Error, Result};
 
 /// The name of the hidden column of row ids.
@@ -86,10 +77,6 @@ impl TableSchema {
 
     pub fn key_fields(&self) -> Vec<Field> {
         self.definition.primary_key.iter().filter_map(|id| self.field(*id).cloned()).collect()
-    }
-
-    pub fn binder(&self, engine: &Engine) -> Binder<'_> {
-        Binder { schema: self, now: engine.dir().now() }
     }
 
     /// Whether rows written under this definition can be read under `other`. Only a restore breaks that.

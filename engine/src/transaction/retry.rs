@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 use bergy_format::TableId;
 
 use super::{Session, TransactionOptions};
-use crate::call::Call;
-use crate::commit::{Published, take_turn};
-use crate::engine::Engine;
-use crate::snapshot::{Hold, View, find_table};
+use crate::call::CallContext;
+use crate::commit::{Committer, Published};
+use crate::read::Hold;
 use crate::{Assumption, Result};
 
 #[derive(Clone, Copy)]
@@ -28,8 +27,8 @@ const TRIES_WITHOUT_TURN: u32 = 3;
 const LONG: Duration = Duration::from_millis(50);
 
 pub(crate) fn run<T>(
-    engine: &Arc<Engine>,
-    call: &Call,
+    committer: &Arc<Committer>,
+    call: &CallContext,
     options: &TransactionOptions,
     mut rerun: Rerun,
     mut work: impl FnMut(&Arc<Session>) -> Result<T>,
@@ -37,7 +36,7 @@ pub(crate) fn run<T>(
     let (mut options, mut turn, mut tries) = (options.clone(), None, 0);
     loop {
         let start = Instant::now();
-        let session = Session::begin(engine, call, &options)?;
+        let session = Session::begin(committer, call, &options)?;
         let error = match work(&session).and_then(|value| Ok((value, session.commit(turn.clone())?))) {
             Ok(done) => return Ok(done),
             Err(error) => error,
@@ -47,22 +46,22 @@ pub(crate) fn run<T>(
         // The old base would conflict again.
         (options.at, tries) = (None, tries + 1);
         if let Some(name) = options.turn.take() {
-            let table = find_table(&View::open(engine, None, Hold::Version)?.directory, &name);
+            let table = committer.versions.pin(None, Hold::Version)?.directory.find(&name);
             rerun = table.map_or(Rerun::Never, |(_, id)| Rerun::InTurn(id));
         }
         match rerun {
             Rerun::AsAsked if tries <= options.retries => {
                 // A random pause keeps rivals from colliding in step.
                 let most = (start.elapsed().min(LONG) * (1 << tries.min(5))).as_micros() as u64;
-                std::thread::sleep(Duration::from_micros(engine.dir().disk.random() % most.max(1)));
+                std::thread::sleep(Duration::from_micros(committer.files.dir.disk.random() % most.max(1)));
             }
             Rerun::InTurn(table) if tries < MOST_TRIES && conflict.assumption != Assumption::SameTable => {
                 if turn.is_none() && (tries >= TRIES_WITHOUT_TURN || start.elapsed() > LONG) {
-                    turn = Some(take_turn(engine, call, table)?);
+                    turn = Some(committer.take_turn(call, table)?);
                 }
             }
             _ => return Err(error),
         }
-        call.go_on()?;
+        call.check_cancelled()?;
     }
 }

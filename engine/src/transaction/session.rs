@@ -2,29 +2,28 @@
 
 use std::sync::{Arc, OnceLock};
 
-use bergy_format::Version;
+use bergy_format::{TableId, Version};
 use parking_lot::Mutex;
 
 use super::TransactionOptions;
-use super::draft::Draft;
-use crate::call::Call;
-use crate::commit::{Proposal, Published, commit, first_commit};
+use super::write_set::WriteSet;
+use crate::call::CallContext;
+use crate::commit::{Committer, Proposal, Published};
 use crate::disk::Lock;
-use crate::engine::Engine;
-use crate::snapshot::{Hold, View};
-use crate::{Commit, Error, Result};
+use crate::read::Hold;
+use crate::{Commit, Error, Result, TableDef};
 
 pub(crate) struct Session {
-    pub engine: Arc<Engine>,
+    pub committer: Arc<Committer>,
     pub base: Version,
-    call: Call,
+    call: CallContext,
     stage: Mutex<Stage>,
     /// The first commit with its key, once a statement has relied on there being one.
     repeats: OnceLock<Commit>,
 }
 
 enum Stage {
-    Open(Draft),
+    Open(WriteSet),
     /// Maintenance, which takes no statements.
     Prepared(Proposal),
     Ended,
@@ -35,24 +34,27 @@ fn ended() -> Error {
 }
 
 impl Session {
-    pub fn begin(engine: &Arc<Engine>, call: &Call, options: &TransactionOptions) -> Result<Arc<Self>> {
+    pub fn begin(
+        committer: &Arc<Committer>,
+        call: &CallContext,
+        options: &TransactionOptions,
+    ) -> Result<Arc<Self>> {
         call.check_labels()?;
-        let view = View::open(engine, options.at.as_ref(), Hold::Base)?;
-        let (engine, base) = (engine.clone(), view.version);
+        let view = committer.versions.pin(options.at.as_ref(), Hold::Base)?;
+        let (committer, base) = (committer.clone(), view.version);
         Ok(Arc::new(Self {
-            engine,
+            committer,
             base,
             call: call.clone(),
-            stage: Stage::Open(Draft::new(view, options.isolation)).into(),
+            stage: Stage::Open(WriteSet::new(view, options.isolation)).into(),
             repeats: OnceLock::new(),
         }))
     }
 
-    pub fn prepared(proposal: Proposal) -> Arc<Self> {
-        let (engine, base, call) =
-            (proposal.base.engine.clone(), proposal.base.version, proposal.call.clone());
+    pub fn prepared(committer: &Arc<Committer>, proposal: Proposal) -> Arc<Self> {
+        let (committer, base, call) = (committer.clone(), proposal.base.version, proposal.call.clone());
         Arc::new(Self {
-            engine,
+            committer,
             base,
             call,
             stage: Stage::Prepared(proposal).into(),
@@ -60,43 +62,57 @@ impl Session {
         })
     }
 
-    pub fn with<T>(&self, work: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
-        self.engine.process.check()?;
+    pub fn with<T>(&self, work: impl FnOnce(&mut WriteSet) -> Result<T>) -> Result<T> {
+        self.committer.process.check()?;
         match &mut *self.stage.lock() {
-            Stage::Open(draft) => work(draft),
+            Stage::Open(writes) => work(writes),
             _ => Err(ended()),
         }
     }
 
+    /// Runs a statement that creates a table, and returns its name and its id in this transaction.
+    pub fn create(&self, definition: &TableDef) -> Result<(String, TableId)> {
+        self.with(|writes| match writes.names.find(&definition.name) {
+            Some(existing) if definition.exist_ok => Ok(existing),
+            _ => {
+                let builder = definition.builder()?;
+                self.committer.check_writable()?;
+                Ok((definition.name.clone(), writes.create(&definition.name, builder)?))
+            }
+        })
+    }
+
     /// Runs a statement, which counts the rows that it added and deleted. One that fails is undone.
-    pub fn change(&self, work: impl FnOnce(&mut Draft) -> Result<(u64, u64)>) -> Result<Commit> {
-        self.engine.check_writable()?;
-        let (added, deleted) = self.with(|draft| draft.atomically(work))?;
+    pub fn change(&self, work: impl FnOnce(&mut WriteSet) -> Result<(u64, u64)>) -> Result<Commit> {
+        self.committer.check_writable()?;
+        let (added, deleted) = self.with(|writes| writes.atomically(work))?;
         Ok(Commit::new(self.base, added, deleted))
     }
 
     pub fn propose(&self) -> Result<Proposal> {
-        self.engine.process.check()?;
+        self.committer.process.check()?;
         let stage = std::mem::replace(&mut *self.stage.lock(), Stage::Ended);
         match stage {
-            Stage::Open(draft) => draft.propose(self.call.clone()),
+            Stage::Open(writes) => writes.propose(self.call.clone()),
             Stage::Prepared(proposal) => Ok(proposal),
             Stage::Ended => Err(ended()),
         }
     }
 
     pub fn commit(&self, turn: Option<Arc<Lock>>) -> Result<Published> {
-        let proposal = Proposal { turn, ..self.propose()? };
-        self.repeats.get().map_or_else(|| commit(proposal), |first| Ok(Published::unchanged(*first)))
+        let proposal = Proposal { turns: Vec::from_iter(turn), ..self.propose()? };
+        self.repeats
+            .get()
+            .map_or_else(|| self.committer.commit(proposal), |first| Ok(Published::unchanged(*first)))
     }
 
     /// Whether its commit key has been used. It then writes nothing, so the first commit's rows are not in its way.
     pub fn is_repeat(&self) -> Result<bool> {
-        Ok(first_commit(&self.engine, &self.call)?.map(|first| self.repeats.get_or_init(|| first)).is_some())
+        Ok(self.committer.first_commit(&self.call)?.map(|first| self.repeats.get_or_init(|| first)).is_some())
     }
 
     pub fn end(&self) {
-        if self.engine.process.is_current() {
+        if self.committer.process.is_current() {
             *self.stage.lock() = Stage::Ended;
         }
     }

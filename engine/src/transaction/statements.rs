@@ -6,20 +6,20 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, RecordBatch};
 use bergy_format::record::Operation;
-use bergy_format::{Field, Type};
+use bergy_format::{Field, TableId, Type};
 use roaring::RoaringTreemap;
 
 use super::Session;
-use super::draft::Draft;
-use crate::call::Call;
+use super::write_set::WriteSet;
+use crate::call::CallContext;
 use crate::commit::Assume;
-use crate::expr::{Frame, PartitionSet, Predicate, row_text};
-use crate::payload::Piece;
-use crate::scan::{Chunks, Pace, find, locate, plan};
+use crate::expr::{Binder, Frame, PartitionSet, Predicate, row_text};
+use crate::piece::Piece;
+use crate::read::{Chunks, ScanLimits, find, first_key, key_filter, locate, plan, rows_with_keys};
+use crate::read::{Part, Parts, PinnedVersion};
 use crate::schema::{ROW_ID, TableSchema, conform_array, conform_batch};
-use crate::snapshot::{Part, Parts, View};
-use crate::write::{Intake, Stager, Staging, first_key, key_filter, row_by_row, rows_with_keys};
-use crate::{Assumption, Commit, Error, Expr, Input, Result, Table};
+use crate::write::{Intake, Stager, Staging, row_by_row};
+use crate::{Assumption, Commit, Error, Expr, Input, Result};
 
 /// An input that has been read and written out. A statement that is run again reuses it.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub(crate) struct Staged {
     schema: Arc<TableSchema>,
     pieces: Vec<Piece>,
     /// Keeps that definition from a vacuum.
-    _view: Arc<View>,
+    _view: Arc<PinnedVersion>,
 }
 
 /// The range of an overwrite.
@@ -39,25 +39,33 @@ pub(crate) enum Overwritten {
 /// A statement on one table.
 pub(crate) struct Statement<'a> {
     session: &'a Session,
-    table: &'a Table,
-    call: &'a Call,
-    view: Arc<View>,
+    table: TableId,
+    /// The name that the caller knows the table by.
+    name: &'a str,
+    call: &'a CallContext,
+    view: Arc<PinnedVersion>,
     schema: Arc<TableSchema>,
     resident: usize,
 }
 
 impl Session {
-    pub fn statement<'a>(&'a self, table: &'a Table) -> Result<Statement<'a>> {
-        self.engine.check_writable()?;
-        self.with(|draft| {
-            let schema = draft.work(table.id, table.name())?.schema.clone();
+    pub fn statement<'a>(
+        &'a self,
+        table: TableId,
+        name: &'a str,
+        call: &'a CallContext,
+    ) -> Result<Statement<'a>> {
+        self.committer.check_writable()?;
+        self.with(|writes| {
+            let schema = writes.work(table, name)?.schema.clone();
             Ok(Statement {
                 session: self,
                 table,
-                call: table.call(),
-                view: draft.view.clone(),
+                name,
+                call,
+                view: writes.view.clone(),
                 schema,
-                resident: draft.resident,
+                resident: writes.resident,
             })
         })
     }
@@ -65,12 +73,12 @@ impl Session {
 
 impl Statement<'_> {
     fn stager(&self) -> Stager {
-        let engine = &self.session.engine;
-        let log_bytes = engine.chunk_bytes().saturating_sub(self.resident);
+        let files = &self.view.files;
+        let log_bytes = files.budget.chunk_bytes().saturating_sub(self.resident);
         Stager::new(
-            engine,
+            files,
             &self.schema,
-            Staging { with_row_ids: false, small_bytes: engine.tuning.small_bytes, log_bytes },
+            Staging { with_row_ids: false, small_bytes: files.tuning.small_bytes, log_bytes },
         )
     }
 
@@ -78,8 +86,12 @@ impl Statement<'_> {
         Ok(Staged { schema: self.schema.clone(), pieces: stager.finish()?, _view: self.view.clone() })
     }
 
+    fn binder(&self) -> Binder<'_> {
+        Binder { schema: &self.schema, now: self.view.files.dir.now() }
+    }
+
     fn bind(&self, filter: &Expr) -> Result<Arc<Predicate>> {
-        self.schema.binder(&self.session.engine).predicate(filter).map(Arc::new)
+        self.binder().predicate(filter).map(Arc::new)
     }
 
     /// `range` is what every row must match.
@@ -113,31 +125,31 @@ impl Statement<'_> {
         operation: Operation,
         staged: &Staged,
         checks_key: bool,
-        choose: impl FnOnce(&mut Draft, &Parts) -> Result<Parts>,
+        choose: impl FnOnce(&mut WriteSet, &Parts) -> Result<Parts>,
     ) -> Result<Commit> {
-        let engine = &self.session.engine;
-        self.session.change(|draft| {
-            let work = draft.work(self.table.id, self.table.name())?;
+        let files = &self.view.files;
+        self.session.change(|writes| {
+            let work = writes.work(self.table, self.name)?;
             if !staged.schema.reads_as(&work.schema) {
                 return Err(Error::invalid(
                     "the table was restored to another schema while the rows were written",
                 ));
             }
             let new = work.number(staged.pieces.clone());
-            let old = choose(draft, &new)?;
-            draft.resident +=
+            let old = choose(writes, &new)?;
+            writes.resident +=
                 staged.pieces.iter().filter(|piece| !piece.is_file()).map(Piece::bytes).sum::<u64>() as usize;
-            let work = draft.work(self.table.id, self.table.name())?;
+            let work = writes.work(self.table, self.name)?;
             work.remove(&self.view, &old)?;
             if checks_key && work.schema.has_key() {
                 let key = work.schema.key_fields();
-                let taken = rows_with_keys(engine, self.call, &new, &key, &work.rows(&self.view)?)?;
-                if let Some(values) = first_key(engine, &taken, &key)?
+                let taken = rows_with_keys(files, self.call, &new, &key, &work.rows(&self.view)?)?;
+                if let Some(values) = first_key(files, &taken, &key)?
                     && !self.session.is_repeat()?
                 {
                     // The caller learns that this row exists, and may act on that.
-                    draft.read(self.table.id, &key_filter(&key, &values)?);
-                    let (table, text) = (self.table.name(), row_text(&key, &values, 0));
+                    writes.read(self.table, &key_filter(&key, &values)?);
+                    let (table, text) = (self.name, row_text(&key, &values, 0));
                     let message =
                         format!("table {table:?} already has the key {text}. Upsert to replace its row");
                     return Err(Error::constraint(message).of_key(&key, &values, 0));
@@ -151,12 +163,12 @@ impl Statement<'_> {
         })
     }
 
-    fn rows(&self, draft: &mut Draft) -> Result<[Parts; 2]> {
-        draft.work(self.table.id, self.table.name())?.rows(&self.view)
+    fn rows(&self, writes: &mut WriteSet) -> Result<[Parts; 2]> {
+        writes.work(self.table, self.name)?.rows(&self.view)
     }
 
-    fn assume(&self, draft: &mut Draft, assume: Assume) -> Result<()> {
-        draft.work(self.table.id, self.table.name())?.assumes.push_front_mut(assume);
+    fn assume(&self, writes: &mut WriteSet, assume: Assume) -> Result<()> {
+        writes.work(self.table, self.name)?.assumes.push_front_mut(assume);
         Ok(())
     }
 
@@ -177,9 +189,9 @@ impl Statement<'_> {
             let partitions = staged.pieces.iter().map(|piece| piece.info.partition.clone()).collect();
             Predicate::partitions(&self.schema, PartitionSet { spec, types, partitions })
         });
-        self.replace(Operation::Overwrite, &staged, true, |draft, _| {
-            self.assume(draft, Assume::Unchanged(Assumption::RangeUnchanged, range.clone()))?;
-            find(&self.session.engine, self.call, &self.rows(draft)?, &range)
+        self.replace(Operation::Overwrite, &staged, true, |writes, _| {
+            self.assume(writes, Assume::Unchanged(Assumption::RangeUnchanged, range.clone()))?;
+            find(&self.view.files, self.call, &self.rows(writes)?, &range)
         })
     }
 
@@ -201,7 +213,7 @@ impl Statement<'_> {
             ))),
             None if key.is_empty() => Err(Error::invalid(format!(
                 "an upsert needs a key. Name the columns to match on, or give table {:?} a primary key when creating it",
-                self.table.name()
+                self.name
             ))),
             None => Ok(key),
         }
@@ -209,23 +221,23 @@ impl Statement<'_> {
 
     pub fn upsert(&self, key: Vec<Field>, staged: &Staged) -> Result<Commit> {
         let is_primary = key == self.schema.key_fields();
-        self.replace(Operation::Upsert, staged, !is_primary, |draft, new| {
-            self.assume(draft, Assume::KeysUnchanged(key.clone(), new.clone()))?;
-            rows_with_keys(&self.session.engine, self.call, new, &key, &self.rows(draft)?)
+        self.replace(Operation::Upsert, staged, !is_primary, |writes, new| {
+            self.assume(writes, Assume::KeysUnchanged(key.clone(), new.clone()))?;
+            rows_with_keys(&self.view.files, self.call, new, &key, &self.rows(writes)?)
         })
     }
 
     pub fn delete(&self, filter: &Expr) -> Result<Commit> {
         let filter = self.bind(filter)?;
-        self.replace(Operation::Delete, &self.staged(self.stager())?, false, |draft, _| {
-            draft.read(self.table.id, &filter);
-            find(&self.session.engine, self.call, &self.rows(draft)?, &filter)
+        self.replace(Operation::Delete, &self.staged(self.stager())?, false, |writes, _| {
+            writes.read(self.table, &filter);
+            find(&self.view.files, self.call, &self.rows(writes)?, &filter)
         })
     }
 
     pub fn update(&self, assignments: &[(String, Expr)], filter: &Expr) -> Result<Commit> {
-        let (engine, columns) = (&self.session.engine, self.schema.columns());
-        let binder = self.schema.binder(engine);
+        let (files, columns) = (&self.view.files, self.schema.columns());
+        let binder = self.binder();
         let mut values = vec![None; columns.len()];
         for (name, value) in assignments {
             let at = crate::schema::find_column(columns, name, false)?;
@@ -249,36 +261,40 @@ impl Statement<'_> {
         };
 
         let filter = self.bind(filter)?;
-        let visible = self.session.with(|draft| {
-            draft.read(self.table.id, &filter);
-            self.rows(draft)
+        let visible = self.session.with(|writes| {
+            writes.read(self.table, &filter);
+            self.rows(writes)
         })?;
         let (mut stager, mut old) = (self.stager(), Parts::default());
-        for chunk in
-            Chunks::new(engine, plan(&visible, &filter), filter.clone(), columns.to_vec(), Pace::full(engine))
-        {
-            self.call.go_on()?;
+        for chunk in Chunks::new(
+            files,
+            plan(&visible, &filter),
+            filter.clone(),
+            columns.to_vec(),
+            ScanLimits::full(files),
+        ) {
+            self.call.check_cancelled()?;
             let chunk = chunk?;
             let blame = |error: Error, row| {
                 error.context(format!("cannot update the row with {}", row_text(columns, &chunk.arrays, row)))
             };
             row_by_row(&chunk.batch(&self.schema.arrow)?, compute, blame, |rows, _| stager.push(rows))?;
-            old.add(&engine.files, Part::only(&chunk.piece, chunk.bitmap()))?;
+            old.add(files, Part::only(&chunk.piece, chunk.bitmap()))?;
         }
         let sets_key = self
             .schema
             .positions(self.schema.definition.primary_key.clone())?
             .iter()
             .any(|at| values[*at].is_some());
-        self.replace(Operation::Update, &self.staged(stager)?, sets_key, |draft, _| {
-            self.still_visible(draft, old)
+        self.replace(Operation::Update, &self.staged(stager)?, sets_key, |writes, _| {
+            self.still_visible(writes, old)
         })
     }
 
     /// Another thread may have used the transaction since the rows were read.
-    fn still_visible(&self, draft: &mut Draft, rows: Parts) -> Result<Parts> {
-        let files = &self.session.engine.files;
-        let [stored, staged] = self.rows(draft)?;
+    fn still_visible(&self, writes: &mut WriteSet, rows: Parts) -> Result<Parts> {
+        let files = &self.view.files;
+        let [stored, staged] = self.rows(writes)?;
         match stored.intersection(files, &rows)?.rows() + staged.intersection(files, &rows)?.rows()
             == rows.rows()
         {
@@ -314,8 +330,8 @@ impl Statement<'_> {
             }
             intake.take(&batch, |rows, _| stager.push(rows))?;
         }
-        self.replace(operation, &self.staged(stager)?, true, |draft, _| {
-            let found = self.rows(draft)?.map(|rows| locate(&self.session.engine, &rows, &ids));
+        self.replace(operation, &self.staged(stager)?, true, |writes, _| {
+            let found = self.rows(writes)?.map(|rows| locate(&self.view.files, &rows, &ids));
             let found: Parts = found
                 .into_iter()
                 .collect::<Result<Vec<_>>>()?
@@ -332,8 +348,8 @@ impl Statement<'_> {
 
     pub fn guard(&self, filter: &Expr) -> Result<Commit> {
         let filter = self.bind(filter)?;
-        self.session.change(|draft| {
-            self.assume(draft, Assume::Unchanged(Assumption::KeysUnchanged, filter)).map(|()| (0, 0))
+        self.session.change(|writes| {
+            self.assume(writes, Assume::Unchanged(Assumption::KeysUnchanged, filter)).map(|()| (0, 0))
         })
     }
 }

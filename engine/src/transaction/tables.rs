@@ -7,17 +7,18 @@ use std::sync::Arc;
 use bergy_format::TableId;
 use bergy_format::record::Operation;
 
-use super::draft::{Draft, gone};
-use super::work::Work;
+use super::table_write_set::TableWriteSet;
+use super::write_set::{WriteSet, gone};
 use crate::commit::Assume;
-use crate::schema::{self, check_name, same_name};
-use crate::snapshot::{Hold, View, find_table, missing_table};
-use crate::{At, Error, Result, TableDef};
+use crate::definition::DefinitionBuilder;
+use crate::read::{Hold, PinnedVersion};
+use crate::schema::check_name;
+use crate::{At, Error, Result};
 
-impl Draft {
+impl WriteSet {
     fn check_name_free(&self, name: &str, owner: Option<TableId>) -> Result<()> {
         check_name("table", name)?;
-        match self.names.iter().find(|(other, id)| same_name(other, name) && Some(**id) != owner) {
+        match self.names.find(name).filter(|(_, id)| Some(*id) != owner) {
             Some((other, _)) => Err(Error::invalid(format!(
                 "there is already a table {other:?}. Use another name, or drop it"
             ))),
@@ -25,31 +26,17 @@ impl Draft {
         }
     }
 
-    fn set_name(&mut self, table: TableId, name: Option<&str>) {
-        let names = Arc::make_mut(&mut self.names);
-        names.retain(|_, id| *id != table);
-        names.extend(name.map(|name| (name.to_owned(), table)));
-    }
-
-    pub fn create(&mut self, definition: &TableDef) -> Result<(String, TableId)> {
-        match find_table(&self.names, &definition.name) {
-            Some(existing) if definition.exist_ok => Ok(existing),
-            _ => Ok((definition.name.clone(), self.create_from(&definition.name, definition.draft()?)?)),
-        }
-    }
-
-    pub fn create_from(&mut self, name: &str, definition: schema::Draft) -> Result<TableId> {
-        self.view.engine.check_writable()?;
+    pub fn create(&mut self, name: &str, definition: DefinitionBuilder) -> Result<TableId> {
         self.check_name_free(name, None)?;
         // Lasting ids count up from 1, so provisional ones stay far away.
         let id = TableId(u32::MAX / 2 + self.new_tables);
         self.new_tables += 1;
         let (schema, counters) = definition.finish();
-        let mut work = Work::new(id, name.to_owned(), None, schema.clone(), counters);
+        let mut work = TableWriteSet::new(id, name.to_owned(), None, schema.clone(), counters);
         work.new_schemas.push(schema);
         work.did(Operation::Create);
         self.tables.insert_mut(id, work);
-        self.set_name(id, Some(name));
+        self.names.set_name(id, Some(name));
         Ok(id)
     }
 
@@ -57,7 +44,7 @@ impl Draft {
         let work = self.work(table, "")?;
         work.did(Operation::Drop);
         let rows = work.row_count();
-        self.set_name(table, None);
+        self.names.set_name(table, None);
         Ok((0, rows))
     }
 
@@ -69,7 +56,7 @@ impl Draft {
             work.did(Operation::Rename);
             // Also where a later rename brings the old name back.
             work.assumes.push_front_mut(Assume::SameSchema);
-            self.set_name(table, Some(new));
+            self.names.set_name(table, Some(new));
         }
         Ok((0, 0))
     }
@@ -78,12 +65,12 @@ impl Draft {
         &mut self,
         table: TableId,
         name: &str,
-        change: impl FnOnce(&mut schema::Draft) -> Result<()>,
+        change: impl FnOnce(&mut DefinitionBuilder) -> Result<()>,
     ) -> Result<(u64, u64)> {
         let work = self.work(table, name)?;
-        let mut next = schema::Draft::new(work.schema.definition.clone(), work.counters);
+        let mut next = DefinitionBuilder::new(work.schema.definition.clone(), work.counters);
         change(&mut next)?;
-        if next.insists {
+        if next.always_conflicts {
             work.assumes.push_front_mut(Assume::SameSchema);
         }
         if next.definition != work.schema.definition {
@@ -94,8 +81,8 @@ impl Draft {
         Ok((0, 0))
     }
 
-    fn source(&mut self, to: &At) -> Result<Arc<View>> {
-        let source = View::open(&self.view.engine, Some(to), Hold::Version)?;
+    fn source(&mut self, to: &At) -> Result<Arc<PinnedVersion>> {
+        let source = self.view.versions.pin(Some(to), Hold::Version)?;
         if source.version > self.view.version {
             let (version, base) = (source.version, self.view.version);
             return Err(Error::invalid(format!(
@@ -106,20 +93,20 @@ impl Draft {
         Ok(source)
     }
 
-    fn restore_from(&mut self, source: &View, table: TableId, name: &str) -> Result<(u64, u64)> {
+    fn restore_from(&mut self, source: &PinnedVersion, table: TableId, name: &str) -> Result<(u64, u64)> {
         let (view, is_visible) = (self.view.clone(), self.name_of(table).is_some());
         let state = source.state(table)?;
         let work = self.work_even_if_dropped(table, name.to_owned())?;
         let counts = match is_visible {
             true => {
                 let [stored, staged] = work.rows(&view)?;
-                let (added, deleted) = Work::net_rows(&view, &stored, &state.parts)?;
+                let (added, deleted) = TableWriteSet::net_rows(&view, &stored, &state.parts)?;
                 (added, deleted + staged.rows())
             }
             false => (state.parts.rows(), 0),
         };
         work.restore(state);
-        self.set_name(table, Some(name));
+        self.names.set_name(table, Some(name));
         Ok(counts)
     }
 
@@ -137,13 +124,12 @@ impl Draft {
     /// Means the table of this name now if it existed then, and otherwise the one that had the name then.
     pub fn restore_named(&mut self, name: &str, to: &At) -> Result<(u64, u64)> {
         let source = self.source(to)?;
-        let current = find_table(&self.names, name);
+        let current = self.names.find(name);
         if let Some((name, table)) = current.as_ref().filter(|(_, table)| source.name_of(*table).is_some()) {
             return self.restore_from(&source, *table, name);
         }
-        let missing =
-            || missing_table(&source.directory, name).context(format!("at version {}", source.version));
-        let (name, table) = find_table(&source.directory, name).ok_or_else(missing)?;
+        let missing = || source.directory.missing(name).context(format!("at version {}", source.version));
+        let (name, table) = source.directory.find(name).ok_or_else(missing)?;
         if let Some(renamed) = self.name_of(table) {
             return Err(Error::invalid(format!(
                 "the table {name:?} is now called {renamed:?}. Restore it by that name"
@@ -156,11 +142,11 @@ impl Draft {
     pub fn restore_store(&mut self, to: &At) -> Result<(u64, u64)> {
         let source = self.source(to)?;
         let mut counts = Vec::new();
-        for table in self.names.clone().values().filter(|table| source.name_of(**table).is_none()) {
-            counts.push(self.drop_table(*table)?);
+        for table in self.names.clone().ids().filter(|table| source.name_of(*table).is_none()) {
+            counts.push(self.drop_table(table)?);
         }
-        for (name, table) in source.directory.iter() {
-            counts.push(self.restore_from(&source, *table, name)?);
+        for (name, table) in source.directory.tables() {
+            counts.push(self.restore_from(&source, table, name)?);
         }
         self.whole_store = true;
         Ok((counts.iter().map(|count| count.0).sum(), counts.iter().map(|count| count.1).sum()))

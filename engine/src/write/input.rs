@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 
-use crate::call::Call;
+use crate::call::CallContext;
 use crate::schema::{TableSchema, conform_batch, conform_keeping_views, views_are_dense};
 use crate::{Batches, Error, Result};
 
@@ -91,14 +91,14 @@ pub(crate) fn row_by_row(
 /// Fits an input's batches to a table, and counts their rows for messages.
 pub(crate) struct Intake<'a> {
     schema: &'a TableSchema,
-    call: &'a Call,
+    call: &'a CallContext,
     rows: usize,
     /// The rows go to a stager, and nowhere else.
     only_staged: bool,
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(schema: &'a TableSchema, call: &'a Call, only_staged: bool) -> Self {
+    pub fn new(schema: &'a TableSchema, call: &'a CallContext, only_staged: bool) -> Self {
         Self { schema, call, rows: 0, only_staged }
     }
 
@@ -116,7 +116,7 @@ impl<'a> Intake<'a> {
             batch,
             |slice| conform(slice, self.schema),
             |error, row| error.at_row(first + row),
-            |slice, start| self.call.go_on().and_then(|()| sink(slice, first + start)),
+            |slice, start| self.call.check_cancelled().and_then(|()| sink(slice, first + start)),
         )
     }
 }

@@ -12,12 +12,13 @@ use arrow_select::{concat::concat_batches, take::take_record_batch};
 use bergy_format::record::RowIds;
 use bergy_format::{Cell, Column, EntryId, Partition, key_index, limits};
 
-use crate::disk::{Byte, DATA, Lock};
-use crate::engine::Engine;
+use crate::definition::partition_text;
+use crate::disk::{DATA, Lock, LockId};
 use crate::expr::row_text;
-use crate::payload::{EncodedGroup, ParquetWriter, Piece, StagedFile, Summary, encode_rows, slices};
+use crate::piece::Files;
+use crate::piece::{EncodedGroup, ParquetWriter, Piece, StagedFile, Summary, encode_rows, slices};
 use crate::pipeline::Pipeline;
-use crate::schema::{TableSchema, partition_text, without_views};
+use crate::schema::{TableSchema, without_views};
 use crate::{Error, Result};
 
 const MOST_OPEN_FILES: usize = 64;
@@ -41,8 +42,8 @@ pub(crate) fn number_staged(pieces: &mut [Piece], next: &mut u64) {
 }
 
 /// The share of a full file that these rows are.
-pub(crate) fn piece_fill(engine: &Engine, schema: &TableSchema, rows: u64, raw_bytes: u64) -> f64 {
-    let most_rows = engine.tuning.file_rows / if schema.has_key() { 8 } else { 1 };
+pub(crate) fn piece_fill(files: &Files, schema: &TableSchema, rows: u64, raw_bytes: u64) -> f64 {
+    let most_rows = files.tuning.file_rows / if schema.has_key() { 8 } else { 1 };
     (rows as f64 / most_rows.max(1) as f64).max(raw_bytes as f64 / FILE_RAW_BYTES as f64)
 }
 
@@ -71,7 +72,7 @@ pub(crate) struct Staging {
 pub(crate) struct Stager {
     /// First, so that jobs end before their files are removed.
     pipeline: Pipeline<Step>,
-    engine: Arc<Engine>,
+    files: Arc<Files>,
     schema: Arc<TableSchema>,
     staging: Staging,
     buffers: BTreeMap<Partition, Buffer>,
@@ -102,10 +103,10 @@ enum Step {
 }
 
 impl Stager {
-    pub fn new(engine: &Arc<Engine>, schema: &Arc<TableSchema>, staging: Staging) -> Self {
+    pub fn new(files: &Arc<Files>, schema: &Arc<TableSchema>, staging: Staging) -> Self {
         Self {
-            pipeline: Pipeline::new(engine.options.threads),
-            engine: engine.clone(),
+            pipeline: Pipeline::new(files.budget.threads),
+            files: files.clone(),
             schema: schema.clone(),
             staging,
             buffers: BTreeMap::new(),
@@ -119,7 +120,7 @@ impl Stager {
 
     /// Takes rows in the table's own columns and spelling, or as `conform_keeping_views` gives them.
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let (group_rows, group_bytes) = (self.engine.tuning.group_rows, self.engine.chunk_bytes());
+        let (group_rows, group_bytes) = (self.files.tuning.group_rows, self.files.budget.chunk_bytes());
         for (partition, rows) in self.split(batch)? {
             for (rows, bytes) in slices(rows, group_rows, group_bytes / 4) {
                 if bytes > limits::ROW_BYTES {
@@ -210,7 +211,7 @@ impl Stager {
     }
 
     fn relieve_memory(&mut self) -> Result<()> {
-        let budget = self.engine.options.memory_limit / 4;
+        let budget = self.files.budget.memory_limit / 4;
         if self.buffered > budget {
             // Many partitions gather many tiny batches, and joining those often frees enough.
             for buffer in
@@ -257,15 +258,15 @@ impl Stager {
         if self.open.len() >= MOST_OPEN_FILES {
             self.close_oldest();
         }
-        let dir = self.engine.dir();
+        let dir = &self.files.dir;
         let (origin, lock) = match self.owner.clone() {
             Some(owner) => owner,
             None => {
                 let origin = dir.disk.random() >> 8;
-                self.owner.insert((origin, self.engine.locks.share(Byte::Stager(origin))?.into())).clone()
+                self.owner.insert((origin, self.files.locks.share(LockId::Stager(origin))?.into())).clone()
             }
         };
-        let (staged, page_rows) = (StagedFile::new(dir, origin, lock), self.engine.tuning.page_rows);
+        let (staged, page_rows) = (StagedFile::new(dir, origin, lock), self.files.tuning.page_rows);
         self.writers.insert(
             self.pieces.len(),
             ParquetWriter::create(
@@ -273,7 +274,7 @@ impl Stager {
                 staged,
                 self.summary(partition),
                 page_rows,
-                self.engine.options.threads,
+                self.files.budget.threads,
             )?,
         );
         self.pieces.push(None);
@@ -307,7 +308,7 @@ impl Stager {
             let encode = writer.encode(batches, raw_bytes);
             self.pipeline.push(move || encode().map(|group| Step::Append(number, group)));
             if piece_fill(
-                &self.engine,
+                &self.files,
                 &self.schema,
                 writer.summary.rows as u64,
                 writer.summary.raw_bytes as u64,
@@ -316,7 +317,7 @@ impl Stager {
                 self.close_file(partition);
             }
         }
-        self.drain(self.engine.chunks_in_flight())
+        self.drain(self.files.budget.chunks_in_flight())
     }
 
     /// Handles finished jobs until no more than `depth` are left.
@@ -359,7 +360,7 @@ impl Stager {
         }
         self.drain(0)?;
         if self.owner.is_some() {
-            self.engine.dir().sync_folder(DATA)?;
+            self.files.dir.sync_folder(DATA)?;
         }
         Ok(std::mem::take(&mut self.pieces).into_iter().flatten().collect())
     }

@@ -1,0 +1,11 @@
+//! Checking, copying and rescuing a whole store.
+
+mod backup;
+mod rescue;
+mod verify;
+
+pub(crate) use backup::backup;
+pub(crate) use rescue::rescue;
+pub use rescue::{Rescued, RescuedTable};
+pub(crate) use verify::verify;
+pub use verify::{Damage, DamagedTable, Verified};

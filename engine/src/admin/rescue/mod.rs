@@ -1,0 +1,111 @@
+//! Copying what is intact out of a damaged store. A sound catalog says what that is. Without one, `records` pieces
+//! the tables together from the damaged file, and `strays` finds the payloads that no record names.
+
+mod copy;
+mod records;
+mod salvage;
+mod strays;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use copy::{Remains, Remnant};
+
+use crate::cache::Cache;
+use crate::commit::Committer;
+use crate::disk::{CATALOG, Disk, Locks, StoreDir};
+use crate::options::Tuning;
+use crate::piece::Files;
+use crate::read::{Hold, Part, PinnedVersion};
+use crate::{Error, ErrorKind, Options, Result};
+
+/// What a rescue saved and lost.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rescued {
+    /// The tables of the new store.
+    pub tables: Vec<RescuedTable>,
+    /// The damage that it met, and which tables may lack rows or hold old or repeated ones.
+    pub problems: Vec<String>,
+}
+
+/// What became of one table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RescuedTable {
+    /// Its name.
+    pub name: String,
+    /// Rows in the new store.
+    pub rows_saved: u64,
+    /// Rows known to be missing. Where the count itself was lost, the problems say so.
+    pub rows_lost: u64,
+}
+
+pub(crate) fn rescue(
+    options: &Options,
+    path: &Path,
+    destination: &Path,
+    disk: Arc<dyn Disk>,
+) -> Result<Rescued> {
+    let (dir, folder) = (StoreDir::new(disk.clone(), path)?, StoreDir::new(disk, destination)?);
+    folder.check_outside(&dir)?;
+    if !folder.names(&folder.root)?.is_empty() {
+        return Err(Error::invalid(format!(
+            "{} is in use. Name a new or empty folder",
+            folder.root.display()
+        )));
+    }
+    let files = Files::new(
+        &dir,
+        Locks::open(&dir, true, true)?,
+        Cache::new(0),
+        &options.clone().memory_maps(false),
+        Tuning::default(),
+    );
+    let mut report = Rescued::default();
+
+    let source = Committer::open(&dir, &options.clone().read_only(true), Tuning::default());
+    // The view keeps a vacuum from the files until they are copied.
+    let view =
+        source.as_ref().map_err(Error::clone).and_then(|source| source.versions.pin(None, Hold::Version));
+    let tables = match view.as_ref().map_err(Error::clone).and_then(|view| listed(view)) {
+        Ok(tables) => tables,
+        Err(error)
+            if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Io)
+                && error.file() == Some(&files.dir.root.join(CATALOG)) =>
+        {
+            report.problems.push(error.problem());
+            salvage::tables(&files, &mut report.problems)?
+        }
+        Err(error) => return Err(error),
+    };
+
+    let writable = options.clone().read_only(false).must_exist(false);
+    let target = Committer::open(&folder, &writable, Tuning::default())?;
+    for table in tables {
+        report.tables.push(table.copy(&files, &target, &mut report.problems)?);
+    }
+    target.close();
+    report.problems.dedup();
+    Ok(report)
+}
+
+/// The tables as a sound catalog has them.
+fn listed(view: &PinnedVersion) -> Result<Vec<Remains>> {
+    let remnant = |part: &Arc<Part>| Remnant {
+        piece: part.piece.clone(),
+        bitmaps: part.bitmaps.iter().map(|bitmap| bitmap.info).collect(),
+    };
+    let remains = |(name, table): (&String, _)| {
+        let state = view.state(table)?;
+        let remnants = state.parts.iter().map(remnant).collect();
+        Ok(Remains {
+            name: name.clone(),
+            schema: state.schema,
+            state: Some(state.record),
+            remnants,
+            doubt: None,
+        })
+    };
+    view.directory.tables().into_iter().map(remains).collect()
+}

@@ -1,0 +1,186 @@
+//! Checking a whole store.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bergy_format::record::{EntryBody, Expired, Head, PieceInfo};
+use bergy_format::{TableId, Version};
+
+use crate::call::CallContext;
+use crate::catalog::{Content, Item, Names, Reader, walk};
+use crate::disk::{FileName, LockId, file_of};
+use crate::piece::{Piece, Place};
+use crate::read::{Hold, Versions, load_schema};
+use crate::{Error, ErrorKind, Result};
+
+/// What a check found.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Verified {
+    /// Data files and log segments checked.
+    pub files: u64,
+    /// Bytes checked in them.
+    pub bytes: u64,
+    /// One for each damaged file. It is empty for a sound store.
+    pub damage: Vec<Damage>,
+}
+
+/// A damaged or missing file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// Its path.
+    pub file: PathBuf,
+    /// The first thing found wrong with it.
+    pub problem: String,
+    /// The tables that it touches. Damage to the catalog lists none, and may touch all.
+    pub tables: Vec<DamagedTable>,
+}
+
+/// The versions of one table that damage touches.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DamagedTable {
+    /// Its newest name.
+    pub name: String,
+    /// The first retained version touched.
+    pub first: Version,
+    /// The last.
+    pub last: Version,
+}
+
+/// A piece or bitmap that a retained version has.
+pub(super) struct Reference {
+    table: TableId,
+    from: Version,
+    until: Version,
+    body: EntryBody,
+}
+
+/// Every payload that a retained version has, by file.
+pub(super) struct Payloads {
+    pub head: Head,
+    expired: Expired,
+    names: Names,
+    pub files: BTreeMap<FileName, Vec<Reference>>,
+}
+
+impl Reference {
+    pub fn bytes(&self) -> u64 {
+        self.body.location().bytes()
+    }
+
+    pub fn check(&self, versions: &Versions) -> Result<()> {
+        let files = &versions.files;
+        match &self.body {
+            EntryBody::Bitmap(bitmap) => files.bitmap(&bitmap.extent, bitmap.rows).map(drop),
+            EntryBody::Piece(location, info) => {
+                let schema = versions
+                    .catalog
+                    .read(|reader| load_schema(files, reader, self.table, info.definition))?;
+                files.check(&Piece {
+                    id: Default::default(),
+                    info: info.clone(),
+                    schema,
+                    place: Place::Stored(*location),
+                })
+            }
+        }
+    }
+}
+
+impl Payloads {
+    /// `keep` also gets every record that a retained version needs.
+    pub fn list(reader: Reader<'_>, mut keep: impl FnMut(&Item<'_>) -> Result<()>) -> Result<Self> {
+        let (expired, mut files) = (reader.expired()?, BTreeMap::<_, Vec<_>>::new());
+        let names = walk(reader, &expired, &mut |item| {
+            if let (&Content::Entry { table, until, entry }, true) = (&item.content, item.is_needed) {
+                let body = match &entry.body {
+                    // Without what the check does not use, since there may be very many.
+                    EntryBody::Piece(at, info) => {
+                        EntryBody::Piece(*at, PieceInfo { stats: Vec::new(), partition: Vec::new(), ..*info })
+                    }
+                    bitmap => bitmap.clone(),
+                };
+                let reference = Reference { table, from: entry.from, until, body };
+                files.entry(file_of(entry.body.location())).or_default().push(reference);
+            }
+            if item.is_needed { keep(&item) } else { Ok(()) }
+        })?;
+        Ok(Self { head: reader.head()?, expired, names, files })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.values().flatten().map(Reference::bytes).sum()
+    }
+
+    fn touched(&self, references: &[&Reference]) -> Vec<DamagedTable> {
+        let mut tables: BTreeMap<TableId, (Version, Version)> = BTreeMap::new();
+        for Reference { table, from, until, .. } in references {
+            let first = self.expired.range_of(*from).map_or(*from, |(_, last)| Version(last.0 + 1));
+            let last = self.head.version.min(Version(until.0.saturating_sub(1)));
+            let last =
+                self.expired.range_of(last).map_or(last, |(first, _)| Version(first.0.saturating_sub(1)));
+            let span = tables.entry(*table).or_insert((first, last));
+            *span = (span.0.min(first), span.1.max(last));
+        }
+        let name = |table| self.names.get(&table).cloned().unwrap_or_default();
+        tables
+            .into_iter()
+            .map(|(table, (first, last))| DamagedTable { name: name(table), first, last })
+            .collect()
+    }
+}
+
+/// A file that cannot be read counts as damaged. Any other error ends the check.
+fn as_damage(error: Error) -> Result<Damage> {
+    match (error.kind(), error.file()) {
+        (ErrorKind::Corrupt | ErrorKind::Io, Some(file)) => {
+            Ok(Damage { file: file.to_owned(), problem: error.problem(), tables: Vec::new() })
+        }
+        _ => Err(error),
+    }
+}
+
+pub(crate) fn verify(versions: &Arc<Versions>, call: &CallContext) -> Result<Verified> {
+    let _everything = versions.files.locks.share(LockId::Since(Version(0)))?;
+    let mut report = Verified::default();
+    let payloads = match versions
+        .catalog
+        .check_pages()
+        .and_then(|()| versions.catalog.read(|r| Payloads::list(r, |_| Ok(()))))
+    {
+        Ok(payloads) => payloads,
+        Err(error) => return Ok(Verified { damage: vec![as_damage(error)?], ..report }),
+    };
+    // An open segment would hide that its file has gone.
+    versions.files.log.close_files();
+    let total = payloads.bytes();
+    for references in payloads.files.values() {
+        let (mut first, mut failed) = (None, Vec::new());
+        for reference in references {
+            call.report(report.bytes, total)?;
+            report.bytes += reference.bytes();
+            if let Err(error) = reference.check(versions) {
+                first.get_or_insert(as_damage(error)?);
+                failed.push(reference);
+            }
+        }
+        report.files += 1;
+        report.damage.extend(first.map(|damage| Damage { tables: payloads.touched(&failed), ..damage }));
+    }
+    if report.damage.is_empty() {
+        report.damage.extend(check_counts(versions).err().map(as_damage).transpose()?);
+    }
+    Ok(report)
+}
+
+/// Loading a table checks its count of rows, and that each bitmap fits its piece.
+fn check_counts(versions: &Arc<Versions>) -> Result<()> {
+    let view = versions.pin(None, Hold::Version)?;
+    for table in view.directory.ids() {
+        view.state(table)?.parts.iter().try_for_each(|part| part.positions(&versions.files).map(drop))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! What one process holds of an open store. Only the handles see it: each layer is given just its own part.
+
+use std::sync::Arc;
+
+use crate::commit::{Committer, Published};
+use crate::disk::StoreDir;
+use crate::maintenance::Scheduler;
+use crate::options::Tuning;
+use crate::process::Process;
+use crate::{Commit, Options, Result};
+
+pub(crate) struct Instance {
+    pub options: Options,
+    pub committer: Arc<Committer>,
+    pub scheduler: Arc<Scheduler>,
+    pub process: Process,
+}
+
+impl Instance {
+    pub fn open(dir: &StoreDir, options: &Options, tuning: Tuning) -> Result<Arc<Self>> {
+        let committer = Committer::open(dir, options, tuning)?;
+        Ok(Arc::new(Self {
+            options: options.clone(),
+            scheduler: Scheduler::new(committer.clone(), options.auto_maintenance),
+            committer,
+            process: Process::current(),
+        }))
+    }
+
+    /// The same store, for a forked child.
+    pub fn reopen(&self) -> Result<Arc<Self>> {
+        let files = &self.committer.files;
+        let dir = StoreDir::new(files.dir.disk.clone(), &files.dir.root)?;
+        Self::open(&dir, &self.options.clone().must_exist(true), files.tuning)
+    }
+
+    /// Every commit that a handle makes passes through here.
+    pub fn after_commit(&self, published: &Published) -> Commit {
+        if let Some(summary) = &published.summary {
+            self.scheduler.note(summary);
+        }
+        published.commit
+    }
+
+    pub fn close(&self) {
+        self.scheduler.finish();
+        self.committer.close();
+    }
+}

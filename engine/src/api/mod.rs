@@ -1,0 +1,14 @@
+//! The public handles. They own what a process holds of an open store, and tell maintenance of each commit.
+
+mod instance;
+pub mod layout;
+mod open;
+pub(crate) mod store;
+pub(crate) mod table;
+mod transaction;
+
+pub(crate) use instance::Instance;
+pub(crate) use open::open;
+pub use store::{History, HistoryEntry, Snapshot, Store, TableChange, parse_duration};
+pub use table::{Description, Estimate, Scan, Table};
+pub use transaction::Transaction;

@@ -1,0 +1,65 @@
+//! What closes a store, and what reopens it in a forked child.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+
+use crate::api::Instance;
+use crate::{Error, Result};
+
+pub(super) struct Owner {
+    first: Generation,
+    closed: AtomicBool,
+}
+
+/// One process's instance. A chain needs no lock, which a fork could have copied while it was held.
+struct Generation {
+    instance: Arc<Instance>,
+    child: OnceLock<Box<Generation>>,
+}
+
+impl Owner {
+    pub fn new(instance: Arc<Instance>) -> Self {
+        Self { first: Generation { instance, child: OnceLock::new() }, closed: false.into() }
+    }
+
+    /// For its settings only: it may be another process's.
+    pub fn first(&self) -> &Instance {
+        &self.first.instance
+    }
+
+    fn generations(&self) -> impl Iterator<Item = &Generation> {
+        std::iter::successors(Some(&self.first), |generation| generation.child.get().map(Box::as_ref))
+    }
+
+    pub fn instance(&self) -> Result<&Arc<Instance>> {
+        if self.closed.load(SeqCst) {
+            return Err(Error::invalid("the store is closed"));
+        }
+        let last = self.generations().last().unwrap_or(&self.first);
+        if last.instance.process.is_current() {
+            return Ok(&last.instance);
+        }
+        let instance = last.instance.reopen()?;
+        Ok(&last.child.get_or_init(|| Box::new(Generation { instance, child: OnceLock::new() })).instance)
+    }
+
+    pub fn close(&self) {
+        if self.closed.swap(true, SeqCst) {
+            return;
+        }
+        for Generation { instance, .. } in self.generations() {
+            if instance.process.is_current() {
+                instance.close();
+            } else {
+                // Dropping the parent's instance would write to the catalog, and free the parent's locks.
+                std::mem::forget(instance.clone());
+            }
+        }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

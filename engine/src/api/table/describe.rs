@@ -1,0 +1,79 @@
+use bergy_format::{Field, Version};
+
+use super::Table;
+use crate::Result;
+use crate::definition::{partition_text, sort_text};
+use crate::read::Parts;
+
+/// A table's definition and size.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Description {
+    /// Its name.
+    pub name: String,
+    /// The version described.
+    pub version: Version,
+    /// Its columns.
+    pub columns: Vec<Field>,
+    /// Its partitioning, part by part.
+    pub partition_by: Vec<String>,
+    /// The columns of its primary key.
+    pub primary_key: Vec<String>,
+    /// Its sort order, column by column.
+    pub sort_by: Vec<String>,
+    /// Its rows.
+    pub rows: u64,
+    /// Deleted rows that its pieces still hold, until a compaction.
+    pub deleted_rows: u64,
+    /// Partitions that have rows.
+    pub partitions: u64,
+    /// Its Parquet files.
+    pub files: u64,
+    /// Its runs of rows in the log.
+    pub log_extents: u64,
+    /// Its bitmaps of deleted rows.
+    pub bitmaps: u64,
+    /// What all those take on the disk. Older versions are not counted.
+    pub bytes: u64,
+    /// Why the store's automatic maintenance failed, if it has not succeeded since.
+    pub maintenance_failure: Option<String>,
+}
+
+impl Table {
+    /// The table's definition and size.
+    pub fn describe(&self) -> Result<Description> {
+        let reading = self.reading(None)?;
+        let schema = &reading.schema;
+        let sources = reading.parts()?;
+        let parts = || sources.iter().flat_map(Parts::iter);
+        let bitmaps = || parts().flat_map(|part| &part.bitmaps);
+        let partitions: std::collections::BTreeSet<_> =
+            sources.iter().flat_map(|parts| parts.partitions.keys()).collect();
+        let files = parts().filter(|part| part.piece.is_file()).count() as u64;
+        Ok(Description {
+            name: reading.view.name_of(self.id).map_or(self.name(), String::as_str).to_owned(),
+            version: reading.view.version,
+            columns: schema.columns().to_vec(),
+            partition_by: schema
+                .definition
+                .spec
+                .fields
+                .iter()
+                .map(|field| partition_text(schema, field))
+                .collect(),
+            primary_key: schema.key_fields().into_iter().map(|field| field.name).collect(),
+            sort_by: schema.definition.sort_order.iter().map(|field| sort_text(schema, field)).collect(),
+            rows: reading.rows,
+            deleted_rows: parts().map(|part| u64::from(part.piece.info.rows) - part.rows).sum(),
+            partitions: partitions.len() as u64,
+            files,
+            log_extents: parts().count() as u64 - files,
+            bitmaps: bitmaps().count() as u64,
+            bytes: parts()
+                .map(|part| part.piece.bytes())
+                .chain(bitmaps().map(|b| b.info.extent.len.into()))
+                .sum(),
+            maintenance_failure: self.store.instance()?.scheduler.failure()?,
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! One table's share of a version: its entries, its definitions and its next record.
+
+use bergy_format::frame::{self, Content, Header};
+use bergy_format::record::{
+    BitmapInfo, Change, Entry, EntryBody, EntryDigest, Extent, Location, Operation, RowIds, TableRecord,
+};
+use bergy_format::{EntryId, TableId};
+use roaring::RoaringBitmap;
+
+use super::{Name, TableProposal};
+use crate::catalog::{Edit, Entries, WriteTransaction};
+use crate::piece::{Files, Place};
+use crate::read::Part;
+use crate::write::is_staged_row;
+use crate::{Error, Result};
+
+/// It reads no payload: validation has loaded every set of positions that it needs.
+pub(super) struct TableEditor<'a, 'w> {
+    pub files: &'a Files,
+    pub transaction: &'a mut WriteTransaction<'w>,
+    pub edit: &'a mut Edit,
+    /// The table's lasting id.
+    pub id: TableId,
+    /// Starts as the newest record, with `from` set to the new version.
+    pub record: TableRecord,
+}
+
+impl TableEditor<'_, '_> {
+    /// Returns the table's next record, and what history says of the change. That has no name yet.
+    pub fn apply(mut self, table: &TableProposal) -> Result<(TableRecord, Change)> {
+        let actions = &table.actions;
+        let operation = actions.operation.unwrap_or(Operation::Mixed);
+        let version = self.record.from;
+        let rows_before = self.record.rows;
+        self.edit_entries(table)?;
+        for schema in &actions.new_schemas {
+            self.edit.add_definition(self.id, schema.id, &schema.definition)?;
+        }
+
+        let record = &mut self.record;
+        if let Some((definition, counters)) = actions.definition {
+            record.definition = definition;
+            record.counters = counters;
+        }
+        if actions.definition.is_some() || actions.name != Name::Keep {
+            record.altered = version;
+        }
+        if !operation.is_maintenance() {
+            record.previous_write = record.last_write;
+            record.last_write = version;
+        }
+        record.rows = (record.rows + actions.add.rows())
+            .checked_sub(actions.remove.rows())
+            .ok_or_else(|| Error::internal("a commit removes more rows than its table has"))?;
+        record.operation = operation;
+        if !table.is_new {
+            self.edit.retire_table_record(self.id, version);
+        }
+        self.edit.set_table_record(self.id, record)?;
+
+        let (rows_added, rows_deleted) = actions.net_rows.unwrap_or(match operation {
+            _ if operation.is_maintenance() => (0, 0),
+            Operation::Drop => (0, rows_before),
+            _ => (actions.add.rows(), actions.remove.rows()),
+        });
+        Ok((self.record, Change { table: self.id, name: String::new(), operation, rows_added, rows_deleted }))
+    }
+
+    fn edit_entries(&mut self, table: &TableProposal) -> Result<()> {
+        let actions = &table.actions;
+        let live = |piece| {
+            let part = table.seen.as_ref().and_then(|seen| seen.parts.get(piece));
+            part.ok_or_else(|| Error::internal("a commit refers to a piece that is gone"))
+        };
+        if actions.clear {
+            self.retire_all()?;
+        }
+        for removed in actions.remove.iter() {
+            let part = live(removed.piece.id)?;
+            if removed.rows == part.rows {
+                self.retire_bitmaps(part);
+                self.retire(part.piece.id, part.piece.bytes());
+            } else {
+                self.add_bitmap(part.piece.id, removed.positions(self.files)?)?;
+            }
+        }
+        for piece in &actions.fold {
+            self.retire_bitmaps(live(*piece)?);
+            self.add_bitmap(*piece, &live(*piece)?.complement(self.files)?)?;
+        }
+        actions.add.iter().try_for_each(|part| self.add_piece(part, &table.name))
+    }
+
+    fn add_entry(&mut self, body: EntryBody) -> Result<EntryId> {
+        self.record.last_entry.0 += 1;
+        let id = self.record.last_entry;
+        self.record.entries.add(EntryDigest::of(id));
+        self.record.bytes += body.location().bytes();
+        self.edit.add_entry(self.id, id, &Entry { from: self.record.from, body })?;
+        Ok(id)
+    }
+
+    fn add_frame(&mut self, content: Content, payload: &[u8]) -> Result<Extent> {
+        self.transaction.log.add(Header::new(self.id, content), payload)
+    }
+
+    fn add_piece(&mut self, part: &Part, name: &str) -> Result<()> {
+        let mut info = part.piece.info.clone();
+        if matches!(info.row_ids, RowIds::From(first) if is_staged_row(first)) {
+            info.row_ids = RowIds::From(self.record.next_row);
+            self.record.next_row += u64::from(info.rows);
+        }
+        let location = match &part.piece.place {
+            Place::Stored(location) => *location,
+            Place::Staged(file, _) => Location::File(*file),
+            Place::Memory(payload) => {
+                let extent = self.add_frame(Content::Rows(info.definition), payload)?;
+                self.transaction.log.label(self.id, name, info.definition, &part.piece.schema.definition)?;
+                Location::Log(extent)
+            }
+        };
+        let id = self.add_entry(EntryBody::Piece(location, info))?;
+        if part.is_whole() { Ok(()) } else { self.add_bitmap(id, &part.complement(self.files)?) }
+    }
+
+    fn add_bitmap(&mut self, piece: EntryId, positions: &RoaringBitmap) -> Result<()> {
+        let extent = self.add_frame(Content::Bitmap(piece), &frame::encode_bitmap(positions))?;
+        self.add_entry(EntryBody::Bitmap(BitmapInfo { piece, rows: positions.len() as u32, extent }))
+            .map(drop)
+    }
+
+    fn retire(&mut self, entry: EntryId, bytes: u64) {
+        self.record.entries.remove(EntryDigest::of(entry));
+        // An upgrade does not count an entry that it cannot decode, so the sum may be short.
+        self.record.bytes = self.record.bytes.saturating_sub(bytes);
+        self.edit.retire_entry(self.id, entry, self.record.from);
+    }
+
+    fn retire_bitmaps(&mut self, part: &Part) {
+        for bitmap in &part.bitmaps {
+            self.retire(bitmap.id, bitmap.info.extent.len.into());
+        }
+    }
+
+    /// It decodes no entry and checks no digest, so that a damaged table can still be dropped or restored.
+    fn retire_all(&mut self) -> Result<()> {
+        let version = self.record.from;
+        self.transaction.reader().scan_entries(self.id, Entries::ALL_LIVE, |entry, _| {
+            self.edit.retire_entry(self.id, entry, version);
+            Ok(true)
+        })?;
+        self.record.entries = EntryDigest::default();
+        self.record.rows = 0;
+        self.record.bytes = 0;
+        self.record.epoch = version;
+        Ok(())
+    }
+}

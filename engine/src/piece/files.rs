@@ -1,0 +1,123 @@
+//! Opening payloads, through the cache.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use bergy_format::frame;
+use bergy_format::record::{Extent, Location};
+use roaring::RoaringBitmap;
+
+use super::{ParquetFile, Payload, Piece, Place, Rows};
+use crate::cache::{Cache, CacheKey};
+use crate::disk::{DATA, LOG, Locks, StoreDir};
+use crate::error::no_panic;
+use crate::log::Log;
+use crate::options::{Budget, Tuning};
+use crate::{Error, Options, Result};
+
+/// All that a scan or a stager needs: a store's payloads, and a budget to work within.
+#[derive(Clone)]
+pub(crate) struct Files {
+    pub dir: StoreDir,
+    pub locks: Arc<Locks>,
+    pub cache: Arc<Cache>,
+    pub log: Arc<Log>,
+    pub budget: Budget,
+    pub tuning: Tuning,
+    memory_maps: bool,
+    /// The bytes that may still be read, where there is a limit.
+    quota: Option<Arc<AtomicI64>>,
+}
+
+impl Files {
+    pub fn new(dir: &StoreDir, locks: Arc<Locks>, cache: Cache, options: &Options, tuning: Tuning) -> Self {
+        Self {
+            dir: dir.clone(),
+            locks,
+            cache: Arc::new(cache),
+            log: Arc::new(Log::new()),
+            budget: Budget { memory_limit: options.memory_limit, threads: options.threads },
+            tuning,
+            memory_maps: options.memory_maps,
+            quota: None,
+        }
+    }
+
+    /// The same files for the holder of the write lock, who must not keep others waiting. They refuse every data
+    /// file, and frames beyond a small quota.
+    pub fn with_quota(&self) -> Arc<Self> {
+        const QUOTA_BYTES: i64 = 256 << 10;
+        let budget = Budget { threads: 1, ..self.budget };
+        Arc::new(Self { budget, quota: Some(Arc::new(AtomicI64::new(QUOTA_BYTES))), ..self.clone() })
+    }
+
+    pub fn is_over_quota(&self) -> bool {
+        self.quota.as_ref().is_some_and(|left| left.load(Relaxed) < 0)
+    }
+
+    fn charge(&self, bytes: u64) -> Result<()> {
+        if let Some(left) = &self.quota {
+            left.fetch_sub(bytes.min(u32::MAX.into()) as i64, Relaxed);
+        }
+        if self.is_over_quota() { Err(Error::internal("a read went over its quota")) } else { Ok(()) }
+    }
+
+    pub fn open(&self, piece: &Piece) -> Result<Arc<Payload>> {
+        self.charge(if piece.is_file() { u64::MAX } else { piece.bytes() })?;
+        let Some(location) = piece.location() else { return self.load(piece).map(Arc::new) };
+        if let Some(payload) = self.cache.get(CacheKey::Payload(location)) {
+            return Ok(payload);
+        }
+        let payload = Arc::new(self.load(piece)?);
+        if matches!(piece.place, Place::Stored(_)) {
+            // The least weight bounds how many maps or open files the cache holds.
+            let least = self.cache.budget() / if self.memory_maps { 2048 } else { 64 };
+            let bytes = match &*payload {
+                Payload::Rows(_) => piece.bytes() as usize + 256 * piece.schema.columns().len(),
+                Payload::File(file) => file.memory().max(least),
+            };
+            self.cache.put(CacheKey::Payload(location), payload.clone(), bytes);
+        }
+        Ok(payload)
+    }
+
+    /// Reads from the disk, whatever the cache holds.
+    fn load(&self, piece: &Piece) -> Result<Payload> {
+        let rows = |bytes| Rows::decode(bytes, piece).map(Payload::Rows);
+        match &piece.place {
+            Place::Memory(bytes) => rows(bytes.clone()),
+            Place::Stored(Location::Log(extent)) => {
+                let payload = self.log.read(&self.dir, extent)?;
+                let blame = |why: &str| Error::corrupt(&self.dir.path((LOG, extent.segment)), why);
+                no_panic(|| rows(payload).map_err(|error| blame(&error.to_string())), blame)
+            }
+            Place::Stored(Location::File(file)) | Place::Staged(file, _) => {
+                let blame = |why: &str| Error::corrupt(&self.dir.path((DATA, file.key)), why);
+                no_panic(
+                    || ParquetFile::open(&self.dir, file, piece, self.memory_maps).map(Payload::File),
+                    blame,
+                )
+            }
+        }
+    }
+
+    /// Checks every byte of a piece on the disk.
+    pub fn check(&self, piece: &Piece) -> Result<()> {
+        match self.load(piece)? {
+            Payload::Rows(_) => Ok(()),
+            Payload::File(file) => file.check(),
+        }
+    }
+
+    pub fn bitmap(&self, extent: &Extent, rows: u32) -> Result<RoaringBitmap> {
+        self.charge(extent.len.into())?;
+        let damaged = |problem: String| Error::corrupt(&self.dir.path((LOG, extent.segment)), problem);
+        let bitmap =
+            frame::decode_bitmap(&self.log.read(&self.dir, extent)?).map_err(|e| damaged(e.to_string()))?;
+        if bitmap.len() == u64::from(rows) {
+            Ok(bitmap)
+        } else {
+            Err(damaged("a bitmap has the wrong count".into()))
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The bytes of pieces and bitmaps: Parquet files and frames of the log.
+
+mod blocks;
+mod extent;
+mod files;
+mod index;
+mod inspect;
+mod pages;
+mod parquet_read;
+mod parquet_schema;
+mod parquet_stats;
+mod parquet_write;
+mod place;
+mod size;
+
+use std::ops::Range;
+
+use arrow_array::{ArrayRef, BooleanArray};
+use arrow_buffer::BooleanBuffer;
+use arrow_select::filter::filter;
+use bergy_format::{Field, FieldId};
+use bytes::Bytes;
+
+use extent::Rows;
+pub(crate) use extent::{encode_rows, extent_rows};
+pub(crate) use files::Files;
+pub(crate) use inspect::inspect;
+pub(crate) use parquet_read::ParquetFile;
+pub(crate) use parquet_write::{EncodedGroup, ParquetWriter};
+pub(crate) use place::{Piece, Place, StagedFile, Summary};
+pub(crate) use size::{batch_bytes, slices};
+
+use crate::Result;
+use crate::schema::{adapt, fill};
+
+/// A piece that is open for reading.
+pub(crate) enum Payload {
+    Rows(Rows),
+    File(ParquetFile),
+}
+
+/// Some rows of one row group. The mask starts at `start` in the piece.
+#[derive(Clone)]
+pub(crate) struct Selection {
+    pub group: usize,
+    pub start: u32,
+    pub mask: BooleanBuffer,
+}
+
+impl Payload {
+    /// The positions of each row group, and its size in memory.
+    pub fn groups(&self) -> &[(Range<u32>, u64)] {
+        match self {
+            Self::Rows(rows) => std::slice::from_ref(&rows.group),
+            Self::File(file) => &file.groups,
+        }
+    }
+
+    /// The selected rows of `fields`, whichever definition those come from.
+    pub fn read(&self, piece: &Piece, fields: &[&Field], selection: &Selection) -> Result<Vec<ArrayRef>> {
+        let columns = piece.schema.columns();
+        let position = |id| match id {
+            FieldId::ROW_ID => Some(columns.len()),
+            id => piece.schema.position(id),
+        };
+        let mut stored: Vec<usize> = fields.iter().filter_map(|field| position(field.id)).collect();
+        stored.sort_unstable();
+        stored.dedup();
+        let rows = selection.mask.count_set_bits();
+        let arrays = match self {
+            _ if stored.is_empty() => Vec::new(),
+            Self::File(file) => file.read(&stored, selection)?,
+            Self::Rows(extent) => {
+                let mask = BooleanArray::from(selection.mask.clone());
+                let select = |at: &usize| {
+                    let span = extent.batch.column(*at).slice(selection.start as usize, mask.len());
+                    Ok(if rows == mask.len() { span } else { filter(&span, &mask)? })
+                };
+                stored.iter().map(select).collect::<Result<_>>()?
+            }
+        };
+        let column = |field: &&Field| match position(field.id)
+            .and_then(|at| Some((at, stored.binary_search(&at).ok()?)))
+        {
+            Some((at, read)) => {
+                adapt(&arrays[read], columns.get(at).map_or(&field.ty, |stored| &stored.ty), &field.ty)
+            }
+            None => fill(field, rows),
+        };
+        fields.iter().map(column).collect()
+    }
+
+    /// Entries of the key index, by their number.
+    fn index(&self, entries: Range<u32>) -> Result<Bytes> {
+        let bytes = entries.start as usize * 8..entries.end as usize * 8;
+        match self {
+            Self::Rows(rows) => Ok(rows.index.slice(bytes)),
+            Self::File(file) => file.index(bytes),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Scans that ask where rows are, rather than what they hold.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use bergy_format::record::RowIds;
+use roaring::{RoaringBitmap, RoaringTreemap};
+
+use super::{Chunk, Chunks, ScanLimits, plan};
+use crate::Result;
+use crate::call::CallContext;
+use crate::expr::Predicate;
+use crate::piece::Files;
+use crate::read::{Diff, Part, Parts};
+use crate::schema::row_id_field;
+
+/// The parts that match whole, which are not read, and a scan of the others.
+fn search(files: &Arc<Files>, sources: &[Parts], predicate: &Arc<Predicate>) -> (Vec<Arc<Part>>, Chunks) {
+    let (certain, unsure): (Vec<_>, _) =
+        plan(sources, predicate).into_iter().partition(|candidate| candidate.certain);
+    let chunks = Chunks::new(files, unsure, predicate.clone(), Vec::new(), ScanLimits::full(files));
+    (certain.into_iter().map(|candidate| candidate.part).collect(), chunks)
+}
+
+/// The rows that match.
+pub(crate) fn find(
+    files: &Arc<Files>,
+    call: &CallContext,
+    sources: &[Parts],
+    predicate: &Arc<Predicate>,
+) -> Result<Parts> {
+    let (whole, chunks) = search(files, sources, predicate);
+    let mut found: Parts = whole.into_iter().collect();
+    for chunk in chunks {
+        call.check_cancelled()?;
+        let chunk = chunk?;
+        found.add(&files, Part::only(&chunk.piece, chunk.bitmap()))?;
+    }
+    Ok(found)
+}
+
+pub(crate) fn count(
+    files: &Arc<Files>,
+    call: &CallContext,
+    sources: &[Parts],
+    predicate: &Arc<Predicate>,
+) -> Result<u64> {
+    let (whole, mut chunks) = search(files, sources, predicate);
+    let whole = whole.iter().map(|part| part.rows).sum();
+    chunks.try_fold(whole, |rows, chunk| {
+        call.check_cancelled().and(chunk).map(|chunk| rows + chunk.rows as u64)
+    })
+}
+
+/// Reads the id column of a part that has one.
+fn id_chunks(files: &Arc<Files>, part: &Arc<Part>) -> Chunks {
+    Chunks::all(files, &Parts::from_iter([part.clone()]), vec![row_id_field()], ScanLimits::full(files))
+}
+
+fn ids(chunk: &Chunk) -> impl Iterator<Item = u64> {
+    chunk.arrays[0].as_primitive::<Int64Type>().values().iter().map(|id| *id as u64)
+}
+
+pub(crate) fn ids_of(files: &Arc<Files>, parts: &Parts) -> Result<RoaringTreemap> {
+    let mut all = RoaringTreemap::new();
+    for part in parts.iter() {
+        if let RowIds::From(first) = part.piece.info.row_ids {
+            let mut positions = part.positions(&files)?.iter();
+            while let Some(run) = positions.next_range() {
+                all.insert_range(
+                    first.saturating_add((*run.start()).into())..=first.saturating_add((*run.end()).into()),
+                );
+            }
+        } else {
+            for chunk in id_chunks(files, part) {
+                all.extend(ids(&chunk?));
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// The rows of `parts` that have these ids.
+pub(crate) fn locate(files: &Arc<Files>, parts: &Parts, wanted: &RoaringTreemap) -> Result<Parts> {
+    let mut found = Parts::default();
+    for part in parts.iter() {
+        let (first, last) = part.piece.id_bounds();
+        if wanted.range_cardinality(first..=last) == 0 {
+            continue;
+        }
+        let mut positions = RoaringBitmap::new();
+        if part.piece.has_id_column() {
+            for chunk in id_chunks(files, part) {
+                let chunk = chunk?;
+                positions.extend(
+                    chunk
+                        .positions()
+                        .zip(ids(&chunk))
+                        .filter(|(_, id)| wanted.contains(*id))
+                        .map(|(at, _)| at),
+                );
+            }
+        } else {
+            let mut ids = wanted.iter();
+            ids.advance_to(first);
+            positions.extend(ids.take_while(|id| *id <= last).map(|id| (id - first) as u32));
+            positions &= part.positions(&files)?;
+        }
+        found.insert(Part::only(&part.piece, positions));
+    }
+    Ok(found)
+}
+
+/// Leaves out the rows that have only moved. Ids from `next_row` on are new, so those have not.
+pub(crate) fn without_moved_rows(files: &Arc<Files>, mut diff: Diff, next_row: u64) -> Result<Diff> {
+    let maybe_moved: Parts =
+        diff.added.iter().filter(|part| part.piece.id_bounds().0 < next_row).cloned().collect();
+    if maybe_moved.is_empty() || diff.removed.is_empty() {
+        return Ok(diff);
+    }
+    let moved = ids_of(files, &maybe_moved)? & ids_of(files, &diff.removed)?;
+    for side in [&mut diff.added, &mut diff.removed] {
+        for part in locate(files, side, &moved)?.iter() {
+            side.subtract(&files, part)?;
+        }
+    }
+    Ok(diff)
+}

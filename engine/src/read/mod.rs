@@ -1,0 +1,34 @@
+//! Reading a version.
+//!
+//! `pinned` keeps a version from vacuums, and `state` loads a table's pieces. In a scan, `plan` rules out partitions
+//! and pieces, `chunks` rules out row groups and pages and spreads the rest over threads, and `task` reads and filters
+//! one chunk. `diff` compares two states, and `keys` matches the keys of two sets of rows.
+
+mod at;
+mod batches;
+mod chunks;
+mod diff;
+mod directory;
+mod find;
+mod keys;
+mod parts;
+mod pinned;
+mod plan;
+mod resolve;
+mod state;
+mod task;
+
+pub use at::At;
+pub(crate) use at::system_time;
+pub use batches::Batches;
+pub(crate) use chunks::{Chunks, ScanLimits};
+pub(crate) use diff::Diff;
+pub(crate) use directory::Directory;
+pub(crate) use find::{count, find, ids_of, locate, without_moved_rows};
+pub(crate) use keys::{common_key, first_key, key_filter, rows_with_keys};
+pub(crate) use parts::{Group, Part, Parts};
+pub(crate) use pinned::{Hold, PinnedVersion, Versions};
+pub(crate) use plan::{Candidate, plan};
+pub(crate) use resolve::{expired_error, resolve_version};
+pub(crate) use state::{TableState, load_schema};
+pub(crate) use task::Chunk;

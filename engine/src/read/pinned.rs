@@ -1,0 +1,185 @@
+//! A pinned version, which no vacuum removes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bergy_format::record::{Head, TableRecord};
+use bergy_format::{TableId, Version};
+
+use super::{At, Directory, TableState, expired_error, load_schema, resolve_version};
+use crate::cache::CacheKey;
+use crate::catalog::{Catalog, Reader};
+use crate::disk::{Lock, LockId};
+use crate::piece::Files;
+use crate::schema::TableSchema;
+use crate::{ErrorKind, Result};
+
+/// What a pin keeps from a vacuum.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hold {
+    Version,
+    /// Also the later ones that are still retained.
+    AndLater,
+    /// The base of a commit, which is checked against every later version, so none of those may have expired.
+    Base,
+}
+
+/// All that it takes to read a store. Nothing can be committed through it.
+pub(crate) struct Versions {
+    pub catalog: Arc<Catalog>,
+    pub files: Arc<Files>,
+    /// The newest version that this process knows of. Pinning it on a guess saves a read of the catalog.
+    newest_known: AtomicU64,
+}
+
+pub(crate) struct PinnedVersion {
+    pub versions: Arc<Versions>,
+    pub files: Arc<Files>,
+    pub version: Version,
+    pub directory: Arc<Directory>,
+    _pin: Lock,
+}
+
+impl Versions {
+    pub fn new(catalog: Arc<Catalog>, files: Arc<Files>) -> Arc<Self> {
+        Arc::new(Self { catalog, files, newest_known: AtomicU64::new(0) })
+    }
+
+    pub fn head(&self) -> Result<Head> {
+        self.catalog.read(|reader| reader.head())
+    }
+
+    pub fn note_newest(&self, version: Version) {
+        self.newest_known.fetch_max(version.0, Relaxed);
+    }
+
+    /// Pins `at`, or the newest version.
+    pub fn pin(self: &Arc<Self>, at: Option<&At>, hold: Hold) -> Result<Arc<PinnedVersion>> {
+        const TRIES: u32 = 100;
+        if at.is_some() {
+            let version = self.catalog.read(|reader| resolve_version(reader, &reader.head()?, at))?;
+            return self.pin_if_retained(version, hold);
+        }
+        let guess = Version(self.newest_known.load(Relaxed));
+        let pin = self.lock(guess, hold)?;
+        let (mut newest, directory) = self.catalog.read(|reader| {
+            let head = reader.head()?;
+            let directory =
+                (head.version == guess).then(|| Directory::load(&self.files, reader, head.directory));
+            Ok((head.version, directory.transpose()?))
+        })?;
+        if let Some(directory) = directory {
+            return Ok(self.pinned(guess, directory, pin));
+        }
+        for _ in 1..TRIES {
+            self.note_newest(newest);
+            match self.pin_if_retained(newest, hold) {
+                // The head has moved on, and a vacuum has been quick.
+                Err(error) if error.kind() == ErrorKind::Expired => newest = self.head()?.version,
+                result => return result,
+            }
+        }
+        self.pin_if_retained(newest, hold)
+    }
+
+    fn lock(&self, version: Version, hold: Hold) -> Result<Lock> {
+        let id = if hold == Hold::Version { LockId::Reader(version) } else { LockId::Since(version) };
+        self.files.locks.share(id)
+    }
+
+    fn pinned(
+        self: &Arc<Self>,
+        version: Version,
+        directory: Arc<Directory>,
+        pin: Lock,
+    ) -> Arc<PinnedVersion> {
+        Arc::new(PinnedVersion {
+            versions: self.clone(),
+            files: self.files.clone(),
+            version,
+            directory,
+            _pin: pin,
+        })
+    }
+
+    /// Pins first and checks after, while a vacuum marks first and looks for pins after: one sees the other.
+    fn pin_if_retained(self: &Arc<Self>, version: Version, hold: Hold) -> Result<Arc<PinnedVersion>> {
+        let pin = self.lock(version, hold)?;
+        let directory = self.catalog.read(|reader| {
+            let head = reader.head()?;
+            if hold == Hold::Base && version < head.version {
+                check_no_later_version_expired(reader, version)?;
+            }
+            let written_by = match resolve_version(reader, &head, Some(&version.into()))? {
+                newest if newest == head.version => head.directory,
+                Version(0) => return Ok(Arc::default()),
+                _ => reader.version(version)?.directory,
+            };
+            Directory::load(&self.files, reader, written_by)
+        })?;
+        Ok(self.pinned(version, directory, pin))
+    }
+}
+
+fn check_no_later_version_expired(reader: Reader<'_>, base: Version) -> Result<()> {
+    match reader.expired()?.ranges.last() {
+        Some((_, last)) if *last > base => {
+            Err(expired_error(format!("a commit on version {base} is checked against version {last}, which")))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl PinnedVersion {
+    pub fn name_of(&self, table: TableId) -> Option<&String> {
+        self.directory.name_of(table)
+    }
+
+    /// A table's record and definition, which cost the same however many pieces it has.
+    pub fn table(&self, table: TableId) -> Result<(TableRecord, Arc<TableSchema>)> {
+        let record = self.record(table)?;
+        let schema = match self.files.cache.get(CacheKey::Schema(table, record.definition)) {
+            Some(schema) => schema,
+            None => self
+                .versions
+                .catalog
+                .read(|reader| load_schema(&self.files, reader, table, record.definition))?,
+        };
+        Ok((record, schema))
+    }
+
+    fn record(&self, table: TableId) -> Result<TableRecord> {
+        if let Some(known) = self.files.cache.get::<(Version, TableRecord)>(CacheKey::Record(table))
+            && (known.1.from..=known.0).contains(&self.version)
+        {
+            return Ok(known.1.clone());
+        }
+        let (record, _) = self.versions.catalog.read(|reader| reader.table_record(table, self.version))?;
+        self.versions.note_record(table, self.version, &record);
+        Ok(record)
+    }
+
+    /// A table with all its pieces. Only what changed since this process last looked is read.
+    pub fn state(&self, table: TableId) -> Result<TableState> {
+        let record = self.record(table)?;
+        let known = self.files.cache.get::<TableState>(CacheKey::State(table));
+        if let Some(known) = known.as_deref().filter(|known| known.record.from == record.from) {
+            return Ok(known.clone());
+        }
+        let load = |reader: Reader<'_>| {
+            TableState::load(&self.files, reader, table, record.clone(), known.as_deref())
+        };
+        let (state, _) = self.versions.catalog.read(load)?;
+        if known.is_none_or(|known| known.record.from < state.record.from) {
+            self.files.cache.put(CacheKey::State(table), Arc::new(state.clone()), state.parts.memory());
+        }
+        Ok(state)
+    }
+}
+
+impl Versions {
+    /// Remembers that a table still has this record at `version`.
+    pub fn note_record(&self, table: TableId, version: Version, record: &TableRecord) {
+        self.files.cache.put(CacheKey::Record(table), Arc::new((version, record.clone())), 256);
+    }
+}

@@ -1,0 +1,131 @@
+//! Everything that an open transaction has read and written.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bergy_format::TableId;
+use rpds::RedBlackTreeMapSync;
+
+use super::Isolation;
+use super::table_write_set::TableWriteSet;
+use crate::call::CallContext;
+use crate::commit::{Assume, Name, Proposal};
+use crate::expr::Predicate;
+use crate::read::{Directory, PinnedVersion};
+use crate::{Assumption, Error, Result};
+
+pub(crate) struct WriteSet {
+    pub view: Arc<PinnedVersion>,
+    pub names: Directory,
+    pub(super) tables: RedBlackTreeMapSync<TableId, TableWriteSet>,
+    isolation: Isolation,
+    reads: BTreeMap<TableId, Vec<Arc<Predicate>>>,
+    /// Bytes of small pieces that wait in memory.
+    pub(super) resident: usize,
+    pub(super) new_tables: u32,
+    pub(super) whole_store: bool,
+    /// Versions that it restores from.
+    pub(super) sources: Vec<Arc<PinnedVersion>>,
+}
+
+pub(crate) fn gone(name: &str) -> Error {
+    Error::not_found(format!(
+        "the table {name:?} does not exist at this version: it was dropped, or not yet created"
+    ))
+}
+
+impl WriteSet {
+    pub fn new(view: Arc<PinnedVersion>, isolation: Isolation) -> Self {
+        Self {
+            names: Directory::clone(&view.directory),
+            view,
+            tables: RedBlackTreeMapSync::default(),
+            isolation,
+            reads: BTreeMap::new(),
+            resident: 0,
+            new_tables: 0,
+            whole_store: false,
+            sources: Vec::new(),
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Result<(String, TableId)> {
+        self.names.find(name).ok_or_else(|| self.names.missing(name))
+    }
+
+    pub fn name_of(&self, table: TableId) -> Option<&String> {
+        self.names.name_of(table)
+    }
+
+    /// A table that the transaction sees. `name` is for the message if it does not.
+    pub fn work(&mut self, table: TableId, name: &str) -> Result<&mut TableWriteSet> {
+        let name = self.name_of(table).ok_or_else(|| gone(name))?.clone();
+        self.work_even_if_dropped(table, name)
+    }
+
+    pub(super) fn work_even_if_dropped(
+        &mut self,
+        table: TableId,
+        name: String,
+    ) -> Result<&mut TableWriteSet> {
+        if !self.tables.contains_key(&table) {
+            let (record, schema) = self.view.table(table)?;
+            let counters = record.counters;
+            self.tables
+                .insert_mut(table, TableWriteSet::new(table, name.clone(), Some(record), schema, counters));
+        }
+        self.tables.get_mut(&table).ok_or_else(|| gone(&name))
+    }
+
+    /// A read counts even if its statement then fails, since the failure tells the caller something.
+    pub fn read(&mut self, table: TableId, filter: &Arc<Predicate>) {
+        if self.isolation == Isolation::Serializable {
+            let reads = self.reads.entry(table).or_default();
+            if !reads.last().is_some_and(|last| last.is_everything()) {
+                reads.push(filter.clone());
+            }
+        }
+    }
+
+    pub fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let saved = (self.names.clone(), self.tables.clone(), self.resident, self.whole_store);
+        work(self).inspect_err(|_| (self.names, self.tables, self.resident, self.whole_store) = saved)
+    }
+
+    pub fn propose(mut self, call: CallContext) -> Result<Proposal> {
+        let mut tables = Vec::new();
+        if self.tables.values().any(TableWriteSet::is_written) {
+            // A failed statement leaves its read, and not its table.
+            for table in self.reads.keys().copied().collect::<Vec<_>>() {
+                if let Some(name) = self.view.name_of(table).cloned() {
+                    self.work_even_if_dropped(table, name)?;
+                }
+            }
+            for work in self.tables.values() {
+                let name = match (self.view.name_of(work.id), self.name_of(work.id)) {
+                    (None, None) => continue,
+                    (Some(_), None) => Name::Remove,
+                    (before, Some(name)) if before != Some(name) => Name::Set(name.clone()),
+                    _ => Name::Keep,
+                };
+                let reads = self.reads.remove(&work.id).unwrap_or_default();
+                let reads: Vec<_> = reads
+                    .into_iter()
+                    .map(|read| Assume::Unchanged(Assumption::ReadUnchanged, read))
+                    .collect();
+                if work.is_written() || !reads.is_empty() || !work.assumes.is_empty() {
+                    tables.push(work.clone().propose(&self.view, name, reads)?);
+                }
+            }
+        }
+        Ok(Proposal {
+            base: self.view,
+            call,
+            tables,
+            whole_store: self.whole_store,
+            turns: Vec::new(),
+            poisoned: None,
+            _sources: self.sources,
+        })
+    }
+}

@@ -1,0 +1,26 @@
+//! The records of the catalog. Fixed fields are stored in the order declared, so the order is part of the format.
+
+mod clock;
+mod definition;
+mod entry;
+mod expired;
+mod history;
+mod store;
+mod table;
+
+pub use clock::Clock;
+pub use definition::{Counters, Definition, SortField};
+pub use entry::{BLOCK_BYTES, BitmapInfo, DataFile, Entry, EntryBody, Extent, Location, PieceInfo, RowIds};
+pub use expired::Expired;
+pub use history::{Change, KeyedCommit, Operation, VersionRecord};
+pub use store::{Head, Retention, StoreRecord, Tag, TagList, Tail};
+pub use table::{EntryDigest, TableList, TableName, TableRecord};
+
+/// No store counts so far, so there is room to add to them.
+pub(crate) fn are_counts(numbers: impl IntoIterator<Item = u64>) -> bool {
+    numbers.into_iter().all(|number| number < 1 << 56)
+}
+
+fn are_ids(numbers: impl IntoIterator<Item = u32>) -> bool {
+    numbers.into_iter().all(|number| number < crate::FieldId::ROW_ID.0)
+}
