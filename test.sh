@@ -23,6 +23,8 @@ if [ "${1:-}" = --lint ]; then
     cargo clippy --locked --workspace --all-targets --features bergy-cli/sql -- -D warnings
 fi
 
+# First the one test of a build without SQL, so that the command that is left has SQL.
+cargo test --locked --workspace --test cli a_build_without_sql
 cargo test --locked --workspace --features bergy-cli/sql
 maturin develop --locked --quiet
 BERGY_BIN="$target/debug/bergy" DO_NOT_TRACK=1 pytest --quiet

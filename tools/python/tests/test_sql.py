@@ -29,6 +29,7 @@ CONSTANTS = {
     "day": ["DATE '1969-12-31'", "DATE '1970-01-01'", "DATE '2026-01-05'", "DATE '2026-02-05'"],
     "flag": ["true", "false"],
 }
+SEEDS = range(int(os.environ.get("BERGY_SQL_SEEDS", "6")))
 END = "end of the answer"
 
 
@@ -137,6 +138,51 @@ class Sql:
         )
 
 
+class KeyedSql(Sql):
+    """Changes of the table `k`, whose key is `id`, from the table `t`."""
+
+    def rows(self, columns, repeats):
+        choose = self.random.choices if repeats else self.random.sample
+        ids = choose(CONSTANTS["id"], k=self.random.randint(1, 8))
+        rows = (", ".join(id if c == "id" else self.value(c) for c in columns) for id in ids)
+        return "VALUES " + ", ".join(f"({row})" for row in rows)
+
+    def grouped(self, columns):
+        items = ", ".join(c if c == "id" else f"max({c}) AS {c}" for c in columns)
+        return f"SELECT {items} FROM t WHERE id IS NOT NULL AND {self.filter('t', False, 1)} GROUP BY id"
+
+    def change(self):
+        columns = ["id", *self.random.sample(list(CONSTANTS)[1:], self.random.randint(1, 6))]
+        self.random.shuffle(columns)
+        listed, query = f"k ({', '.join(columns)})", self.grouped(columns)
+        by_position = self.pick([f"{listed} {self.rows(columns, False)}", f"{listed} {query}"])
+        # With BY NAME, DuckDB's `excluded` lacks the columns that the query leaves out.
+        rows = self.pick([by_position, f"k BY NAME {query}"])
+        repeats = f"{listed} {self.rows(columns, True)}"
+        where = self.pick(["", f"WHERE {self.test(self.pick(['k', 'excluded']), False)}"])
+        column = self.pick([c for c in columns if c != "id"])
+        update = self.pick(
+            [f"{column} = excluded.{column}", "n = n + excluded.n", "name = coalesce(excluded.name, name)"]
+        )
+        return self.pick(
+            [
+                f"INSERT OR IGNORE INTO {rows}",
+                f"INSERT INTO {repeats} ON CONFLICT DO NOTHING",
+                f"INSERT OR REPLACE INTO {rows}",
+                f"INSERT INTO {by_position} ON CONFLICT (id) DO UPDATE SET {update} {where}",
+                f"INSERT INTO {by_position} ON CONFLICT DO UPDATE SET {update} {where}",
+                f"WITH s AS ({query}) INSERT OR REPLACE INTO k BY NAME FROM s",
+                f"WITH s AS ({query}) DELETE FROM k WHERE id IN (SELECT id FROM s)",
+                f"WITH s AS ({query}) UPDATE k SET {column} = s.{column} FROM s WHERE s.id = k.id",
+                f"MERGE INTO k USING ({query}) AS s USING (id) \
+                    WHEN MATCHED THEN UPDATE BY NAME WHEN NOT MATCHED THEN INSERT BY NAME",
+                f"WITH s AS ({self.grouped(CONSTANTS)}) MERGE INTO k USING s USING (id) \
+                    WHEN MATCHED AND s.flag THEN DELETE WHEN MATCHED THEN UPDATE \
+                    WHEN NOT MATCHED THEN INSERT",
+            ]
+        )
+
+
 def plain(value):
     """Numbers as the text of a double, in which NaN equals itself and -0.0 is 0.0."""
     if value is None or isinstance(value, bool):
@@ -171,7 +217,7 @@ def agree(store, duck, steps):
     assert len(answers) == len(steps)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BERGY_SQL_SEEDS", "6"))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_random_changes_and_queries_agree_with_duckdb(tmp_path, seed):
     sql, store, duck = Sql(seed), tmp_path / "store", duckdb.connect()
     for name in "tu":
@@ -189,3 +235,12 @@ def test_random_changes_and_queries_agree_with_duckdb(tmp_path, seed):
         agree(store, duck, steps + queries)
         bergy("compact", store).check_returncode()
         agree(store, duck, queries)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_upserts_agree_with_duckdb(tmp_path, seed):
+    sql, duck = KeyedSql(seed), duckdb.connect()
+    setup = f"CREATE TABLE t ({COLUMNS}); CREATE TABLE k ({COLUMNS}, PRIMARY KEY (id))"
+    changes = [setup, *(sql.insert("t") for _ in range(4)), *(sql.change() for _ in range(30))]
+    steps = [(change, "FROM k") for change in changes]
+    agree(tmp_path / "store", duck, [*steps, ("", "SELECT flag, name, n FROM k ORDER BY ALL LIMIT 5")])

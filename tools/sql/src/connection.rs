@@ -1,15 +1,18 @@
 //! Runs statements one after another, and holds the transaction that is open between them.
 
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bergy::{Assumption, Commit, Isolation, Snapshot, Store, Transaction, TransactionOptions, Value};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::tokenizer::Span;
 
-use crate::fault::{Fault, Result, invalid};
-use crate::plan::{self, Planner, View};
+use crate::fault::{Fault, Result, invalid, panicked};
+use crate::files::Files;
+use crate::plan::{self, Call, Planner, Rounded, View};
 use crate::run::{Rows, Runner, STACK_BYTES, Workers};
 use crate::syntax::{Command, Read, Statement, Write};
 use crate::{describe, write};
@@ -22,8 +25,12 @@ pub struct Connection {
     session: SessionState,
     runner: Runner,
     open: Option<Open>,
+    /// Those of the last statement, and then [`Rounded::WARNING`], which counts only if `rounded` is set.
     warnings: Vec<String>,
+    rounded: Rounded,
     _workers: Workers,
+    /// What the rows of the last statement may still be reading.
+    files: Files,
 }
 
 /// What `BEGIN` began.
@@ -56,13 +63,16 @@ impl Connection {
     /// Queries use as many threads as the store, and spill to the temporary directory at its memory limit.
     pub fn new(store: Store) -> bergy::Result<Self> {
         let (runner, workers) = Runner::new(&store)?;
+        let rounded = Rounded::default();
         Ok(Self {
-            session: plan::session(&store),
+            session: plan::session(&store, rounded.clone()),
             store,
             runner,
             open: None,
             warnings: Vec::new(),
+            rounded,
             _workers: workers,
+            files: Files::default(),
         })
     }
 
@@ -89,12 +99,19 @@ impl Connection {
     /// Runs a parsed statement. One that fails changes nothing, and an open transaction goes on; but
     /// a `COMMIT` that fails ends it.
     pub fn run(&mut self, statement: &Statement, parameters: &[Value]) -> bergy::Result<Outcome<'_>> {
-        self.warnings.clone_from(&statement.warnings);
-        let dispatch = AssertUnwindSafe(|| self.dispatch(statement, parameters));
+        self.files = Files::default();
+        self.rounded.set(false);
+        let call =
+            Call { parameters, warnings: statement.warnings.clone().into(), files: RefCell::default() };
+        let dispatch = AssertUnwindSafe(|| self.dispatch(statement, &call));
         let outcome = stacker::grow(STACK_BYTES, || catch_unwind(dispatch));
-        outcome
-            .unwrap_or_else(|_| Err(misuse("DataFusion failed on this statement")))
-            .map_err(|f| statement.explain(f))
+        let outcome = outcome.unwrap_or_else(|_| Err(panicked().into()));
+        self.warnings = call.warnings.into_inner();
+        self.warnings.push(Rounded::WARNING.to_owned());
+        if matches!(outcome, Ok(Outcome::Rows(_))) {
+            self.files = call.files.into_inner();
+        }
+        outcome.map_err(|fault| statement.explain(fault))
     }
 
     /// Whether a `BEGIN` is waiting for its `COMMIT` or `ROLLBACK`.
@@ -102,32 +119,51 @@ impl Connection {
         self.open.is_some()
     }
 
-    /// What the last statement asked for and did not get, such as the length of a `VARCHAR(20)`.
+    /// Where the last statement may not have done what was meant, as with the length of a `VARCHAR(20)` or
+    /// with `2^3`. A query's warnings are complete once its rows have been read.
     pub fn warnings(&self) -> &[String] {
-        &self.warnings
+        match self.warnings.split_last() {
+            Some((_, others)) if !self.rounded.is_set() => others,
+            _ => &self.warnings,
+        }
     }
 
-    fn dispatch(&mut self, statement: &Statement, parameters: &[Value]) -> Result<Outcome<'static>> {
-        if parameters.len() != statement.parameters {
-            let (needed, given) = (statement.parameters, parameters.len());
+    /// The `CREATE TABLE` statement of one table or of all, as the next statement would see them.
+    pub fn table_definitions(&self, table: Option<&str>) -> bergy::Result<Vec<String>> {
+        let newest;
+        let view = match &self.open {
+            Some(Open::Writing(open)) => View::Transaction(open),
+            Some(Open::ReadOnly(snapshot)) => View::Snapshot(snapshot),
+            None => {
+                newest = self.store.snapshot()?;
+                View::Snapshot(&newest)
+            }
+        };
+        let names = table.map_or_else(|| view.table_names(), |name| Ok(vec![name.to_owned()]))?;
+        let define =
+            |name: String| describe::definition(&view.table(&Ident::new(name)).map_err(|fault| fault.error)?);
+        names.into_iter().map(define).collect()
+    }
+
+    fn dispatch(&mut self, statement: &Statement, call: &Call) -> Result<Outcome<'static>> {
+        if call.parameters.len() != statement.parameters {
+            let (needed, given) = (statement.parameters, call.parameters.len());
             return Err(misuse(format!(
                 "the number of parameters is {needed}, but that of their values is {given}"
             )));
         }
         match (&statement.command, &self.open) {
-            (Command::Read(read), None) => {
-                self.read(read, View::Snapshot(&self.store.snapshot()?), parameters)
-            }
+            (Command::Read(read), None) => self.read(read, View::Snapshot(&self.store.snapshot()?), call),
             (Command::Read(read), Some(Open::ReadOnly(snapshot))) => {
-                self.read(read, View::Snapshot(snapshot), parameters)
+                self.read(read, View::Snapshot(snapshot), call)
             }
             (Command::Read(read), Some(Open::Writing(open))) => {
-                self.read(read, View::Transaction(open), parameters)
+                self.read(read, View::Transaction(open), call)
             }
-            (Command::Write(write), None) => self.write_alone(write, parameters).map(Outcome::Committed),
+            (Command::Write(write), None) => self.write_alone(write, call).map(Outcome::Committed),
             (Command::Write(_), Some(Open::ReadOnly(_))) => Err(misuse("the transaction is READ ONLY")),
             (Command::Write(write), Some(Open::Writing(open))) => {
-                let counts = self.stage(write, open, parameters)?;
+                let counts = self.stage(write, open, call)?;
                 Ok(Outcome::Staged { rows_added: counts.added, rows_deleted: counts.deleted })
             }
             (Command::Begin { .. }, Some(_)) => {
@@ -152,12 +188,12 @@ impl Connection {
         Ok(Outcome::Done)
     }
 
-    fn planner<'a>(&'a self, view: View<'a>, parameters: &'a [Value]) -> Planner<'a> {
-        Planner::new(&self.store, &self.runner, &self.session, view, parameters)
+    fn planner<'a>(&'a self, view: View<'a>, call: &'a Call<'a>) -> Planner<'a> {
+        Planner::new(&self.store, &self.runner, &self.session, view, call)
     }
 
-    fn read(&self, read: &Read, view: View, parameters: &[Value]) -> Result<Outcome<'static>> {
-        let planner = self.planner(view, parameters);
+    fn read(&self, read: &Read, view: View, call: &Call) -> Result<Outcome<'static>> {
+        let planner = self.planner(view, call);
         Ok(Outcome::Rows(match read {
             Read::Query(query) => planner.run(planner.query(query)?)?,
             Read::Explain { query, analyze } => planner
@@ -168,33 +204,28 @@ impl Connection {
         }))
     }
 
-    fn stage(&self, write: &Write, transaction: &Transaction, parameters: &[Value]) -> Result<write::Counts> {
-        write::stage(&self.planner(View::Transaction(transaction), parameters), transaction, write)
+    fn stage(&self, write: &Write, transaction: &Transaction, call: &Call) -> Result<write::Counts> {
+        write::stage(&self.planner(View::Transaction(transaction), call), transaction, write)
     }
 
     /// A write as a transaction of its own.
-    fn write_alone(&self, write: &Write, parameters: &[Value]) -> Result<Commit> {
-        let may_rerun = match write {
-            Write::Insert(insert) => !insert.overwrite,
-            Write::Delete(_) | Write::Update(..) | Write::Merge(_) | Write::Create(_) => true,
-            Write::Alter(..) | Write::Drop { .. } => false,
-        };
-        self.transact(TransactionOptions::new().retries(0), write, parameters).or_else(|fault| {
+    fn write_alone(&self, write: &Write, call: &Call) -> Result<Commit> {
+        self.transact(TransactionOptions::new().retries(0), write, call).or_else(|fault| {
             match fault.error.conflict() {
                 // The busy table, whose turn is needed, may be one that the statement only reads.
-                Some(conflict) if may_rerun && conflict.assumption != Assumption::SameTable => {
-                    self.transact(TransactionOptions::new().turn(&conflict.table), write, parameters)
+                Some(conflict) if may_rerun(write) && conflict.assumption != Assumption::SameTable => {
+                    self.transact(TransactionOptions::new().turn(&conflict.table), write, call)
                 }
                 _ => Err(fault),
             }
         })
     }
 
-    fn transact(&self, options: TransactionOptions, write: &Write, parameters: &[Value]) -> Result<Commit> {
+    fn transact(&self, options: TransactionOptions, write: &Write, call: &Call) -> Result<Commit> {
         // The engine passes on only the error, so the place waits here.
         let mut place = None;
         let result = self.store.transact_with(options, |transaction| {
-            self.stage(write, transaction, parameters).map_err(|fault| {
+            self.stage(write, transaction, call).map_err(|fault| {
                 place = Some(fault.place);
                 fault.error
             })
@@ -204,6 +235,16 @@ impl Connection {
             (Err(error), Some(place)) => Err(Fault { error, place }),
             (Err(error), None) => Err(error.into()),
         }
+    }
+}
+
+/// Whether the write still means the same on rows that another commit has changed.
+fn may_rerun(write: &Write) -> bool {
+    match write {
+        Write::Insert(insert) => !insert.overwrite,
+        Write::With(_, change) => may_rerun(change),
+        Write::Delete(_) | Write::Update(..) | Write::Merge(_) | Write::Create(_) => true,
+        Write::Alter(..) | Write::Drop { .. } => false,
     }
 }
 

@@ -7,7 +7,7 @@ use bergy::{Error, ErrorKind};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, SchemaError};
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Location, Span};
+use datafusion::sql::sqlparser::tokenizer::{Location, Span, TokenizerError};
 
 pub type Result<T> = std::result::Result<T, Fault>;
 
@@ -63,6 +63,14 @@ pub fn invalid(message: impl Display) -> Error {
     Error::new(ErrorKind::InvalidInput, message.to_string())
 }
 
+/// A panic in DataFusion or in this crate.
+pub fn panicked() -> Error {
+    Error::new(
+        ErrorKind::InvalidInput,
+        "DataFusion failed on this statement, which changed nothing. This is a bug: please report it",
+    )
+}
+
 /// Carries an engine error through DataFusion, to come out as itself.
 pub fn external(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
@@ -80,6 +88,12 @@ impl From<ArrowError> for Fault {
     }
 }
 
+impl From<TokenizerError> for Fault {
+    fn from(error: TokenizerError) -> Self {
+        Self { error: invalid(error.message), place: Place::At(error.location) }
+    }
+}
+
 impl From<ParserError> for Fault {
     fn from(error: ParserError) -> Self {
         let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
@@ -92,8 +106,7 @@ impl From<ParserError> for Fault {
         });
         let unknown = if text.ends_with("found: EOF") { Place::End } else { Place::Statement };
         let (message, place) = located.unwrap_or((&text, unknown));
-        let message = message.replacen("Expected: ", "expected ", 1).replacen(", found: ", ", found ", 1);
-        Self { error: invalid(message.replace("found EOF", "found nothing more")), place }
+        Self { error: invalid(message), place }
     }
 }
 
@@ -121,9 +134,7 @@ impl From<DataFusionError> for Fault {
                 }
                 _ => (cause.to_string(), Place::Statement),
             },
-            DataFusionError::NotImplemented(what) => {
-                (format!("not supported: {}", feature(what)), Place::Statement)
-            }
+            DataFusionError::NotImplemented(what) => (unsupported(what), Place::Statement),
             _ => (table_types(&root.message()), Place::Statement),
         };
         let span = error.diagnostic().and_then(|diagnostic| diagnostic.span);
@@ -132,14 +143,16 @@ impl From<DataFusionError> for Fault {
     }
 }
 
-/// What DataFusion lacks, without the dump of its syntax tree.
-fn feature(message: &str) -> String {
-    if message.contains("<subquery>") {
-        return "a subquery of this form, or in this place. Write it as a join".to_owned();
+/// What DataFusion lacks. Its own words may go on with a dump of the syntax tree, so they are cut short.
+fn unsupported(what: &str) -> String {
+    const MAX_CHARS: usize = 160;
+    if what.contains("<subquery>") {
+        return "not supported: a subquery of this form, or in this place. Write it as a join".to_owned();
     }
-    let before_dump =
-        message.split_once(" { ").and_then(|(start, _)| start.split('(').next()).unwrap_or(message);
-    table_types(before_dump.trim_start_matches("Unsupported ast node in sqltorel: "))
+    match what.char_indices().nth(MAX_CHARS) {
+        Some((end, _)) => format!("not supported: {}…", table_types(&what[..end])),
+        None => format!("not supported: {}", table_types(what)),
+    }
 }
 
 /// Respells Arrow's types as `DESCRIBE` prints them.

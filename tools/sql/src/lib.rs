@@ -22,6 +22,7 @@
 mod connection;
 mod describe;
 mod fault;
+mod files;
 mod plan;
 mod run;
 mod scan;

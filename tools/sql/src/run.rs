@@ -18,7 +18,8 @@ use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::fault::{Fault, Result, invalid};
+use crate::fault::{Fault, Result, panicked};
+use crate::scan::statistics;
 
 /// How often a waiting caller asks whether to go on.
 const POLL: Duration = Duration::from_millis(50);
@@ -97,7 +98,7 @@ impl Runner {
                 Ok(result) => return Ok(result),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err(invalid("DataFusion failed on this statement"));
+                    return Err(panicked());
                 }
             }
         }
@@ -123,10 +124,11 @@ fn result_schema(planned: &Schema) -> SchemaRef {
 }
 
 async fn first_rows(
-    state: SessionState,
+    mut state: SessionState,
     plan: LogicalPlan,
     memory_limit: usize,
 ) -> datafusion::common::Result<(Option<RecordBatch>, SendableRecordBatchStream)> {
+    statistics::prepare(state.config_mut(), &plan)?;
     let physical = state.create_physical_plan(&plan).await?;
     let memory =
         RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory_limit))).build_arc()?;

@@ -8,25 +8,17 @@ use rustyline::hint::Hinter;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper};
 
+use super::dot::DotCommand;
 use crate::terminal;
 
-const KEYWORDS: &str = "ADD ALTER AND AS BEGIN BETWEEN BY CASE CAST COLUMN COMMIT CREATE DEFAULT DELETE DESC \
+const KEYWORDS: &str = "ADD ALTER AND AS BEGIN BETWEEN BY CASE CAST COLUMN COMMIT CONFLICT CREATE DEFAULT DELETE DESC \
     DESCRIBE DISTINCT DROP ELSE END EXCEPT EXISTS EXPLAIN FROM GROUP HAVING HISTORY INSERT INTERSECT INTO \
-    ISOLATION JOIN KEY LEFT LEVEL LIKE LIMIT MATCHED MERGE NOT NULL OFFSET ORDER OVER OVERWRITE PARTITIONED \
+    ISOLATION JOIN KEY LEFT LEVEL LIKE LIMIT MATCHED MERGE NOT NOTHING NULL OFFSET ORDER OVER OVERWRITE PARTITIONED \
     PRIMARY RENAME ROLLBACK SELECT SERIALIZABLE SET SHOW SNAPSHOT SORTED SOURCE TABLE TABLES THEN TIMESTAMP \
     UNION UPDATE USING VALUES VERSION WHEN WHERE WITH";
 
 pub struct Words {
     pub store: Option<Store>,
-}
-
-/// `help`, `quit` or `exit`, in the spellings of other shells too.
-pub fn shell_command(line: &str) -> Option<&'static str> {
-    match line.trim().trim_start_matches(['.', '\\']).trim_end_matches(';').to_ascii_lowercase().as_str() {
-        "help" | "?" => Some("help"),
-        "quit" | "exit" | "q" => Some("quit"),
-        _ => None,
-    }
 }
 
 impl Words {
@@ -81,7 +73,8 @@ impl Completer for Words {
 
 impl Validator for Words {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        let more = shell_command(context.input()).is_none() && Script::is_unfinished(context.input());
+        let more =
+            DotCommand::parse_typed(context.input()).is_none() && Script::is_unfinished(context.input());
         Ok(if more { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
     }
 }

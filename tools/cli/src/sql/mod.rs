@@ -1,6 +1,7 @@
 //! `bergy sql`: statements from an argument, from standard input, or from a shell.
 
 mod completion;
+mod dot;
 mod session;
 mod shell;
 
@@ -8,6 +9,7 @@ use std::io::{self, IsTerminal};
 
 use bergy_sql::{Script, Statement, StatementKind};
 
+use self::dot::DotCommand;
 use self::session::Session;
 use crate::commands::sql::Sql;
 use crate::failure::{Failure, Result};
@@ -35,6 +37,9 @@ pub fn run(command: Sql, open: &OpenFlags) -> Result {
 
 /// Parses all the statements before it runs the first.
 fn run_whole(session: &mut Session, text: &str, keyed: bool) -> Result {
+    if let Some(command) = DotCommand::parse(text) {
+        return session.obey(command?);
+    }
     let statements = Statement::parse_all(text)?;
     // The second commit would count as a repeat of the first, and write nothing.
     if keyed && commits(&statements) > 1 {
@@ -46,9 +51,27 @@ fn run_whole(session: &mut Session, text: &str, keyed: bool) -> Result {
 
 /// Runs each statement as soon as its line has come, so that a program can converse through pipes.
 fn run_lines(session: &mut Session) -> Result {
-    let (mut script, mut waiting) = (Script::default(), Vec::new());
+    let mut script = Script::default();
+    let mut waiting = Vec::new();
+    // The lines since the last whole statement.
+    let mut begun = String::new();
     for line in io::stdin().lines() {
-        waiting.extend(script.push(&line.map_err(unreadable)?)?);
+        let mut line = line.map_err(unreadable)?;
+        if let Some(command) = DotCommand::parse(&line).filter(|_| !Script::is_unfinished(&begun)) {
+            match command? {
+                DotCommand::Quit => break,
+                command => session.obey(command)?,
+            }
+            // The script still counts the line.
+            line.clear();
+        }
+        let whole = script.push(&line)?;
+        if whole.is_empty() {
+            begun.extend([&line, "\n"]);
+        } else {
+            begun.clear();
+        }
+        waiting.extend(whole);
         // A script may begin a transaction, or drop old tables, before the statement that makes its store.
         if !waiting.is_empty() && session.can_run(&waiting) {
             session.run(&std::mem::take(&mut waiting))?;

@@ -1,12 +1,16 @@
 //! Runs statements and reports what they did.
 
-use bergy::Store;
-use bergy_sql::{Connection, Outcome, Statement, StatementKind};
+use std::io::{self, IsTerminal};
+use std::time::Instant;
 
+use bergy::Store;
+use bergy_sql::{Connection, Outcome, Rows, Statement, StatementKind};
+
+use super::dot::{self, DotCommand};
 use crate::arguments::{CommitFlags, StorePath};
 use crate::failure::{Failure, Result};
 use crate::open::OpenFlags;
-use crate::output::Output;
+use crate::output::{self, Format, Output};
 use crate::wording::{committed, counted, row_changes};
 use crate::{interrupt, terminal};
 
@@ -18,12 +22,15 @@ pub struct Session<'a> {
     /// `None` until the store exists.
     opened: Option<(Connection, Store)>,
     has_printed: bool,
+    timed: bool,
+    /// How many rows of a table on the terminal are shown.
+    max_rows: Option<usize>,
 }
 
 impl<'a> Session<'a> {
     pub fn open(flags: &'a OpenFlags, path: StorePath, commit: CommitFlags, output: Output) -> Result<Self> {
         let opened = flags.find(&path)?.map(|store| connect(&commit, store)).transpose()?;
-        Ok(Self { flags, path, commit, output, opened, has_printed: false })
+        Ok(Self { flags, path, commit, output, opened, has_printed: false, timed: false, max_rows: None })
     }
 
     pub fn store(&self) -> Option<&Store> {
@@ -37,6 +44,31 @@ impl<'a> Session<'a> {
     /// Whether there is a store, or the statements make one.
     pub fn can_run(&self, statements: &[Statement]) -> bool {
         self.opened.is_some() || statements.iter().any(|statement| statement.kind() == StatementKind::Create)
+    }
+
+    /// Leaving is the caller's part, so `.quit` does nothing here.
+    pub fn obey(&mut self, command: DotCommand) -> Result {
+        match command {
+            DotCommand::Quit => {}
+            DotCommand::Help => dot::HELP.lines().for_each(terminal::say),
+            DotCommand::Timer(on) => self.timed = on,
+            DotCommand::MaxRows(rows) => self.max_rows = rows,
+            DotCommand::Tables => {
+                let max_rows = self.max_rows.take();
+                let listed = self.run(&Statement::parse_all("SHOW TABLES")?);
+                self.max_rows = max_rows;
+                listed?;
+            }
+            DotCommand::Schema(table) => {
+                // With no statements, this only opens the store.
+                self.run(&[])?;
+                let Some((connection, _)) = &self.opened else { return Ok(()) };
+                for definition in connection.table_definitions(table.as_deref())? {
+                    output::print(terminal::escape(&definition))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Stops at the first that fails.
@@ -57,11 +89,12 @@ impl<'a> Session<'a> {
                     "a file or a Parquet stream takes the rows of one query only".into(),
                 ));
             }
+            let started = Instant::now();
             match connection.run(statement, &[])? {
                 Outcome::Rows(rows) => {
-                    match self.output.rows(rows.schema(), rows) {
+                    match print(&self.output, rows, self.max_rows) {
                         // The reader has had enough, but the writes that follow are still wanted.
-                        Ok(_) | Err(Failure::ClosedPipe) => self.has_printed = true,
+                        Ok(()) | Err(Failure::ClosedPipe) => self.has_printed = true,
                         Err(failure) => return Err(failure),
                     };
                 }
@@ -90,9 +123,36 @@ impl<'a> Session<'a> {
                 _ => terminal::say(action(kind).unwrap_or_default()),
             }
             connection.warnings().iter().for_each(|warning| terminal::say(format!("warning: {warning}")));
+            if self.timed {
+                terminal::say(format!("time: {:.3} s", started.elapsed().as_secs_f64()));
+            }
         }
         Ok(())
     }
+}
+
+/// Only a table on the terminal is shortened. The rows that it leaves out are still computed, and counted.
+fn print(output: &Output, rows: Rows, max_rows: Option<usize>) -> Result {
+    let on_screen =
+        output.format == Format::Table && !output.holds_one_result() && io::stdout().is_terminal();
+    let shown = max_rows.filter(|_| on_screen).unwrap_or(usize::MAX);
+    let schema = rows.schema();
+    let mut total = 0;
+    let shortened = rows.map(|batch| {
+        batch.map(|batch| {
+            let room = shown.saturating_sub(total);
+            total += batch.num_rows();
+            batch.slice(0, room.min(batch.num_rows()))
+        })
+    });
+    output.rows(schema, shortened)?;
+    if total > shown {
+        terminal::say(format!(
+            "… the first {shown} of {}. .maxrows off shows all",
+            counted(total as u64, "row")
+        ));
+    }
+    Ok(())
 }
 
 fn connect(commit: &CommitFlags, store: Store) -> Result<(Connection, Store)> {

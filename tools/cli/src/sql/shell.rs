@@ -8,7 +8,8 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{Editor, Result as Edited};
 
-use super::completion::{Words, shell_command};
+use super::completion::Words;
+use super::dot::DotCommand;
 use super::session::Session;
 use crate::failure::{Failure, Result};
 use crate::{interrupt, terminal};
@@ -16,10 +17,8 @@ use crate::{interrupt, terminal};
 const HISTORY_FILE: &str = ".bergy_history";
 const HISTORY_ENTRIES: usize = 1000;
 
-const HELP: &str = "\
-End a statement with a semicolon. Tab completes, Up recalls, Ctrl-C stops a statement, Ctrl-D leaves.
-  SHOW TABLES;   DESCRIBE t;   DESCRIBE HISTORY t;   SELECT … FROM t VERSION AS OF 3;
-  CREATE TABLE, ALTER TABLE, DROP TABLE, INSERT, UPDATE, DELETE, MERGE, BEGIN, COMMIT, ROLLBACK";
+/// The rows of a result that the terminal shows, until `.maxrows` says otherwise.
+const MAX_ROWS: usize = 40;
 
 pub fn run(mut session: Session) -> Result {
     let unusable = |error: ReadlineError| Failure::Error(format!("cannot use the terminal: {error}"));
@@ -31,6 +30,7 @@ pub fn run(mut session: Session) -> Result {
     if session.store().is_none() {
         terminal::say("There is no store here yet. CREATE TABLE makes it.");
     }
+    session.obey(DotCommand::MaxRows(Some(MAX_ROWS)))?;
     interrupt::catch();
     loop {
         editor.set_helper(Some(Words { store: session.store().cloned() }));
@@ -45,16 +45,15 @@ pub fn run(mut session: Session) -> Result {
             let _ = editor.add_history_entry(&text);
             let _ = history.as_ref().map(|file| editor.append_history(file));
         }
-        match shell_command(&text) {
-            Some("help") => HELP.lines().for_each(terminal::say),
-            Some(_) => break,
-            None => {
-                let statements = Statement::parse_all(&text).map_err(Failure::from);
-                let ran = statements.and_then(|all| if all.is_empty() { Ok(()) } else { session.run(&all) });
-                let _ = ran.map_err(Failure::report);
-                interrupt::clear();
-            }
-        }
+        let ran = match DotCommand::parse_typed(&text) {
+            Some(Ok(DotCommand::Quit)) => break,
+            Some(command) => command.and_then(|command| session.obey(command)),
+            None => Statement::parse_all(&text)
+                .map_err(Failure::from)
+                .and_then(|all| if all.is_empty() { Ok(()) } else { session.run(&all) }),
+        };
+        let _ = ran.map_err(Failure::report);
+        interrupt::clear();
     }
     if session.in_transaction() {
         terminal::say("warning: the open transaction was rolled back");

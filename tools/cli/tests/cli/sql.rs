@@ -77,6 +77,26 @@ fn a_program_can_converse_through_pipes_and_a_conflict_exits_3() {
     Ran::from(child.wait_with_output().unwrap()).exits(3).says("conflict");
 }
 
+#[test]
+fn warnings_go_to_standard_error_and_a_file_is_found_from_here() {
+    let desk = Desk::with_readings("");
+    desk.run("sql plant 'SELECT 2^3'").exits(0).says("warning: ^ is the bitwise");
+    std::fs::write(desk.path("new.csv"), "id,sensor\n9,s9\n").unwrap();
+    desk.run("sql plant \"INSERT INTO readings BY NAME FROM 'new.csv'\"").exits(0).says("1 row added");
+}
+
+#[test]
+fn a_script_may_hold_the_shells_commands() {
+    let desk = Desk::new();
+    let script = "CREATE TABLE t (a INT PRIMARY KEY);\n.timer on\nINSERT INTO t SELECT 10 *\n.5;\n.quit\nDROP TABLE t;";
+    desk.feed("sql plant", script).exits(0).says("time: ");
+    assert_eq!(desk.rows("sql plant 'FROM t'"), ["5"]);
+    assert_eq!(desk.ok("sql plant .tables"), "table_name\nt\n");
+    assert_eq!(desk.ok("sql plant '.schema T'"), "CREATE TABLE t (a int NOT NULL, PRIMARY KEY (a));\n");
+    desk.feed("sql plant", ".tables\nSELEC;").exits(1).says("line 2, column 1");
+    desk.run("sql plant .tabels").exits(1).says(".help");
+}
+
 #[cfg(unix)]
 mod shell {
     use std::fs::File;
@@ -122,12 +142,16 @@ mod shell {
             wait_for(&mut screen, answer);
         };
         say("selec\t max(sens\t) || '!' AS x\rfrom read\t;\r", "s2!");
+        say(".schema\r", "CREATE TABLE readings (");
+        say("FROM range(0, 20000);\r", "the first 40 of 20,000 rows");
+        say(".maxrows off\r", "\n");
+        say("SELECT value + 1000 FROM range(0, 50);\r", "1049");
         say("SELECT nothing;\r", "error: line 1, column 8");
         say("SELECT 6 * 7; SELECT sum(value) FROM generate_series(1, 1000000000000);\r", "42");
         kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
         wait_for(&mut screen, "interrupted");
         wait_for(&mut screen, "bergy> ");
-        screen.write_all(b"\x1b[A\x1b[A\x1b[A\r").unwrap();
+        screen.write_all(&[&b"\x1b[A".repeat(7)[..], b"\r"].concat()).unwrap();
         wait_for(&mut screen, "s2!");
         wait_for(&mut screen, "bergy> ");
         screen.write_all(b"\x04").unwrap();

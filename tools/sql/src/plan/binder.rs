@@ -4,21 +4,23 @@
 //! Scopes matter for more than comfort. In `id IN (SELECT id FROM u)`, with a column `u."ID"`, an exact
 //! match would be the outer table's column, and true of every row.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::DFSchema;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, ExcludeSelectItem, Expr, ExprWithAlias, Ident, JoinOperator, ObjectNamePart, OrderBy,
+    ExcludeSelectItem, Expr, ExprWithAlias, Ident, JoinOperator, ObjectName, ObjectNamePart, OrderBy,
     OrderByKind, PipeOperator, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
-    SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut,
-    WildcardAdditionalOptions,
+    SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins, WildcardAdditionalOptions,
 };
 
 use super::names::{self, Relation, Scopes};
-use super::{Planner, calls, literals, using};
+use super::sources::{Opened, TABLE_CHANGES};
+use super::{Planner, calls, fractions, literals, repeats, using};
 use crate::fault::{Fault, Result};
+
+/// What ON CONFLICT calls the row that was to be inserted.
+pub const EXCLUDED: &str = "excluded";
 
 pub struct Binder<'a> {
     planner: &'a Planner<'a>,
@@ -38,16 +40,11 @@ impl<'a> Binder<'a> {
                 None => relations.push(Relation::new(name, vec![field.clone()])),
             }
         }
-        Self { planner, scopes: Scopes(vec![relations]), ctes: Vec::new() }
-    }
-
-    /// Binds all that is in `node`, in the current scope.
-    pub fn walk(&mut self, node: &mut impl VisitMut) -> Result<()> {
-        node.visit(&mut Walk { binder: self, inside: 0 }).break_value().map_or(Ok(()), Err)
+        Self { planner, scopes: Scopes(vec![relations]), ctes: planner.defined_relations() }
     }
 
     /// Gives the columns of the result, as far as they are known. A computed one without an alias has no name.
-    fn query(&mut self, query: &mut Query) -> Result<Vec<FieldRef>> {
+    pub fn query(&mut self, query: &mut Query) -> Result<Vec<FieldRef>> {
         let outer_ctes = self.ctes.clone();
         let recursive = query.with.as_ref().is_some_and(|with| with.recursive);
         for cte in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
@@ -60,6 +57,7 @@ impl<'a> Binder<'a> {
             self.ctes.insert(0, relation);
         }
         let mut columns = self.body(&mut query.body, &mut query.order_by)?;
+        fractions::in_rows(&mut query.body);
         self.walk(&mut query.limit_clause)?;
         for operator in &mut query.pipe_operators {
             self.scopes.0.push(vec![Relation::new("", columns)]);
@@ -96,12 +94,14 @@ impl<'a> Binder<'a> {
             }
             SetExpr::Values(values) => {
                 self.walk(values)?;
+                values.rows.iter_mut().flat_map(|row| row.iter_mut()).for_each(literals::mark_cast);
                 let width = values.rows.first().map_or(0, |row| row.len());
                 (1..=width).map(|number| named(&format!("column{number}"))).collect()
             }
             _ => Vec::new(),
         };
         self.scopes.0.push(vec![Relation::new("", columns.clone())]);
+        self.order_by_all(order)?;
         self.walk(order)?;
         self.scopes.0.pop();
         Ok(columns)
@@ -122,6 +122,7 @@ impl<'a> Binder<'a> {
         self.walk(&mut select.having)?;
         self.walk(&mut select.qualify)?;
         self.walk(&mut select.distribute_by)?;
+        self.order_by_all(order)?;
         if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = order {
             for key in keys {
                 // A bare name in ORDER BY means the alias first.
@@ -140,9 +141,26 @@ impl<'a> Binder<'a> {
         Ok(columns)
     }
 
+    /// The parser reads the ALL of `ORDER BY ALL` as a name, which it stays where a column has it.
+    fn order_by_all(&self, order: &mut Option<OrderBy>) -> Result<()> {
+        if let Some(OrderBy { kind, .. }) = order
+            && let OrderByKind::Expressions(keys) = kind
+            && let [key] = keys.as_slice()
+            && let Expr::Identifier(name) = &key.expr
+            && name.quote_style.is_none()
+            && name.value.eq_ignore_ascii_case("all")
+            && key.with_fill.is_none()
+            && self.scopes.resolve(&mut [name.clone()])?.is_none()
+        {
+            *kind = OrderByKind::All(key.options.clone());
+        }
+        Ok(())
+    }
+
     fn projection(&mut self, items: &mut Vec<SelectItem>) -> Result<Vec<FieldRef>> {
-        let mut columns = Vec::new();
+        let mut by_item = Vec::new();
         for item in items.iter_mut() {
+            let mut columns = Vec::new();
             // `(a)` is a column called `a` too.
             while let SelectItem::UnnamedExpr(Expr::Nested(inner)) = item {
                 *item = SelectItem::UnnamedExpr(Expr::clone(inner));
@@ -176,11 +194,13 @@ impl<'a> Binder<'a> {
                 }
                 _ => {}
             }
+            by_item.push(columns);
         }
+        repeats::number(items, &mut by_item, self.scopes.innermost());
         for item in std::mem::take(items) {
             items.extend(using::expand(item, self.scopes.innermost())?);
         }
-        Ok(columns)
+        Ok(by_item.concat())
     }
 
     /// Gives the columns that a `*` over these relations stands for.
@@ -239,7 +259,7 @@ impl<'a> Binder<'a> {
     }
 
     /// Adds a relation to the current scope.
-    fn relation(&mut self, factor: &mut TableFactor) -> Result<()> {
+    pub fn relation(&mut self, factor: &mut TableFactor) -> Result<()> {
         let relation = match factor {
             TableFactor::Table { name, alias, args: None, version, .. } => {
                 let [ObjectNamePart::Identifier(table)] = name.0.as_mut_slice() else {
@@ -251,18 +271,14 @@ impl<'a> Binder<'a> {
                     (Some(_), Some(_)) => {
                         return Err(Fault::unsupported(table.span, "AS OF on a WITH query"));
                     }
-                    (None, version) => {
-                        let (key, found) = self.planner.open(table, version)?;
-                        let own = Ident::with_quote_and_span('"', table.span, &found.name);
-                        *name = key;
-                        let own = TableAlias { explicit: true, name: own, columns: Vec::new(), at: None };
-                        // An older version goes by a key of its own, which an alias hides.
-                        if version.is_some() {
-                            alias.get_or_insert(own);
-                        }
-                        aliased(alias.as_ref(), &found.name, found.columns)
-                    }
+                    (None, version) => substitute(self.planner.open(table, version)?, name, alias),
                 }
+            }
+            TableFactor::Table { name, alias, args: args @ Some(_), .. }
+                if name.to_string().eq_ignore_ascii_case(TABLE_CHANGES) =>
+            {
+                let arguments = args.take().map(|list| list.args).unwrap_or_default();
+                substitute(self.planner.open_changes(&arguments, name.span())?, name, alias)
             }
             TableFactor::Table { alias, args: Some(args), .. } => {
                 self.walk(args)?;
@@ -301,7 +317,12 @@ impl<'a> Binder<'a> {
     }
 
     /// Binds one node, after its children.
-    fn expr(&self, expr: &mut Expr) -> Result<()> {
+    pub fn expr(&self, expr: &mut Expr) -> Result<()> {
+        self.prefer_target(expr)?;
+        fractions::in_expr(expr);
+        if let Some(warning) = calls::surprise(expr) {
+            self.planner.call.warn(warning);
+        }
         match expr {
             Expr::Identifier(name) => match self.scopes.shared(name)? {
                 Some(shared) => *expr = shared.value(),
@@ -310,7 +331,7 @@ impl<'a> Binder<'a> {
             Expr::CompoundIdentifier(path) => drop(self.scopes.resolve(path)?),
             Expr::Function(function) => calls::check(function, &self.planner.state)?,
             Expr::Value(literal) => {
-                if let Some(replacement) = literals::replace(literal, self.planner.parameters)? {
+                if let Some(replacement) = literals::replace(literal, self.planner.call.parameters)? {
                     *expr = replacement;
                 }
             }
@@ -319,21 +340,39 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    /// `t.column[1]` is parsed as accesses to `t`. Its leading names are made one path, as they are
-    /// without the subscript.
-    fn join_path(expr: &mut Expr) {
-        let Expr::CompoundFieldAccess { root, access_chain } = expr else { return };
-        let Expr::Identifier(first) = &**root else { return };
-        let names = access_chain.iter().map_while(|access| match access {
-            AccessExpr::Dot(Expr::Identifier(name)) => Some(name.clone()),
-            _ => None,
-        });
-        let path: Vec<_> = std::iter::once(first.clone()).chain(names).collect();
-        if path.len() > 1 {
-            access_chain.drain(..path.len() - 1);
-            **root = Expr::CompoundIdentifier(path);
+    /// In ON CONFLICT, a bare name means the table's column, although the new row has one too.
+    fn prefer_target(&self, expr: &mut Expr) -> Result<()> {
+        let [outermost, inner @ ..] = self.scopes.0.as_slice() else { return Ok(()) };
+        let [target, new_row] = outermost.as_slice() else { return Ok(()) };
+        let path = match expr {
+            _ if new_row.name != EXCLUDED => return Ok(()),
+            Expr::Identifier(name) => std::slice::from_mut(name),
+            Expr::CompoundIdentifier(path) => path.as_mut_slice(),
+            _ => return Ok(()),
+        };
+        let relations = self.scopes.0.iter().flatten().map(|relation| relation.name.as_str());
+        let is_qualified = path.len() > 1 && names::find(&path[0], relations)?.is_some();
+        let inner_columns = inner.iter().flatten().flat_map(|relation| &relation.columns);
+        if is_qualified || names::column(&mut path.to_vec(), inner_columns)?.is_some() {
+            return Ok(());
         }
+        if names::column(path, target.columns.iter())?.is_some() {
+            let qualifier = Ident::with_quote_and_span('"', path[0].span, &target.name);
+            *expr = Expr::CompoundIdentifier([&[qualifier], &*path].concat());
+        }
+        Ok(())
     }
+}
+
+/// Puts an opened source in the place of its name.
+fn substitute(opened: Opened, name: &mut ObjectName, alias: &mut Option<TableAlias>) -> Relation {
+    let Opened { key, relation } = opened;
+    if key.0.len() > 1 {
+        let own = Ident::with_quote_and_span('"', name.span(), &relation.name);
+        alias.get_or_insert(TableAlias { explicit: true, name: own, columns: Vec::new(), at: None });
+    }
+    *name = key;
+    aliased(alias.as_ref(), &relation.name, relation.columns)
 }
 
 fn named(name: &str) -> FieldRef {
@@ -353,54 +392,4 @@ fn aliased(alias: Option<&TableAlias>, name: &str, columns: Vec<FieldRef>) -> Re
     let Some(alias) = alias else { return Relation::new(name, columns) };
     let renamed: Vec<_> = alias.columns.iter().map(|column| named(&column.name.value)).collect();
     Relation::new(&alias.name.value, if renamed.is_empty() { columns } else { renamed })
-}
-
-/// Hands the binder each expression, query and relation that is not inside another query or relation.
-struct Walk<'w, 'a> {
-    binder: &'w mut Binder<'a>,
-    inside: usize,
-}
-
-impl Walk<'_, '_> {
-    fn outermost<T>(&mut self, bind: impl FnOnce(&mut Binder<'_>) -> Result<T>) -> ControlFlow<Fault> {
-        match (self.inside == 0).then(|| bind(self.binder)) {
-            Some(Err(fault)) => ControlFlow::Break(fault),
-            _ => ControlFlow::Continue(()),
-        }
-    }
-}
-
-impl VisitorMut for Walk<'_, '_> {
-    type Break = Fault;
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Fault> {
-        self.outermost(|binder| binder.query(query))?;
-        self.inside += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Fault> {
-        self.inside -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Fault> {
-        self.outermost(|binder| binder.relation(factor))?;
-        self.inside += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<Fault> {
-        self.inside -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Fault> {
-        Binder::join_path(expr);
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Fault> {
-        self.outermost(|binder| binder.expr(expr))
-    }
 }

@@ -1,8 +1,9 @@
-//! The clauses of a call that DataFusion would drop from functions that do not use them.
+//! Calls and operators that DataFusion would read in another way than their writer may mean.
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    DuplicateTreatment, Function, FunctionArgumentClause, FunctionArguments, Spanned,
+    BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArguments, Spanned,
 };
 
 use crate::fault::{Fault, Result};
@@ -10,6 +11,29 @@ use crate::fault::{Fault, Result};
 /// The window functions that can skip nulls.
 const SKIP_NULLS: [&str; 5] = ["first_value", "last_value", "nth_value", "lag", "lead"];
 
+/// A warning, if `expr` means something else in PostgreSQL and DuckDB.
+pub fn surprise(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::BinaryOp { op: BinaryOperator::BitwiseXor, .. } => {
+            Some("^ is the bitwise exclusive or, so 2^3 is 1. For a power, write power(2, 3)".to_owned())
+        }
+        Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) => {
+            let name = name.to_string().to_lowercase();
+            let formats = ["to_char", "date_format"].contains(&name.as_str());
+            let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(format)))] = list.args.as_slice()
+            else {
+                return None;
+            };
+            let format = format.value.clone().into_string().filter(|text| formats && !text.contains('%'))?;
+            Some(format!(
+                "{name} copies the format {format:?} as it is. It takes strftime's codes, as in '%Y-%m-%d %H:%M:%S'"
+            ))
+        }
+        _ => None,
+    }
+}
+
+/// Refuses the clauses of a call that DataFusion would drop from functions that do not use them.
 pub fn check(call: &Function, state: &SessionState) -> Result<()> {
     let (distinct, clauses) = match &call.args {
         FunctionArguments::List(list) => {

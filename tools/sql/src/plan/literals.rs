@@ -25,11 +25,30 @@ pub fn replace(literal: &ValueWithSpan, parameters: &[bergy::Value]) -> Result<O
                 .ok_or_else(|| Fault::invalid(span, "this parameter is missing or out of range"))
         }
         Value::Number(digits, _) if digits.len() > 15 && digits.parse::<u64>().is_err() => {
-            let Some(exact) = values::parse_decimal(digits) else { return Ok(None) };
-            let survives = digits.parse::<f64>().is_ok_and(|double| double.to_string() == *digits);
-            Ok(constant(exact, span).filter(|_| !survives))
+            let prints_alike = digits.parse::<f64>().is_ok_and(|double| double.to_string() == *digits);
+            let stays_double = digits.contains('.') && prints_alike;
+            Ok(if stays_double { None } else { decimal(digits, span) })
         }
         _ => Ok(None),
+    }
+}
+
+/// Digits with no exponent as a decimal, if one holds them.
+pub fn decimal(digits: &str, span: Span) -> Option<Expr> {
+    constant(values::parse_decimal(digits)?, span)
+}
+
+/// Repeats the cast at the top of a cell of VALUES. A cast there that changes the type is then
+/// DataFusion's own, which must not round an integer.
+pub fn mark_cast(cell: &mut Expr) {
+    match cell {
+        Expr::Nested(inner) => mark_cast(inner),
+        Expr::Cast { data_type, .. } => {
+            let data_type = data_type.clone();
+            let expr = Box::new(std::mem::replace(cell, Expr::value(Value::Null)));
+            *cell = Expr::Cast { kind: CastKind::Cast, expr, data_type, format: None };
+        }
+        _ => {}
     }
 }
 

@@ -2,17 +2,25 @@
 
 mod binder;
 mod calls;
+mod fractions;
+mod integers;
 mod literals;
 mod names;
 mod operands;
 mod overflow;
 mod planner;
+mod repeats;
+mod rounding;
 mod session;
+mod sources;
 mod sums;
 mod types;
 mod using;
+mod walk;
 
+pub use binder::EXCLUDED;
 pub use names::{find, position};
 pub use operands::parse_uuid;
-pub use planner::{Planner, View};
+pub use planner::{Call, Planner, View};
+pub use rounding::Rounded;
 pub use session::session;

@@ -3,10 +3,9 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use bergy::{At, Error, ErrorKind, Snapshot, Store, Table, Transaction, Value, Version};
-use datafusion::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
+use bergy::{Error, ErrorKind, Snapshot, Store, Table, Transaction, Value};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::catalog::{TableFunctionArgs, TableProvider};
 use datafusion::common::config::ConfigOptions;
@@ -21,7 +20,9 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
-use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, SetExpr, Spanned, TableVersion};
+use datafusion::sql::sqlparser::ast::{
+    self, Ident, ObjectName, Query, SetExpr, Spanned, TableFactor, TableWithJoins, With,
+};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
@@ -29,8 +30,8 @@ use super::binder::Binder;
 use super::names::Relation;
 use super::types::TableTypes;
 use crate::fault::{Blame, Fault, Result, invalid};
+use crate::files::Files;
 use crate::run::{Rows, Runner};
-use crate::scan::Provider;
 
 /// What a statement sees.
 #[derive(Clone, Copy)]
@@ -61,14 +62,32 @@ impl View<'_> {
     }
 }
 
+/// One run of a statement, which may be planned several times.
+pub struct Call<'a> {
+    pub parameters: &'a [Value],
+    pub warnings: RefCell<Vec<String>>,
+    pub files: RefCell<Files>,
+}
+
+impl Call<'_> {
+    pub fn warn(&self, warning: String) {
+        let mut warnings = self.warnings.borrow_mut();
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+}
+
 pub struct Planner<'a> {
     pub view: View<'a>,
-    pub parameters: &'a [Value],
+    pub call: &'a Call<'a>,
     pub state: SessionState,
     pub runner: &'a Runner,
-    store: &'a Store,
+    pub(super) store: &'a Store,
     /// The tables that the binder has opened.
-    tables: RefCell<HashMap<TableReference, Arc<dyn TableProvider>>>,
+    pub(super) tables: RefCell<HashMap<TableReference, Arc<dyn TableProvider>>>,
+    /// The queries of a WITH before a write, by name.
+    defined: RefCell<Vec<(String, LogicalPlan)>>,
 }
 
 impl<'a> Planner<'a> {
@@ -77,11 +96,11 @@ impl<'a> Planner<'a> {
         runner: &'a Runner,
         session: &SessionState,
         view: View<'a>,
-        parameters: &'a [Value],
+        call: &'a Call<'a>,
     ) -> Self {
         let mut state = session.clone();
         state.mark_start_execution();
-        Self { view, parameters, state, runner, store, tables: RefCell::default() }
+        Self { view, call, state, runner, store, tables: RefCell::default(), defined: RefCell::default() }
     }
 
     pub fn run(&self, plan: LogicalPlan) -> Result<Rows<'static>> {
@@ -91,12 +110,46 @@ impl<'a> Planner<'a> {
     pub fn query(&self, query: &Query) -> Result<LogicalPlan> {
         let mut query = Box::new(query.clone());
         Binder::new(self, &DFSchema::empty()).walk(&mut query)?;
-        Ok(SqlToRel::new(self).sql_statement_to_plan(ast::Statement::Query(query))?)
+        Ok(SqlToRel::new(self)
+            .sql_statement_to_plan_with_context(ast::Statement::Query(query), &mut self.context())?)
+    }
+
+    /// Lets all that is planned from here on read the queries of a WITH by their names.
+    pub fn define(&self, with: &With) -> Result<()> {
+        for cte in &with.cte_tables {
+            let mut query = template("SELECT * FROM t")?;
+            query.with = Some(With { cte_tables: vec![cte.clone()], ..with.clone() });
+            if let SetExpr::Select(select) = &mut *query.body
+                && let [TableWithJoins { relation: TableFactor::Table { name, .. }, .. }] =
+                    select.from.as_mut_slice()
+            {
+                *name = ObjectName::from(vec![cte.alias.name.clone()]);
+            }
+            let name = cte.alias.name.value.as_str();
+            let plan =
+                LogicalPlanBuilder::from(self.query(&query)?).alias(TableReference::bare(name))?.build()?;
+            self.defined.borrow_mut().push((name.to_owned(), plan));
+        }
+        Ok(())
+    }
+
+    pub(super) fn defined_relations(&self) -> Vec<Relation> {
+        let relation =
+            |(name, plan): &(String, LogicalPlan)| Relation::new(name, plan.schema().fields().to_vec());
+        self.defined.borrow().iter().map(relation).collect()
+    }
+
+    fn context(&self) -> PlannerContext {
+        let mut context = PlannerContext::new();
+        for (name, plan) in self.defined.borrow().iter() {
+            context.insert_cte(name, plan.clone());
+        }
+        context
     }
 
     /// The rows of a FROM clause, with the qualifiers of their columns.
-    pub fn relations(&self, from: Vec<ast::TableWithJoins>) -> Result<LogicalPlan> {
-        let mut query = Parser::new(&GenericDialect).try_with_sql("SELECT 1")?.parse_query()?;
+    pub fn relations(&self, from: Vec<TableWithJoins>) -> Result<LogicalPlan> {
+        let mut query = template("SELECT 1")?;
         if let SetExpr::Select(select) = &mut *query.body {
             select.from = from;
         }
@@ -110,7 +163,7 @@ impl<'a> Planner<'a> {
     pub fn expr(&self, expr: &ast::Expr, schema: &DFSchema) -> Result<Expr> {
         let mut bound = expr.clone();
         Binder::new(self, schema).walk(&mut bound)?;
-        let planned = SqlToRel::new(self).sql_to_expr(bound, schema, &mut PlannerContext::new());
+        let planned = SqlToRel::new(self).sql_to_expr(bound, schema, &mut self.context());
         let planned = planned.map_err(|error| Fault::from(error).at(expr.span()))?;
         if !find_aggregate_exprs([&planned]).is_empty() || !find_window_exprs([&planned]).is_empty() {
             return Err(Fault::invalid(
@@ -128,66 +181,11 @@ impl<'a> Planner<'a> {
             row.filter(|row| row.num_rows() == 1).ok_or_else(|| invalid("one value is needed here"))?;
         Ok(ScalarValue::try_from_array(value.column(0), 0)?)
     }
-
-    /// Opens a table, and gives the name under which DataFusion will find it.
-    pub(super) fn open(
-        &self,
-        name: &Ident,
-        version: Option<&TableVersion>,
-    ) -> Result<(ObjectName, Relation)> {
-        let (table, key) = match version {
-            None => {
-                let table = self.view.table(name)?;
-                let key = TableReference::bare(table.name());
-                (table, key)
-            }
-            Some(version) => {
-                let snapshot = self.store.snapshot_at(self.moment(version).at(name.span)?).at(name.span)?;
-                let table = View::Snapshot(&snapshot).table(name)?;
-                let key = TableReference::partial(format!("version {}", snapshot.version()), table.name());
-                (table, key)
-            }
-        };
-        let parts = key.to_vec().into_iter().map(|part| Ident::with_quote_and_span('"', name.span, part));
-        let spelled = ObjectName::from(parts.collect::<Vec<_>>());
-        let provider = Arc::new(Provider::new(table)?);
-        let relation = Relation::new(key.table(), provider.schema().fields().to_vec());
-        self.tables.borrow_mut().insert(key, provider);
-        Ok((spelled, relation))
-    }
-
-    fn moment(&self, version: &TableVersion) -> Result<At> {
-        let value = |expr| self.constant(self.expr(expr, &DFSchema::empty())?);
-        match version {
-            TableVersion::VersionAsOf(expr) => match value(expr)? {
-                ScalarValue::Int64(Some(number @ 0..)) => Ok(At::Version(Version(number as u64))),
-                ScalarValue::UInt64(Some(number)) => Ok(At::Version(Version(number))),
-                ScalarValue::Utf8(Some(text)) => Ok(At::from(text)),
-                _ => {
-                    Err(Fault::invalid(expr.span(), "a version is a whole number, or a tag in single quotes"))
-                }
-            },
-            TableVersion::TimestampAsOf(expr) => {
-                let time = Some(value(expr)?).filter(|value| !value.data_type().is_numeric());
-                let time = time.and_then(|value| instant(&value)).map(At::Time);
-                time.ok_or_else(|| {
-                    Fault::invalid(expr.span(), "this is not a time, such as '2026-01-05 14:30:00'")
-                })
-            }
-            _ => Err(invalid("this kind of time travel is not supported").into()),
-        }
-    }
 }
 
-fn instant(value: &ScalarValue) -> Option<SystemTime> {
-    let value = value.cast_to(&DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))).ok()?;
-    let ScalarValue::TimestampMicrosecond(Some(micros), _) = value else { return None };
-    let distance = Duration::from_micros(micros.unsigned_abs());
-    if micros < 0 {
-        SystemTime::UNIX_EPOCH.checked_sub(distance)
-    } else {
-        SystemTime::UNIX_EPOCH.checked_add(distance)
-    }
+/// A query whose parts are then replaced.
+fn template(text: &str) -> Result<Box<Query>> {
+    Ok(Parser::new(&GenericDialect).try_with_sql(text)?.parse_query()?)
 }
 
 impl ContextProvider for Planner<'_> {

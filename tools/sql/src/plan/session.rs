@@ -7,10 +7,12 @@ use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefau
 use datafusion::optimizer::Analyzer;
 use datafusion::prelude::SessionConfig;
 
+use super::integers::ExactIntegers;
 use super::operands::Operands;
 use super::overflow::CheckOverflow;
+use super::rounding::Rounded;
 
-pub fn session(store: &Store) -> SessionState {
+pub fn session(store: &Store, rounded: Rounded) -> SessionState {
     let threads = store.threads().max(1);
     let mut config =
         SessionConfig::new().with_target_partitions(threads).set_str("datafusion.execution.time_zone", "UTC");
@@ -28,7 +30,8 @@ pub fn session(store: &Store) -> SessionState {
     *reserve = (*reserve).min(store.memory_limit() / 16 / threads);
 
     let mut rules = Analyzer::new().rules;
-    rules.insert(0, Arc::new(Operands));
+    rules.insert(0, Arc::new(ExactIntegers(rounded)));
+    rules.insert(1, Arc::new(Operands));
     rules.push(Arc::new(CheckOverflow));
     let mut planners = SessionStateDefaults::default_expr_planners();
     planners.insert(0, Arc::new(Operands));

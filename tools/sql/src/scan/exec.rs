@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use bergy::Scan;
+use bergy::{Batches, Scan};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array};
 use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
 use datafusion::common::scalar::copy_array_data;
@@ -92,16 +92,8 @@ impl ExecutionPlan for ScanExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let Some(scan) = self.scan.clone() else { return internal_err!("a plan for estimates was run") };
-        let (scan, schema) = (scan.part(partition, self.parts()), self.schema());
-        let size = context.session_config().batch_size();
-        // Decoding is CPU work, so it runs on the polling thread, as DataFusion's own readers do.
-        let batches = stream::once(async move { scan.run().map(stream::iter) }).try_flatten();
-        let pieces = batches.map_err(external).map_ok(move |batch| {
-            let schema = schema.clone();
-            stream::iter((0..batch.num_rows()).step_by(size))
-                .map(move |start| cut(&batch, start, size, &schema))
-        });
-        Ok(Box::pin(cooperative(RecordBatchStreamAdapter::new(self.schema(), pieces.try_flatten().boxed()))))
+        let scan = scan.part(partition, self.parts());
+        Ok(stream_of(move || scan.run(), self.schema(), &context))
     }
 
     fn statistics_from_inputs(
@@ -117,6 +109,23 @@ impl ExecutionPlan for ScanExec {
         share.total_byte_size = share.total_byte_size.map(|bytes| bytes.div_ceil(self.parts()));
         Ok(Arc::new(share))
     }
+}
+
+/// The engine's rows in batches of the session's size. `open` is called at the first poll.
+pub fn stream_of(
+    open: impl FnOnce() -> bergy::Result<Batches> + Send + 'static,
+    schema: SchemaRef,
+    context: &TaskContext,
+) -> SendableRecordBatchStream {
+    let size = context.session_config().batch_size();
+    // Decoding is CPU work, so it runs on the polling thread, as DataFusion's own readers do.
+    let batches = stream::once(async move { open().map(stream::iter) }).try_flatten();
+    let columns = schema.clone();
+    let pieces = batches.map_err(external).map_ok(move |batch| {
+        let columns = columns.clone();
+        stream::iter((0..batch.num_rows()).step_by(size)).map(move |start| cut(&batch, start, size, &columns))
+    });
+    Box::pin(cooperative(RecordBatchStreamAdapter::new(schema, pieces.try_flatten().boxed())))
 }
 
 /// Up to `size` rows from `start`, in buffers of their own: DataFusion would charge a slice for all

@@ -4,7 +4,8 @@ mod catalog;
 mod exec;
 mod provider;
 pub mod pushdown;
-mod statistics;
+pub mod statistics;
+pub mod stream;
 
 pub use catalog::Catalog;
 pub use provider::{Provider, ROW_ID};

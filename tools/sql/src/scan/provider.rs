@@ -1,13 +1,13 @@
 //! One table at one version, with its columns, filters and limit pushed into the engine's scan.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use bergy::{Scan, Table};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, project_schema};
+use datafusion::common::{Result, Statistics, project_schema};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
@@ -26,19 +26,27 @@ pub struct Provider {
     table: Table,
     scan: Scan,
     schema: SchemaRef,
+    /// Whether [`Self::within`] hides rows, which the table's bounds then say little about.
+    narrowed: bool,
+    /// The whole table's estimates with bounds, which take a pass over all its pieces.
+    bounded: OnceLock<Statistics>,
+}
+
+/// DataFusion compares metadata, and would pass the field ids on to results.
+pub fn plain_schema(schema: &Schema) -> SchemaRef {
+    let plain = |field: &Arc<Field>| {
+        let mut field = Field::clone(field);
+        field.metadata_mut().remove("PARQUET:field_id");
+        field
+    };
+    Arc::new(Schema::new(schema.fields().iter().map(plain).collect::<Vec<_>>()))
 }
 
 impl Provider {
     /// The table is a snapshot's or a transaction's, so that all parts of a scan see one version.
     pub fn new(table: Table) -> bergy::Result<Self> {
-        // DataFusion compares metadata, and would pass the field ids on to results.
-        let plain = |field: &Arc<Field>| {
-            let mut field = Field::clone(field);
-            field.metadata_mut().remove("PARQUET:field_id");
-            field
-        };
-        let schema = Arc::new(Schema::new(table.schema()?.fields().iter().map(plain).collect::<Vec<_>>()));
-        Ok(Self { scan: table.scan(), table, schema })
+        let schema = plain_schema(&*table.schema()?);
+        Ok(Self { scan: table.scan(), table, schema, narrowed: false, bounded: OnceLock::new() })
     }
 
     /// Adds [`ROW_ID`] as the last column.
@@ -50,7 +58,15 @@ impl Provider {
 
     /// Hides the rows that do not match.
     pub fn within(self, filter: bergy::Expr) -> Self {
-        Self { scan: self.scan.filter(filter), ..self }
+        Self { scan: self.scan.filter(filter), narrowed: true, ..self }
+    }
+
+    fn bounded(&self) -> bergy::Result<Statistics> {
+        if let Some(known) = self.bounded.get() {
+            return Ok(known.clone());
+        }
+        let found = statistics::with_bounds(&self.table, &self.schema)?;
+        Ok(self.bounded.get_or_init(|| found).clone())
     }
 }
 
@@ -103,8 +119,11 @@ impl TableProvider for Provider {
             scan = scan.limit(limit as u64);
         }
 
-        let whole = statistics::of_table(&self.table, &self.schema).map_err(external)?;
-        let filtered = statistics::filtered(session, whole, &self.schema, filters, rows);
+        let filtered = if self.narrowed || !statistics::may_join(session) {
+            statistics::of_rows(rows, &self.schema)
+        } else {
+            statistics::filtered(session, self.bounded().map_err(external)?, &self.schema, filters, rows)
+        };
         let statistics = statistics::projected(filtered, projection);
         let label = format!("table={}, filters={}", self.table.name(), filters.len());
         Ok(Arc::new(ScanExec::new(label, Some(scan), schema, parts, statistics)))

@@ -1,6 +1,6 @@
-//! The grammar of INSERT, UPDATE, DELETE and MERGE.
+//! The grammar of UPDATE, DELETE and MERGE.
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, TableFactor, TableWithJoins};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, TableFactor, TableWithJoins};
 use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token};
@@ -8,16 +8,6 @@ use datafusion::sql::sqlparser::tokenizer::{Span, Token};
 use super::Write;
 use super::grammar::Grammar;
 use crate::fault::{Fault, Result};
-
-#[derive(Debug)]
-pub struct Insert {
-    pub table: Ident,
-    pub overwrite: bool,
-    /// Empty for all of them.
-    pub columns: Vec<Ident>,
-    /// `None` for `DEFAULT VALUES`.
-    pub rows: Option<Box<Query>>,
-}
 
 #[derive(Debug)]
 pub struct Target {
@@ -33,7 +23,7 @@ pub struct Change {
     pub filter: Option<Expr>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Assignment {
     pub qualifier: Option<Ident>,
     pub column: Ident,
@@ -44,8 +34,16 @@ pub struct Assignment {
 pub struct Merge {
     pub target: Target,
     pub source: TableFactor,
-    pub on: Expr,
+    pub join: Join,
     pub clauses: Vec<Clause>,
+}
+
+/// How a MERGE pairs rows.
+#[derive(Debug)]
+pub enum Join {
+    On(Box<Expr>),
+    /// By columns that both sides have.
+    Using(Vec<Ident>),
 }
 
 #[derive(Debug)]
@@ -73,33 +71,21 @@ pub enum Action {
         columns: Vec<Ident>,
         values: Vec<Expr>,
     },
-    /// `UPDATE SET *` and `INSERT *`: the source's columns, by name.
-    CopyAll,
+    /// Updates or inserts with the source's columns.
+    Copy(Matching),
+}
+
+/// Which column of the source goes to which of the target.
+#[derive(Clone, Copy, Debug)]
+pub enum Matching {
+    /// `UPDATE SET *` and `INSERT *`: each column of the target takes its namesake.
+    AllByName,
+    /// Each column of the source goes to its namesake.
+    ByName,
+    ByPosition,
 }
 
 impl Grammar {
-    pub fn insert(&mut self) -> Result<Write> {
-        let overwrite = self.parser.expect_one_of_keywords(&[INTO, OVERWRITE])? == OVERWRITE;
-        if overwrite {
-            self.skip(&[INTO]);
-        }
-        self.skip(&[TABLE]);
-        let table = self.name()?;
-        let listed = self.at_bracket() && !self.starts_query();
-        let columns = if listed { self.bracketed(Self::name)? } else { Vec::new() };
-        let rows = if self.starts_query() {
-            Some(self.query()?)
-        } else if !listed && self.accept(&[DEFAULT, VALUES]) {
-            None
-        } else {
-            return self.expected("VALUES or a query");
-        };
-        if self.parser.peek_keyword(ON) {
-            return Err(Fault::unsupported(self.here(), "ON CONFLICT (write MERGE INTO)"));
-        }
-        Ok(Write::Insert(Insert { table, overwrite, columns, rows }))
-    }
-
     pub fn update(&mut self) -> Result<Write> {
         let target = self.target()?;
         self.expect(&[SET])?;
@@ -124,8 +110,10 @@ impl Grammar {
         let target = self.target()?;
         self.expect(&[USING])?;
         let source = self.checked(Parser::parse_table_factor)?;
-        self.expect(&[ON])?;
-        let on = self.expr()?;
+        let join = match self.parser.expect_one_of_keywords(&[ON, USING])? {
+            ON => Join::On(Box::new(self.expr()?)),
+            _ => Join::Using(self.bracketed(Self::name)?),
+        };
         let mut clauses: Vec<Clause> = Vec::new();
         while clauses.is_empty() || self.parser.peek_keyword(WHEN) {
             let clause = self.clause()?;
@@ -135,7 +123,7 @@ impl Grammar {
             }
             clauses.push(clause);
         }
-        Ok(Write::Merge(Box::new(Merge { target, source, on, clauses })))
+        Ok(Write::Merge(Box::new(Merge { target, source, join, clauses })))
     }
 
     fn clause(&mut self) -> Result<Clause> {
@@ -162,7 +150,10 @@ impl Grammar {
         if side == Side::SourceOnly {
             self.expect(&[INSERT])?;
             if self.parser.consume_token(&Token::Mul) {
-                return Ok(Action::CopyAll);
+                return Ok(Action::Copy(Matching::AllByName));
+            }
+            if let Some(matching) = self.matching()? {
+                return Ok(Action::Copy(matching));
             }
             let columns = if self.at_bracket() { self.bracketed(Self::name)? } else { Vec::new() };
             self.expect(&[VALUES])?;
@@ -171,11 +162,26 @@ impl Grammar {
         if self.parser.expect_one_of_keywords(&[UPDATE, DELETE])? == DELETE {
             return Ok(Action::Delete);
         }
+        if side == Side::Both
+            && let Some(matching) = self.matching()?
+        {
+            return Ok(Action::Copy(matching));
+        }
         self.expect(&[SET])?;
         if side == Side::Both && self.parser.consume_token(&Token::Mul) {
-            return Ok(Action::CopyAll);
+            return Ok(Action::Copy(Matching::AllByName));
         }
         Ok(Action::Update(self.list(Self::assignment)?))
+    }
+
+    /// `BY NAME`, `BY POSITION`, or the end of the clause, which means the latter.
+    fn matching(&mut self) -> Result<Option<Matching>> {
+        if self.accept(&[BY]) {
+            let by_name = self.parser.expect_one_of_keywords(&[NAME, POSITION])? == NAME;
+            return Ok(Some(if by_name { Matching::ByName } else { Matching::ByPosition }));
+        }
+        let ends = self.parser.peek_keyword(WHEN) || self.parser.peek_token_ref().token == Token::EOF;
+        Ok(ends.then_some(Matching::ByPosition))
     }
 
     fn target(&mut self) -> Result<Target> {
@@ -198,7 +204,7 @@ impl Grammar {
         Ok(Change { target, others, filter: self.expr_after(WHERE)? })
     }
 
-    fn assignment(&mut self) -> Result<Assignment> {
+    pub fn assignment(&mut self) -> Result<Assignment> {
         let mut qualifier = None;
         if self.parser.peek_nth_token_ref(1).token == Token::Period {
             qualifier = Some(self.parser.parse_identifier()?);

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     DataType, ExactNumberInfo, Expr, FunctionArg, FunctionArguments, GroupByExpr, JoinConstraint,
     JoinOperator, PipeOperator, Query, Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier,
-    Spanned, Statement, TableAlias, TableFactor, VisitorMut,
+    Spanned, Statement, TableAlias, TableFactor, VisitorMut, With,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -29,6 +29,13 @@ fn check_alias(alias: Option<&TableAlias>) -> ControlFlow<Fault> {
     let Some(alias) = alias else { return ControlFlow::Continue(()) };
     let typed = alias.columns.iter().any(|column| column.data_type.is_some());
     refuse(&[(typed, "a type in an alias"), (alias.at.is_some(), "AT in an alias")], || alias.name.span)
+}
+
+pub fn check_with(with: &With) -> ControlFlow<Fault> {
+    with.cte_tables.iter().try_for_each(|cte| {
+        check_alias(Some(&cte.alias))?;
+        refuse(&[(cte.from.is_some(), "FROM after a WITH query")], || cte.alias.name.span)
+    })
 }
 
 /// DataFusion does not count the repeats that `INTERSECT ALL` and `EXCEPT ALL` must keep.
@@ -61,15 +68,12 @@ impl VisitorMut for Clauses<'_> {
     type Break = Fault;
 
     fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Fault> {
-        let problem = "a change cannot stand inside a query or after WITH. Move the WITH into its subquery";
+        let problem = "a change cannot stand inside a query. Make it a statement of its own";
         ControlFlow::Break(Fault::invalid(statement.span(), problem))
     }
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Fault> {
-        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
-            check_alias(Some(&cte.alias))?;
-            refuse(&[(cte.from.is_some(), "FROM after a WITH query")], || cte.alias.name.span)?;
-        }
+        query.with.iter().try_for_each(check_with)?;
         let clauses = [
             (!query.locks.is_empty(), "a query with FOR UPDATE or FOR SHARE"),
             (query.for_clause.is_some(), "a query with FOR XML, JSON or BROWSE"),

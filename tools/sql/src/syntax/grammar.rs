@@ -3,12 +3,13 @@
 use std::ops::ControlFlow;
 
 use bergy::Isolation;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, VisitMut};
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, VisitMut, With};
 use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
-use super::clauses::Clauses;
+use super::clauses::{Clauses, check_with};
 use super::tokens::{self, Travel};
 use super::{Command, Read, Write};
 use crate::fault::{Fault, Result};
@@ -24,8 +25,10 @@ impl Grammar {
     pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<(Command, usize, Vec<String>)> {
         tokens::check_depth(&tokens)?;
         let parameters = tokens::number_parameters(&mut tokens)?;
+        let warnings = tokens::plain_numbers(&mut tokens);
+        tokens::mark_on_conflict(&mut tokens);
         let (tokens, travels) = tokens::lift_travel(tokens)?;
-        let mut grammar = Self { parser: tokens::parser(tokens), warnings: Vec::new(), travels };
+        let mut grammar = Self { parser: tokens::parser(tokens), warnings, travels };
         let command = grammar.command()?;
         if grammar.parser.peek_token_ref().token != Token::EOF {
             let problem = "the statement should end here: what follows is mistyped, or is not supported";
@@ -41,6 +44,11 @@ impl Grammar {
     }
 
     fn command(&mut self) -> Result<Command> {
+        if let Ok(with) = self.parser.try_parse(with_before_change) {
+            let with = self.checked(|_| check_with(&with).break_value().map_or(Ok(with), Err))?;
+            let Command::Write(change) = self.command()? else { return self.expected("a change") };
+            return Ok(Command::Write(Box::new(Write::With(with, change))));
+        }
         if self.starts_query() {
             return Ok(Command::Read(Read::Query(self.query()?)));
         }
@@ -195,4 +203,14 @@ impl Grammar {
     pub fn here(&self) -> Span {
         self.parser.peek_token_ref().span
     }
+}
+
+/// A WITH clause, if an INSERT, an UPDATE, a DELETE or a MERGE follows it.
+fn with_before_change(parser: &mut Parser) -> std::result::Result<With, ParserError> {
+    let with_token = AttachedToken(parser.expect_keyword(WITH)?);
+    let recursive = parser.parse_keyword(RECURSIVE);
+    let cte_tables = parser.parse_comma_separated(Parser::parse_cte)?;
+    parser.expect_one_of_keywords(&[INSERT, UPDATE, DELETE, MERGE])?;
+    parser.prev_token();
+    Ok(With { with_token, recursive, cte_tables })
 }

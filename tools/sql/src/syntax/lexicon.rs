@@ -4,7 +4,8 @@ use std::any::TypeId;
 
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
 
-/// The generic dialect's, except that `/*! … */` is a comment. That one runs its inside, as MySQL does.
+/// The generic dialect's, except that `/*! … */` is a comment, whose inside that one runs as MySQL does,
+/// and that `1_000` is one number.
 #[derive(Debug)]
 pub struct Lexicon;
 
@@ -26,6 +27,10 @@ impl Dialect for Lexicon {
     }
 
     fn supports_unicode_string_literal(&self) -> bool {
+        true
+    }
+
+    fn supports_numeric_literal_underscores(&self) -> bool {
         true
     }
 

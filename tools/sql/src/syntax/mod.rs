@@ -7,6 +7,7 @@ mod change;
 mod clauses;
 mod definition;
 mod grammar;
+mod insert;
 mod lexicon;
 mod script;
 mod tokens;
@@ -14,11 +15,12 @@ mod tokens;
 use std::sync::Arc;
 
 use bergy::{Error, Isolation};
-use datafusion::sql::sqlparser::ast::{Ident, Query};
+use datafusion::sql::sqlparser::ast::{Ident, Query, With};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
-pub use self::change::{Action, Assignment, Change, Clause, Insert, Merge, Side};
+pub use self::change::{Action, Assignment, Change, Clause, Join, Matching, Merge, Side};
 pub use self::definition::{Alteration, ColumnDefinition, Create};
+pub use self::insert::{Columns, Conflict, Insert, Resolution};
 pub use self::script::Script;
 use self::script::Source;
 use crate::fault::Fault;
@@ -75,13 +77,18 @@ pub enum Read {
 
 #[derive(Debug)]
 pub enum Write {
-    Insert(Insert),
+    Insert(Box<Insert>),
     Delete(Change),
     Update(Change, Vec<Assignment>),
     Merge(Box<Merge>),
+    /// One of the four above, after a WITH.
+    With(With, Box<Write>),
     Create(Create),
     Alter(Ident, Alteration),
-    Drop { table: Ident, if_exists: bool },
+    Drop {
+        table: Ident,
+        if_exists: bool,
+    },
 }
 
 impl Statement {

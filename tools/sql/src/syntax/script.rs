@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bergy::Error;
-use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{
     Location, Span, Token, TokenWithSpan, Tokenizer, TokenizerError,
 };
@@ -77,8 +76,7 @@ impl Source {
 
     pub fn parse(self) -> bergy::Result<Vec<Statement>> {
         let source = Arc::new(self);
-        let tokens = tokenize(&source.text)
-            .map_err(|error| source.explain(ParserError::from(error).into(), Span::empty()))?;
+        let tokens = tokenize(&source.text).map_err(|error| source.explain(error.into(), Span::empty()))?;
         let statement = |tokens: &[TokenWithSpan]| {
             let span = Span::union_iter(tokens.iter().map(|token| token.span));
             let parsed = Grammar::parse(tokens.to_vec()).map_err(|fault| source.explain(fault, span))?;

@@ -83,6 +83,44 @@ pub fn number_parameters(tokens: &mut [TokenWithSpan]) -> Result<usize> {
     Ok(highest.max(marks))
 }
 
+/// Takes the underscores out of numbers. Gives a warning for each word that touches a number, as in `10k`
+/// or `0b101`, since it is read as an alias.
+pub fn plain_numbers(tokens: &mut [TokenWithSpan]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for pair in tokens.windows(2) {
+        if let (Token::Number(digits, _), Token::Word(word)) = (&pair[0].token, &pair[1].token)
+            && pair[0].span.end == pair[1].span.start
+            && word.quote_style.is_none()
+            && word.keyword == Keyword::NoKeyword
+        {
+            warnings.push(format!("{digits}{word} is read as the number {digits} and the name {word}"));
+        }
+    }
+    for token in tokens {
+        if let Token::Number(digits, _) = &mut token.token {
+            digits.retain(|character| character != '_');
+        }
+    }
+    warnings
+}
+
+/// No statement has this token of its own, and no query goes on past it.
+pub const BEFORE_ON_CONFLICT: Token = Token::SemiColon;
+
+/// Ends the query before an ON CONFLICT, whose ON sqlparser would take for an alias or a join's.
+pub fn mark_on_conflict(tokens: &mut Vec<TokenWithSpan>) {
+    let is =
+        |token: &TokenWithSpan, keyword| matches!(&token.token, Token::Word(word) if word.keyword == keyword);
+    let start = tokens.windows(3).position(|three| {
+        let goes_on =
+            three[2].token == Token::LParen || is(&three[2], Keyword::DO) || is(&three[2], Keyword::ON);
+        is(&three[0], Keyword::ON) && is(&three[1], Keyword::CONFLICT) && goes_on
+    });
+    if let Some(start) = start {
+        tokens.insert(start, TokenWithSpan::new(BEFORE_ON_CONFLICT, tokens[start].span));
+    }
+}
+
 /// A `VERSION AS OF …` or `TIMESTAMP AS OF …`.
 pub struct Travel {
     /// The token before it, which must turn out to be a table's name.

@@ -5,20 +5,30 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{Query, SetExpr, Spanned, Values};
 
-use super::Counts;
 use super::assign::assign;
 use super::target::{Row, Target};
+use super::{Counts, upsert};
 use crate::fault::{Fault, Result};
 use crate::plan::Planner;
-use crate::syntax::Insert;
+use crate::syntax::{Columns, Insert};
 
 pub fn insert(planner: &Planner, insert: &Insert) -> Result<Counts> {
-    let target = Target::open(planner, &insert.table, None)?;
-    let filled = target.filled(&insert.columns)?;
+    let target = Target::open(planner, &insert.target.table, insert.target.alias.as_ref())?;
+    let (filled, planned) = match (&insert.columns, &insert.rows) {
+        (Columns::Listed(names), _) => (target.filled(names)?, None),
+        (Columns::ByName, None) => (Vec::new(), None),
+        (Columns::ByName, Some(query)) => {
+            let plan = planner.query(query)?;
+            (target.namesakes(plan.schema(), query.span())?, Some(plan))
+        }
+    };
     let plan = match &insert.rows {
-        Some(query) => rows(planner, &target, &filled, query, None)?,
+        Some(query) => rows(planner, &target, &filled, query, planned)?,
         None => named(LogicalPlanBuilder::empty(true), target.defaults()?, &target)?,
     };
+    if let Some(conflict) = &insert.conflict {
+        return upsert::upsert(planner, &target, &filled, plan, conflict);
+    }
     let input = Input::stream(planner.run(plan)?);
     let staged = match (insert.overwrite, target.partitioned) {
         (false, _) => target.table.append(input),

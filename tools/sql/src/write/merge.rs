@@ -3,8 +3,9 @@
 use bergy::Operation;
 use datafusion::common::{DFSchema, JoinType};
 use datafusion::logical_expr::expr::Case;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use datafusion::sql::sqlparser::ast::{Ident, Spanned, TableWithJoins};
+use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::Counts;
 use super::assign::assign;
@@ -12,9 +13,9 @@ use super::edits::{Edit, Edits};
 use super::keys::{Keys, hold, narrow};
 use super::target::{Row, Target};
 use crate::fault::{Blame, Fault, Result};
-use crate::plan::{Planner, find};
+use crate::plan::{Planner, find, position};
 use crate::scan::{ROW_ID, pushdown};
-use crate::syntax::{Action, Clause, Merge, Side};
+use crate::syntax::{Action, Clause, Join, Matching, Merge, Side};
 
 /// A column of the source that is null only where the join found no source row.
 const IN_SOURCE: &str = "_row_in_source";
@@ -36,33 +37,62 @@ pub fn merge(planner: &Planner, merge: &Merge) -> Result<Counts> {
     if source.schema().iter().all(|(qualifier, _)| qualifier.is_none()) {
         source = LogicalPlanBuilder::from(source).alias("source")?.build()?;
     }
-    let (ours, theirs) = (target.scan(None)?.schema().clone(), source.schema().clone());
-    let both = ours.join(&theirs).map_err(|_| {
+    let both = target.scan(None)?.schema().join(source.schema()).map_err(|_| {
         Fault::invalid(
             merge.source.span(),
             "the source has the name of the target. Give one of them an alias",
         )
     })?;
-    let on = planner.expr(&merge.on, &both)?;
+    let on = match &merge.join {
+        Join::On(condition) => (planner.expr(condition, &both)?, condition.span()),
+        Join::Using(key) => {
+            (same_key(&target, source.schema(), key)?, Span::union_iter(key.iter().map(|name| name.span)))
+        }
+    };
+    apply(planner, &target, source, on, &merge.clauses)
+}
+
+/// The condition of `USING (key)`.
+fn same_key(target: &Target, source: &DFSchema, key: &[Ident]) -> Result<Expr> {
+    let theirs = source.columns();
+    let mut pairs = Vec::new();
+    for (name, ours) in key.iter().zip(target.positions(key)?) {
+        let found = position(name, theirs.iter().map(|column| column.name.as_str()))?;
+        pairs.push(target.column(&target.columns[ours].name).eq(Expr::Column(theirs[found].clone())));
+    }
+    Ok(pairs.into_iter().reduce(Expr::and).unwrap_or(lit(true)))
+}
+
+/// Joins by the condition `on`, which comes with its place in the text, and carries out the clauses.
+pub fn apply(
+    planner: &Planner,
+    target: &Target,
+    source: LogicalPlan,
+    (on, span): (Expr, Span),
+    clauses: &[Clause],
+) -> Result<Counts> {
+    let ours = target.scan(None)?.schema().clone();
+    let theirs = source.schema().clone();
+    let both = ours.join(&theirs)?;
     let branch = |clause: &Clause| {
         let visible = match clause.side {
             Side::Both => &both,
             Side::SourceOnly => &*theirs,
             Side::TargetOnly => &*ours,
         };
-        Branch::plan(planner, &target, clause, visible, &theirs)
+        Branch::plan(planner, target, clause, visible, &theirs)
     };
-    let branches: Vec<_> = merge.clauses.iter().map(branch).collect::<Result<_>>()?;
+    let branches: Vec<_> = clauses.iter().map(branch).collect::<Result<_>>()?;
     let has = |side| branches.iter().any(|branch| branch.side == side);
     let does = |side, edit| branches.iter().any(|branch| branch.side == side && branch.edit == edit);
 
     let keys = Keys::of(&on, &ours, &theirs);
     let held = hold(planner, &source)?;
-    let filter = reach(planner, &target, keys.filter(planner, &target, held.as_ref())?, &branches)?;
+    let filter = reach(planner, target, keys.filter(planner, target, held.as_ref())?, &branches)?;
     let source = held.unwrap_or(source);
     // In an upsert a new key given twice would be inserted twice, and matched twice by the next one.
     if keys.complete && does(Side::Both, Edit::Replace) && does(Side::SourceOnly, Edit::Insert) {
-        keys.check_unique(planner, &target, &source)?;
+        keys.check_unique(planner, target, &source)?;
     }
 
     let join_type = match (has(Side::SourceOnly), has(Side::TargetOnly)) {
@@ -73,12 +103,12 @@ pub fn merge(planner: &Planner, merge: &Merge) -> Result<Counts> {
     };
     let joined = with_column(source.into(), lit(true).alias(IN_SOURCE))?
         .join_on(target.scan(filter.clone())?.build()?, join_type, [on])
-        .at(merge.on.span())?;
+        .at(span)?;
     // Each condition is evaluated once, so that all the columns of a row follow one clause.
-    let picks = branches.iter().zip(0i32..).map(|(branch, number)| (branch.test(&target), lit(number)));
+    let picks = branches.iter().zip(0i32..).map(|(branch, number)| (branch.test(target), lit(number)));
     let joined = with_column(joined, case(picks, None).alias(CLAUSE))?;
-    let edits = edits(&target, &branches, keys.names(), has(Side::Both))?;
-    let counts = edits.stage(planner, &target, joined, Operation::Merge)?;
+    let edits = edits(target, &branches, keys.names(), has(Side::Both))?;
+    let counts = edits.stage(planner, target, joined, Operation::Merge)?;
     target.table.guard(filter.unwrap_or_else(|| bergy::lit(true)))?;
     Ok(counts)
 }
@@ -139,9 +169,9 @@ impl Branch {
             Action::Insert { columns, values } => {
                 (Edit::Insert, Some(target.inserted(planner, &target.filled(columns)?, values, visible)?))
             }
-            Action::CopyAll => {
+            Action::Copy(matching) => {
                 let edit = if clause.side == Side::Both { Edit::Replace } else { Edit::Insert };
-                (edit, Some(copied(target, source, clause)?))
+                (edit, Some(copied(target, source, clause, *matching)?))
             }
         };
         Ok(Self { side: clause.side, condition, edit, row })
@@ -162,17 +192,33 @@ impl Branch {
     }
 }
 
-/// Every column of the target, from the source's column of its name.
-fn copied(target: &Target, source: &DFSchema, clause: &Clause) -> Result<Row> {
-    let columns = source.columns();
-    let copy = |column: &bergy::Field| {
-        let found =
-            find(&Ident::with_span(clause.span, &column.name), columns.iter().map(|c| c.name.as_str()))?;
-        let missing =
-            || Fault::invalid(clause.span, format!("* needs a column {:?} in the source", column.name));
-        Ok(assign(Expr::Column(columns[found.ok_or_else(missing)?].clone()), column))
+/// The row that takes its values from the source's columns.
+fn copied(target: &Target, source: &DFSchema, clause: &Clause, matching: Matching) -> Result<Row> {
+    let mut given = source.columns();
+    let all = || (0..target.columns.len()).collect();
+    let filled: Vec<usize> = match matching {
+        Matching::ByName => target.namesakes(source, clause.span)?,
+        Matching::ByPosition if given.len() == target.columns.len() => all(),
+        Matching::ByPosition => {
+            return Err(Fault::invalid(clause.span, target.miscount(target.columns.len(), given.len())));
+        }
+        Matching::AllByName => {
+            let namesake = |name: &str| {
+                let found =
+                    find(&Ident::with_span(clause.span, name), given.iter().map(|c| c.name.as_str()))?;
+                let missing =
+                    || Fault::invalid(clause.span, format!("* needs a column {name:?} in the source"));
+                Ok(given[found.ok_or_else(missing)?].clone())
+            };
+            given = target.names().map(namesake).collect::<Result<_>>()?;
+            all()
+        }
     };
-    target.columns.iter().map(copy).collect()
+    let mut row = if clause.side == Side::Both { target.unchanged() } else { target.defaults()? };
+    for (index, column) in filled.into_iter().zip(given) {
+        row[index] = assign(Expr::Column(column), &target.columns[index]);
+    }
+    Ok(row)
 }
 
 fn case(choices: impl IntoIterator<Item = (Expr, Expr)>, otherwise: Option<Expr>) -> Expr {

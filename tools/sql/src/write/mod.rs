@@ -8,6 +8,7 @@ mod insert;
 mod keys;
 mod merge;
 mod target;
+mod upsert;
 
 use bergy::Transaction;
 
@@ -35,6 +36,10 @@ pub fn stage(planner: &Planner, transaction: &Transaction, write: &Write) -> Res
         Write::Delete(rows) => change::delete(planner, rows),
         Write::Update(rows, assignments) => change::update(planner, rows, assignments),
         Write::Merge(statement) => merge::merge(planner, statement),
+        Write::With(queries, change) => {
+            planner.define(queries)?;
+            stage(planner, transaction, change)
+        }
         Write::Create(statement) => define::create(planner, transaction, statement),
         Write::Alter(table, alteration) => define::alter(planner, transaction, table, alteration),
         Write::Drop { table, if_exists } => define::drop(planner, transaction, table, *if_exists),

@@ -71,6 +71,12 @@ impl Target {
         Ok(positions)
     }
 
+    /// Where the namesakes of a query's columns are.
+    pub fn namesakes(&self, query: &DFSchema, span: Span) -> Result<Vec<usize>> {
+        let names: Vec<_> = query.fields().iter().map(|field| Ident::with_span(span, field.name())).collect();
+        self.positions(&names)
+    }
+
     /// The columns that an INSERT fills: those that it lists, or all.
     pub fn filled(&self, listed: &[Ident]) -> Result<Vec<usize>> {
         if listed.is_empty() { Ok((0..self.columns.len()).collect()) } else { self.positions(listed) }

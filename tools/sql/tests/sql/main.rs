@@ -7,4 +7,7 @@ mod conflicts;
 mod db;
 mod definitions;
 mod merge;
+mod numbers;
 mod queries;
+mod sources;
+mod upsert;

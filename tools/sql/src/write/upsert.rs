@@ -1,0 +1,103 @@
+//! INSERT with ON CONFLICT, OR REPLACE or OR IGNORE: a merge on the primary key.
+
+use datafusion::common::Column;
+use datafusion::datasource::provider_as_source;
+use datafusion::functions_window::expr_fn::row_number;
+use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::sql::sqlparser::ast::{self, Ident};
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use super::target::Target;
+use super::{Counts, merge};
+use crate::fault::{Fault, Result};
+use crate::plan::{EXCLUDED, Planner};
+use crate::scan::stream;
+use crate::syntax::{Action, Assignment, Clause, Conflict, Matching, Resolution, Side};
+
+/// The place of a row in the input, and among the rows with its key.
+const POSITION: &str = "_row_position";
+const RANK: &str = "_row_rank";
+
+/// `rows` has all the table's columns, of which the statement gave the `filled` ones.
+pub fn upsert(
+    planner: &Planner,
+    target: &Target,
+    filled: &[usize],
+    rows: LogicalPlan,
+    conflict: &Conflict,
+) -> Result<Counts> {
+    check_key(target, conflict)?;
+    let span = conflict.span;
+    let (assignments, condition) = match &conflict.resolution {
+        Resolution::Ignore => (Vec::new(), None),
+        Resolution::Replace => (replacements(target, filled, span), None),
+        Resolution::Update { assignments, condition } => (assignments.clone(), condition.as_deref().cloned()),
+    };
+    let mut clauses = vec![Clause {
+        span,
+        side: Side::SourceOnly,
+        condition: None,
+        action: Action::Copy(Matching::AllByName),
+    }];
+    // An update by two rows of one key has no one result, and the merge refuses it.
+    let rows = if assignments.is_empty() {
+        first_of_each_key(planner, target, rows)?
+    } else {
+        clauses.push(Clause { span, side: Side::Both, condition, action: Action::Update(assignments) });
+        rows
+    };
+    let source = LogicalPlanBuilder::from(rows).alias(EXCLUDED)?.build()?;
+    let same = |name: &String| target.column(name).eq(Expr::Column(Column::new(Some(EXCLUDED), name)));
+    let on = target.primary_key.iter().map(same).reduce(Expr::and).unwrap_or(lit(true));
+    merge::apply(planner, target, source, (on, span), &clauses)
+}
+
+fn check_key(target: &Target, conflict: &Conflict) -> Result<()> {
+    let table = target.table.name();
+    let advice = "To match rows by other columns, write MERGE INTO … USING source USING (columns)";
+    if target.primary_key.is_empty() {
+        let problem = format!("table {table:?} has no primary key, so no row can conflict. {advice}");
+        return Err(Fault::invalid(conflict.span, problem));
+    }
+    if target.qualifier.table() == EXCLUDED {
+        let problem = format!("{EXCLUDED} names the new rows here. Give the table another name with AS");
+        return Err(Fault::invalid(conflict.span, problem));
+    }
+    let Some(first) = conflict.key.first() else { return Ok(()) };
+    let listed = target.positions(&conflict.key)?;
+    let is_key = |&index: &usize| target.primary_key.contains(&target.columns[index].name);
+    if listed.len() != target.primary_key.len() || !listed.iter().all(is_key) {
+        let key = target.primary_key.join(", ");
+        let problem = format!("this is not the primary key of table {table:?}, which is ({key}). {advice}");
+        return Err(Fault::invalid(first.span, problem));
+    }
+    Ok(())
+}
+
+/// `SET c = excluded.c`, for the filled columns outside the key.
+fn replacements(target: &Target, filled: &[usize], span: Span) -> Vec<Assignment> {
+    let quoted = |name: &str| Ident::with_quote_and_span('"', span, name);
+    let names = filled.iter().map(|&index| &target.columns[index].name);
+    let assignment = |name: &String| Assignment {
+        qualifier: None,
+        column: quoted(name),
+        value: ast::Expr::CompoundIdentifier(vec![quoted(EXCLUDED), quoted(name)]),
+    };
+    names.filter(|name| !target.primary_key.contains(name)).map(assignment).collect()
+}
+
+/// A later row with the same key conflicts with the first, and is ignored too.
+fn first_of_each_key(planner: &Planner, target: &Target, rows: LogicalPlan) -> Result<LogicalPlan> {
+    if rows.max_rows() == Some(1) {
+        return Ok(rows);
+    }
+    let numbered = provider_as_source(stream::numbered(rows, POSITION, planner.state.clone())?);
+    let order = vec![ident(POSITION).sort(true, false)];
+    let key = target.primary_key.iter().map(ident).collect();
+    let rank = row_number().partition_by(key).order_by(order.clone()).build()?;
+    let first = LogicalPlanBuilder::scan("numbered", numbered, None)?
+        .window([rank.alias(RANK)])?
+        .filter(ident(RANK).eq(lit(1u64)))?
+        .sort(order)?;
+    Ok(first.project(target.names().map(ident))?.build()?)
+}
