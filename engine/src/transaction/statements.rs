@@ -87,7 +87,7 @@ impl Statement<'_> {
     }
 
     fn binder(&self) -> Binder<'_> {
-        Binder { schema: &self.schema, now: self.view.files.dir.now() }
+        Binder { schema: &*self.schema, now: self.view.files.dir.now() }
     }
 
     fn bind(&self, filter: &Expr) -> Result<Arc<Predicate>> {

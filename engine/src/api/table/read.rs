@@ -144,7 +144,7 @@ impl Scan {
     }
 
     fn predicate(&self, reading: &Reading<'_>) -> Result<Arc<Predicate>> {
-        let binder = Binder { schema: &reading.schema, now: reading.view.files.dir.now() };
+        let binder = Binder { schema: &*reading.schema, now: reading.view.files.dir.now() };
         let bind = |filter| binder.predicate(filter).map(Arc::new);
         self.filter.as_ref().map_or_else(|| Ok(Predicate::everything()), bind)
     }
