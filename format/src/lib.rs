@@ -20,6 +20,7 @@ mod text;
 mod transform;
 mod type_text;
 mod types;
+pub mod values;
 
 pub use arrow::{MAP_ENTRIES, UTC, arrow_schema_of, is_uuid};
 pub use column::{Column, Values};
@@ -27,7 +28,7 @@ pub use datum::{Cell, Datum};
 pub use error::FormatError;
 pub use ids::{DefinitionId, EntryId, FieldId, FileKey, TableId, Version};
 pub use stats::{ColumnStats, text_successor};
-pub use text::{datum_text, parse_uuid};
+pub use text::{datum_text, parse_decimal, parse_uuid};
 pub use transform::{Partition, PartitionField, PartitionSpec, Transform};
 pub use types::{Field, Type};
 

@@ -18,7 +18,10 @@ const NAMES: [(Type, &[&str]); 14] = [
     (Type::Timestamptz, &["timestamptz", "timestamp with time zone"]),
     (Type::TimestampNs, &["timestamp_ns"]),
     (Type::TimestamptzNs, &["timestamptz_ns"]),
-    (Type::String, &["string", "text", "varchar", "str"]),
+    (
+        Type::String,
+        &["string", "text", "varchar", "str", "char", "character", "character varying", "nvarchar"],
+    ),
     (Type::Uuid, &["uuid"]),
     (Type::Binary, &["binary", "blob", "bytes", "bytea"]),
 ];
@@ -70,13 +73,13 @@ fn parse(text: &str, depth: usize) -> Option<Type> {
         return None;
     }
     let text = text.trim();
-    let Some(open) = text.find(['(', '<', '[']) else {
-        let name = text.to_ascii_lowercase();
-        return NAMES.into_iter().find(|(_, names)| names.contains(&name.as_str())).map(|(ty, _)| ty);
-    };
-    let arguments = split(text[open + 1..].strip_suffix([')', '>', ']'])?);
+    let Some(open) = text.find(['(', '<', '[']) else { return named(text) };
+    let (inside, after) = text[open + 1..].rsplit_once([')', '>', ']'])?;
+    let arguments = split(inside);
+    // SQL puts the digits inside the name: TIMESTAMP(6) WITH TIME ZONE.
+    let name = format!("{}{after}", text[..open].trim()).to_ascii_lowercase();
     let field = |name: &str, ty: &str| Some(Field::new(name.trim(), parse(ty, depth + 1)?));
-    let ty = match (text[..open].trim().to_ascii_lowercase().as_str(), arguments.as_slice()) {
+    let ty = match (name.as_str(), arguments.as_slice()) {
         ("decimal" | "numeric", [precision]) => {
             Type::Decimal { precision: precision.parse().ok()?, scale: 0 }
         }
@@ -95,9 +98,22 @@ fn parse(text: &str, depth: usize) -> Option<Type> {
                 .map(|text| text.split_once(':').and_then(|(n, t)| field(n, t)))
                 .collect::<Option<_>>()?,
         ),
+        (name, [size]) => match (named(name)?, size.parse::<u32>().ok()?) {
+            // Text is stored at any length.
+            (Type::String, _) => Type::String,
+            (Type::Timestamp, 9) => Type::TimestampNs,
+            (Type::Timestamptz, 9) => Type::TimestamptzNs,
+            (ty @ (Type::Time | Type::Timestamp | Type::Timestamptz), 6) => ty,
+            _ => return None,
+        },
         _ => return None,
     };
     ty.is_valid().then_some(ty)
+}
+
+fn named(name: &str) -> Option<Type> {
+    let name = name.to_ascii_lowercase();
+    NAMES.into_iter().find(|(_, names)| names.contains(&name.as_str())).map(|(ty, _)| ty)
 }
 
 /// Splits at the commas that are outside brackets.
@@ -122,12 +138,24 @@ mod tests {
             assert_eq!(text.parse::<Type>().unwrap().to_string(), text);
         }
         assert_eq!("BIGINT".parse(), Ok(Type::Long));
+        assert_eq!("VARCHAR(20)".parse(), Ok(Type::String));
+        assert_eq!("TIMESTAMP(9) WITH TIME ZONE".parse(), Ok(Type::TimestamptzNs));
     }
 
     #[test]
     fn impossible_types_are_refused() {
         let deep = format!("{}int{}", "list<".repeat(17), ">".repeat(17));
-        for text in ["", "decimal(39,0)", "decimal(2,3)", "fixed(0)", "list<", "struct<>", &deep] {
+        for text in [
+            "",
+            "decimal(39,0)",
+            "decimal(2,3)",
+            "fixed(0)",
+            "list<",
+            "struct<>",
+            "timestamp(3)",
+            "list<int>x",
+            &deep,
+        ] {
             assert!(text.parse::<Type>().is_err(), "{text}");
         }
     }

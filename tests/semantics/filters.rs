@@ -129,6 +129,7 @@ fn times_have_parts_and_periods() {
         ("date_trunc('month', ts) = '1969-11-01' AND date_trunc('quarter', d) = '1969-10-01'", 2),
         ("date_trunc('week', ts) = '1969-11-24' AND date_trunc('hour', z) = '1969-11-30 22:00'", 2),
         ("date_trunc('year', z) = '2026-01-01' AND date_trunc('second', d) = d", 1),
+        ("CAST(ts AS TIMESTAMP(9)) < '1970-01-01' AND CAST(id AS VARCHAR(20)) = '2'", 2),
         ("year(d) IS NULL AND date_trunc('day', z) IS NULL", 3),
     ] {
         assert_eq!(ids(&table, filter), [id], "{filter}");

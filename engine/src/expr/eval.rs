@@ -8,11 +8,11 @@ use arrow_array::{Array, ArrayRef, BooleanArray, Datum, Scalar, UInt32Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_select::{filter::filter, nullif::nullif, take::take, zip::zip};
 use arrow_string::like::{ilike, like};
+use bergy_format::values::{Policy, convert};
 use bergy_format::{Column, Field, FieldId};
 
 use super::Node;
 use super::functions::{cast, compute};
-use crate::schema::conform_array;
 use crate::{Error, Result};
 
 /// Some columns of some rows.
@@ -52,7 +52,7 @@ impl Node {
                 compute(&pair[0].evaluate(frame)?, *operator, &pair[1].evaluate(frame)?)
             }
             Self::Cast(value, ty) => cast(&value.evaluate(frame)?, ty),
-            Self::Conform(value, ty) => conform_array(&value.evaluate(frame)?, ty),
+            Self::Assign(value, ty) => Ok(convert(&value.evaluate(frame)?, ty, Policy::Assign)?),
             Self::Call(function, arguments) => function.apply(&all(arguments)?),
             Self::Calendar(time, function) => function.apply(&time.evaluate(frame)?),
             Self::Case(arms, otherwise) => {

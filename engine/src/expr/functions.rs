@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use arrow_arith::numeric;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Float32Type, Float64Type, Int64Type};
+use arrow_array::types::{Decimal128Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, Int64Array, PrimitiveArray, StringArray};
 use arrow_schema::DataType;
+use bergy_format::values::{Policy, convert};
 use bergy_format::{Column, Type, datum_text, limits};
 
 use super::Arithmetic;
 use crate::error::excerpt;
-use crate::schema::{conform_array, strict_cast};
+use crate::schema::strict_cast;
 use crate::{Error, Result};
 
 pub(super) fn compute(a: &ArrayRef, operator: Arithmetic, b: &ArrayRef) -> Result<ArrayRef> {
@@ -25,20 +26,15 @@ pub(super) fn compute(a: &ArrayRef, operator: Arithmetic, b: &ArrayRef) -> Resul
     Ok(kernel(a, b)?)
 }
 
+/// SQL's `CAST`. Unlike a conversion into a column, it also drops a fraction or a time of day.
 pub(super) fn cast(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
     match (array.data_type(), ty) {
-        (DataType::Utf8, Type::Uuid) => conform_array(array, ty),
+        (DataType::Utf8, Type::Uuid) | (DataType::Float64, Type::Float) => {
+            Ok(convert(array, ty, Policy::Assign)?)
+        }
         (DataType::FixedSizeBinary(16), Type::String) => {
             let texts = Column::of(array)?.iter().map(|cell| cell.map(|cell| datum_text(cell, &Type::Uuid)));
             Ok(Arc::new(texts.collect::<StringArray>()))
-        }
-        (DataType::Float64, Type::Float) => {
-            let overflows = |value: &f64| value.is_finite() && (*value as f32).is_infinite();
-            let doubles = array.as_primitive::<Float64Type>();
-            match doubles.iter().flatten().find(overflows) {
-                Some(value) => Err(Error::invalid(format!("{value:e} does not fit a float"))),
-                None => Ok(Arc::new(doubles.unary::<_, Float32Type>(|value| value as f32))),
-            }
         }
         _ => strict_cast(array, &ty.data_type()).map_err(|error| {
             Error::invalid(error.to_string().replace(&ty.data_type().to_string(), &ty.to_string()))

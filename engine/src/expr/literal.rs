@@ -7,7 +7,7 @@ use arrow_array::{Array, ArrayRef, ListArray, new_empty_array};
 use arrow_buffer::OffsetBuffer;
 use arrow_cast::parse::{string_to_datetime, string_to_time_nanoseconds};
 use arrow_select::concat::concat;
-use bergy_format::{Cell, Datum, Type, datum_text, parse_uuid};
+use bergy_format::{Cell, Datum, Type, datum_text, parse_decimal, parse_uuid};
 
 use super::Value;
 use crate::error::excerpt;
@@ -35,14 +35,7 @@ pub(crate) fn parse_timestamp(text: &str) -> Option<i128> {
 }
 
 pub(super) fn parse_number(text: &str) -> Option<Value> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let exact = || {
-        let scale = u8::try_from(fraction.len()).ok().filter(|scale| *scale <= MAX_DIGITS)?;
-        let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
-        let is_plain = fraction.bytes().all(|byte| byte.is_ascii_digit());
-        (is_plain && digits.unsigned_abs() < 10u128.pow(MAX_DIGITS.into()))
-            .then_some(Value::Decimal(digits, scale))
-    };
+    let exact = || parse_decimal(text).map(|(digits, scale)| Value::Decimal(digits, scale));
     text.parse().ok().map(Value::Int).or_else(exact).or_else(|| text.parse().ok().map(Value::Float))
 }
 

@@ -38,8 +38,8 @@ pub(crate) enum Node {
     Coalesce(Vec<Node>),
     /// SQL's `CAST`, which may round.
     Cast(Box<Node>, Type),
-    /// A conversion that fails rather than change a value.
-    Conform(Box<Node>, Type),
+    /// The conversion into a column that an update makes.
+    Assign(Box<Node>, Type),
     Call(Function, Vec<Node>),
     Calendar(Box<Node>, Calendar),
 }
@@ -105,7 +105,7 @@ impl Node {
             | Self::Not(one)
             | Self::Calendar(one, _)
             | Self::Cast(one, _)
-            | Self::Conform(one, _) => std::slice::from_ref(one),
+            | Self::Assign(one, _) => std::slice::from_ref(one),
             Self::Compare(pair, _)
             | Self::Compute(pair, _)
             | Self::Like(pair, _)

@@ -96,16 +96,7 @@ impl Binder<'_> {
                 return Ok(Node::Constant(value.to_array(&field.ty)?));
             }
             let value = self.bind(&expr, Some(&field.ty))?;
-            // Floats and decimals round, as in SQL. Nothing else changes a value unasked.
-            let rounds = is_number(&value.ty) && is_number(&field.ty) && !is_whole(&field.ty);
-            let in_other_zone =
-                value.ty.tick_nanos().is_some() && value.ty.tick_nanos() >= field.ty.tick_nanos();
-            let value = if rounds || in_other_zone && field.ty.tick_nanos().is_some() {
-                value.cast(&field.ty)
-            } else {
-                value
-            };
-            let node = Node::Conform(value.node.into(), field.ty.clone());
+            let node = Node::Assign(value.node.into(), field.ty.clone());
             self.dry_run(&node)?;
             Ok(node)
         };

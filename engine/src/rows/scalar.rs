@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray, Decimal128Array, Float32Array, Float64Array, Int64Array};
-use bergy_format::{Cell, Column, Datum, Type, parse_uuid};
+use bergy_format::{Cell, Column, Datum, Type, parse_decimal, parse_uuid};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike, Utc};
 
 use super::item::Item;
@@ -110,13 +110,6 @@ fn number(text: &str, ty: &Type) -> Result<Datum> {
         Some((digits, scale)) => decimal(digits, scale, ty),
         None => Err(misfit(text, ty)),
     }
-}
-
-fn parse_decimal(text: &str) -> Option<(i128, u8)> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let scale = u8::try_from(fraction.len()).ok().filter(|scale| *scale <= 38)?;
-    let digits = format!("{whole}{fraction}").parse().ok()?;
-    fraction.bytes().all(|byte| byte.is_ascii_digit()).then_some((digits, scale))
 }
 
 fn decimal(digits: i128, scale: u8, ty: &Type) -> Result<Datum> {

@@ -1,5 +1,6 @@
 //! How names are checked and matched.
 
+pub(crate) use bergy_format::values::{resolve, same_name};
 use bergy_format::{Field, limits};
 
 use crate::error::excerpt;
@@ -15,19 +16,6 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
             name.len()
         ))),
     }
-}
-
-/// Whether two names differ at most in letter case.
-pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
-}
-
-/// The item with exactly this name, or else the only one that has it in another case.
-pub(crate) fn resolve<'a, T>(items: impl Iterator<Item = (&'a str, T)> + Clone, name: &str) -> Option<T> {
-    items.clone().find(|(own, _)| *own == name).map(|(_, item)| item).or_else(|| {
-        let mut similar = items.filter(|(own, _)| same_name(own, name));
-        similar.next().filter(|_| similar.next().is_none()).map(|(_, item)| item)
-    })
 }
 
 /// The position of a column. A quoted name must match exactly.
