@@ -54,9 +54,9 @@ mod schema;
 
 mod piece;
 
-mod expr;
-
 mod rows;
+
+mod expr;
 
 mod definition;
 
@@ -79,8 +79,8 @@ pub mod unstable;
 
 pub use admin::{Damage, DamagedTable, Rescued, RescuedTable, Verified};
 pub use api::{
-    Description, Estimate, History, HistoryEntry, Scan, Snapshot, Store, Table, TableChange, Transaction,
-    layout, parse_duration,
+    Description, Estimate, History, HistoryEntry, Rows, Scan, Snapshot, Store, Table, TableChange,
+    Transaction, layout, parse_duration,
 };
 pub use bergy_format::record::Operation;
 pub use bergy_format::{Field, FieldId, Type, Version};

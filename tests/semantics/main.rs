@@ -3,6 +3,7 @@
 
 mod automatic;
 mod bad_input;
+mod evolve;
 mod filters;
 mod housekeeping;
 mod layers;

@@ -10,5 +10,5 @@ mod transaction;
 pub(crate) use instance::Instance;
 pub(crate) use open::open;
 pub use store::{History, HistoryEntry, Snapshot, Store, TableChange, parse_duration};
-pub use table::{Description, Estimate, Scan, Table};
+pub use table::{Description, Estimate, Rows, Scan, Table};
 pub use transaction::Transaction;

@@ -49,7 +49,7 @@ impl DefinitionBuilder {
     }
 
     /// Checks a new field, and gives it and its parts fresh ids.
-    fn admit(&mut self, field: &mut Field, depth: usize) -> Result<()> {
+    pub(super) fn admit(&mut self, field: &mut Field, depth: usize) -> Result<()> {
         check_name("column", &field.name)?;
         self.size += 1;
         if self.size > limits::COLUMNS || depth > limits::NESTING {
@@ -242,6 +242,6 @@ impl DefinitionBuilder {
     }
 }
 
-fn position(fields: &[Field], name: &str) -> Option<usize> {
+pub(super) fn position(fields: &[Field], name: &str) -> Option<usize> {
     resolve(fields.iter().map(|field| field.name.as_str()).zip(0..), name)
 }

@@ -1,6 +1,7 @@
 //! Making and changing the definition of a table.
 
 mod builder;
+mod evolve;
 mod partitioning;
 mod table_def;
 

@@ -4,6 +4,7 @@ use bergy_format::{Field, Type};
 use serde::de::DeserializeOwned;
 
 use super::DefinitionBuilder;
+use super::builder::position;
 use crate::{Error, Result, Value, rows};
 
 /// A table to create.
@@ -19,7 +20,10 @@ use crate::{Error, Result, Value, rows};
 pub struct TableDef {
     pub(crate) name: String,
     pub(crate) exist_ok: bool,
+    pub(crate) evolves: bool,
     schema: SchemaRef,
+    /// Types that replace the schema's, or add to it.
+    types: Vec<(String, Type)>,
     partition_by: Vec<String>,
     primary_key: Vec<String>,
     sort_by: Vec<String>,
@@ -32,7 +36,9 @@ impl TableDef {
         Self {
             name: name.into(),
             exist_ok: false,
+            evolves: false,
             schema: schema.into(),
+            types: Vec::new(),
             partition_by: Vec::new(),
             primary_key: Vec::new(),
             sort_by: Vec::new(),
@@ -40,9 +46,50 @@ impl TableDef {
         }
     }
 
-    /// A table with a column for each field of a struct. Those that are not an `Option` are required.
+    /// A table with a column for each field of a struct. One that is not an `Option`, and has no `#[serde(default)]`,
+    /// is required.
+    ///
+    /// | Rust | column |
+    /// |---|---|
+    /// | `bool`, `f32`, `f64`, `String` | `boolean`, `float`, `double`, `string` |
+    /// | `i8`, `i16`, `i32`, `u8`, `u16` | `int` |
+    /// | `i64`, `u32`, `char` | `long` |
+    /// | `u64`, `usize`; `i128`, `u128` | `decimal(20,0)`; `decimal(38,0)` |
+    /// | `rust_decimal::Decimal` | `decimal(38,18)` |
+    /// | `Uuid` | `uuid` |
+    /// | chrono's `DateTime`, `NaiveDateTime` | `timestamptz_ns`, `timestamp_ns`, which hold the years 1678 to 2261 |
+    /// | chrono's `NaiveDate`, `NaiveTime` | `date`, `time` |
+    /// | `Vec<u8>`; `[u8; N]` | `binary`; `fixed(N)` |
+    /// | other sequences; maps; structs and tuples | `list`; `map`; `struct` |
+    /// | an enum | `string`: a variant's name, or JSON for one with data |
+    /// | `serde_json::Value`, an enum with `tag` or `untagged`, a type inside itself | JSON text in a `struct<_json: string>`, which filters compare as text |
+    /// | other types that serde shows as text | `string` |
+    ///
+    /// [`Self::column`] gives a column another type. A value is stored only if it does not change, except that a time
+    /// loses its nanoseconds in a column of microseconds that is not in the key.
+    ///
+    /// Serde hides two things. In a struct that uses `flatten`, it names only the required fields, so the others are
+    /// kept in a JSON column `_rest` until [`Self::column`] gives them their own. And the fields after one that takes
+    /// no made-up value, such as an IP address, cannot be found required.
     pub fn of<T: DeserializeOwned>(name: impl Into<String>) -> Result<Self> {
         Ok(Self::new(name, Schema::new(rows::fields_of::<T>()?)))
+    }
+
+    /// Gives a column this type. If there is none of that name, it adds an optional one.
+    ///
+    /// ```
+    /// # use bergy::{TableDef, Type};
+    /// #[derive(serde::Deserialize)]
+    /// struct Sale {
+    ///     price: rust_decimal::Decimal,
+    /// }
+    ///
+    /// let definition = TableDef::of::<Sale>("sales")?.column("price", Type::Decimal { precision: 10, scale: 2 });
+    /// # Ok::<(), bergy::Error>(())
+    /// ```
+    pub fn column(mut self, name: impl Into<String>, ty: Type) -> Self {
+        self.types.push((name.into(), ty));
+        self
     }
 
     /// Adds to the partitioning a column, `year(c)`, `month(c)`, `day(c)`, `hour(c)`, `bucket(N, c)` or
@@ -73,14 +120,39 @@ impl TableDef {
         Self { exist_ok: true, ..self }
     }
 
-    pub(crate) fn builder(&self) -> Result<DefinitionBuilder> {
-        if self.schema.fields().is_empty() {
-            return Err(Error::invalid("a table needs at least one column"));
-        }
-        let mut builder = DefinitionBuilder::new(Default::default(), Counters::default());
+    /// If a table of this name exists, it gains the columns and nested fields that it lacks, in one commit. A column is
+    /// also widened, or made optional, where this definition's is. Its other columns, partitioning and sort order stay.
+    ///
+    /// Old rows have a new column's [default](Self::default_value), or else null, which a field with
+    /// `#[serde(default)]` reads as its default. What cannot be done, such as a new required field with no default or
+    /// a change of type or key, is named in the error, and nothing changes.
+    pub fn evolve(self) -> Self {
+        Self { evolves: true, ..self }
+    }
+
+    fn columns(&self) -> Result<Vec<Field>> {
+        let mut columns = Vec::new();
         for column in self.schema.fields() {
             let mut field = Field::new(column.name(), Type::from_arrow(column)?);
             field.required = !column.is_nullable();
+            columns.push(field);
+        }
+        for (name, ty) in &self.types {
+            match position(&columns, name) {
+                Some(at) => columns[at].ty = ty.clone(),
+                None => columns.push(Field::new(name, ty.clone())),
+            }
+        }
+        Ok(columns)
+    }
+
+    pub(crate) fn builder(&self) -> Result<DefinitionBuilder> {
+        let columns = self.columns()?;
+        if columns.is_empty() {
+            return Err(Error::invalid("a table needs at least one column"));
+        }
+        let mut builder = DefinitionBuilder::new(Default::default(), Counters::default());
+        for field in columns {
             builder.push_column(field)?;
         }
         for (column, value) in &self.defaults {

@@ -9,6 +9,7 @@ use super::TransactionOptions;
 use super::write_set::WriteSet;
 use crate::call::CallContext;
 use crate::commit::{Committer, Proposal, Published};
+use crate::definition::DefinitionBuilder;
 use crate::disk::Lock;
 use crate::read::Hold;
 use crate::{Commit, Error, Result, TableDef};
@@ -73,6 +74,18 @@ impl Session {
     /// Runs a statement that creates a table, and returns its name and its id in this transaction.
     pub fn create(&self, definition: &TableDef) -> Result<(String, TableId)> {
         self.with(|writes| match writes.names.find(&definition.name) {
+            Some((name, id)) if definition.evolves => {
+                let wanted = definition.builder()?.definition;
+                let evolve = |table: &mut DefinitionBuilder| {
+                    let before = table.definition.clone();
+                    table
+                        .evolve(&wanted)
+                        .map_err(|error| error.context(format!("cannot evolve table {name:?}")))?;
+                    if table.definition == before { Ok(()) } else { self.committer.check_writable() }
+                };
+                writes.atomically(|writes| writes.alter(id, &name, evolve))?;
+                Ok((name, id))
+            }
             Some(existing) if definition.exist_ok => Ok(existing),
             _ => {
                 let builder = definition.builder()?;

@@ -1,6 +1,7 @@
 //! The store handle.
 
 mod history;
+mod own_errors;
 mod owner;
 mod settings;
 mod upkeep;
@@ -27,6 +28,30 @@ use crate::{At, Commit, Options, Progress, Result, Table, TableDef, Transaction,
 ///
 /// Handles are cheap to clone. The store closes when the last one, and the last table or transaction from one,
 /// is dropped. After a `fork()`, the child reopens it by itself.
+///
+/// ```
+/// use bergy::{Store, TableDef};
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Job {
+///     id: i64,
+/// }
+///
+/// # let dir = tempfile::tempdir()?;
+/// let store = Store::open(dir.path())?;
+/// let queue = store.create_table(TableDef::of::<Job>("queue")?.evolve())?;
+/// let done = store.create_table(TableDef::of::<Job>("done")?.evolve())?;
+/// let queued = queue.append_rows(&[Job { id: 1 }])?.version;
+///
+/// // Both tables change in one commit, or neither does.
+/// store.transact(|tx| {
+///     tx.table("queue")?.delete("id = 1")?;
+///     tx.table("done")?.append_rows(&[Job { id: 1 }])
+/// })?;
+/// assert_eq!((queue.count()?, done.count()?), (0, 1));
+/// assert_eq!(store.snapshot_at(queued)?.table("queue")?.count()?, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Store {
     owner: Arc<Owner>,

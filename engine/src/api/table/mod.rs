@@ -4,6 +4,7 @@ mod alter;
 mod changes;
 mod describe;
 mod read;
+mod structs;
 mod write;
 
 use std::fmt;
@@ -14,6 +15,7 @@ use bergy_format::TableId;
 
 pub use describe::Description;
 pub use read::{Estimate, Scan};
+pub use structs::Rows;
 
 use crate::call::CallContext;
 use crate::read::{Hold, Parts, PinnedVersion};
@@ -26,6 +28,29 @@ use crate::{At, Progress, Result, Store};
 /// One from a [`Store`] follows the newest version, also through a rename, and each write through it is a commit.
 /// One from a [`Transaction`](crate::Transaction) reads and writes within that transaction. One from a
 /// [`Snapshot`](crate::Snapshot) reads that version and refuses writes.
+///
+/// ```
+/// use bergy::{Store, TableDef, col};
+///
+/// #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+/// struct Stock {
+///     item: String,
+///     left: i64,
+/// }
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let store = Store::open(dir.path())?;
+/// let stock = store.create_table(TableDef::of::<Stock>("stock")?.primary_key(["item"]))?;
+/// stock.upsert_rows(&[Stock { item: "nail".into(), left: 90 }, Stock { item: "saw".into(), left: 1 }])?;
+/// stock.update([("left", col("left") - 1)], col("item").eq("saw"))?;
+/// stock.delete(col("left").eq(0))?;
+///
+/// assert_eq!(stock.get::<Stock>("saw")?, None);
+/// for row in stock.scan().filter(col("left").gt(10)).iter::<Stock>()? {
+///     assert_eq!(row?.item, "nail");
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Table {
     pub(crate) store: Store,

@@ -11,7 +11,7 @@ use crate::definition::owned;
 use crate::expr::{Binder, Predicate};
 use crate::read::{Chunks, ScanLimits, count, plan};
 use crate::schema::row_id_field;
-use crate::{At, Batches, Error, Expr, Key, Result, col, rows};
+use crate::{At, Batches, Error, Expr, Key, Result, col};
 
 /// A read of a table, which can be run any number of times.
 ///
@@ -218,15 +218,6 @@ impl Scan {
             false => count(&reading.view.files, self.table.call(), &reading.parts()?, &predicate)?,
         };
         Ok(rows.min(self.limit.unwrap_or(u64::MAX)))
-    }
-
-    /// Its rows as structs, whose fields match columns by name.
-    pub fn rows<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
-        let mut all = Vec::new();
-        for batch in self.run()? {
-            all.extend(rows::from_batch(&batch?)?);
-        }
-        Ok(all)
     }
 
     /// Plans the scan and reads no data. In a transaction, it does not count as a read.
