@@ -4,11 +4,14 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bergy_format::record::Location;
 pub use bergy_format::{ColumnStats, Datum, PartitionField, PartitionSpec, Transform};
 use bergy_format::{Field, FieldId, Version};
 
 use crate::call::CallContext;
 use crate::disk::file_of;
+#[doc(hidden)]
+pub use crate::piece::footer::use_type_defined_orders;
 use crate::read::{Chunks, ScanLimits};
 use crate::read::{Part, Parts, PinnedVersion};
 use crate::schema::TableSchema;
@@ -93,6 +96,18 @@ impl Table {
 }
 
 impl Piece {
+    /// Names its stored rows, deleted ones included. Pieces with one id have the same rows, in any version or store.
+    pub fn id(&self) -> String {
+        match self.part.piece.location() {
+            Some(Location::File(file)) => file.key.to_string(),
+            Some(Location::Log(extent)) => {
+                format!("{}-{}-{:08x}", extent.segment, extent.offset, extent.checksum)
+            }
+            // Only a transaction's own writes have no location, and a layout has none of those.
+            None => String::new(),
+        }
+    }
+
     /// The positions of its deleted rows, in order.
     pub fn deleted(&self) -> Result<Vec<u32>> {
         Ok(self.part.complement(&self.view.files)?.into_iter().collect())

@@ -13,6 +13,7 @@ use bergy_format::record::{BLOCK_BYTES, DataFile};
 use bytes::Bytes;
 use crc32fast::Hasher;
 
+use super::footer::use_type_defined_orders;
 use crate::disk::{DATA, File, Mode, StoreDir};
 use crate::{Error, Result};
 
@@ -28,7 +29,7 @@ pub(super) struct BlockWriter {
     next_sync: u64,
     buffer: Vec<u8>,
     len: u64,
-    /// The checksum of the current block, or of the trailer so far.
+    /// The checksum of the current block.
     hasher: Hasher,
     checksums: Vec<u8>,
     body_len: Option<u64>,
@@ -85,11 +86,14 @@ impl BlockWriter {
     }
 
     pub fn finish(&mut self, key: FileKey) -> Result<DataFile> {
+        // The whole trailer is still in the buffer, behind the last of the body.
+        use_type_defined_orders(&mut self.buffer);
+        let body_len = self.body_len.unwrap_or(0);
+        let checksum = crc32fast::hash(&self.buffer[self.buffer.len() - (self.len - body_len) as usize..]);
         self.drain()?;
         self.join_early_sync()?;
         self.file.sync()?;
-        let checksum = self.hasher.clone().finalize();
-        Ok(DataFile { key, len: self.len, body_len: self.body_len.unwrap_or(0), checksum })
+        Ok(DataFile { key, len: self.len, body_len, checksum })
     }
 }
 
@@ -102,13 +106,17 @@ impl Drop for BlockWriter {
 
 impl Write for BlockWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let in_body = self.body_len.is_none();
-        let room = if in_body { BLOCK - (self.len % BLOCK_BYTES) as usize } else { WRITE_BYTES };
+        if self.body_len.is_some() {
+            self.buffer.extend_from_slice(bytes);
+            self.len += bytes.len() as u64;
+            return Ok(bytes.len());
+        }
+        let room = BLOCK - (self.len % BLOCK_BYTES) as usize;
         let bytes = &bytes[..bytes.len().min(room)];
         self.hasher.update(bytes);
         self.buffer.extend_from_slice(bytes);
         self.len += bytes.len() as u64;
-        if in_body && bytes.len() == room {
+        if bytes.len() == room {
             self.end_block();
         }
         if self.buffer.len() >= WRITE_BYTES {

@@ -3,6 +3,7 @@
 mod blocks;
 mod extent;
 mod files;
+pub(crate) mod footer;
 mod index;
 mod inspect;
 mod pages;
