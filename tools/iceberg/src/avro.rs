@@ -55,13 +55,13 @@ pub struct Column<'a, T> {
 }
 
 impl<'a, T> Column<'a, T> {
-    pub fn required(id: usize, name: &str, ty: impl Into<Json>, value: impl Fn(&T) -> Value + 'a) -> Self {
+    pub fn required(id: u32, name: &str, ty: impl Into<Json>, value: impl Fn(&T) -> Value + 'a) -> Self {
         let schema = json!({"name": name, "type": ty.into(), "field-id": id});
         Self { schema, name: name.to_owned(), value: Box::new(value) }
     }
 
     pub fn optional(
-        id: usize,
+        id: u32,
         name: &str,
         ty: impl Into<Json>,
         value: impl Fn(&T) -> Option<Value> + 'a,

@@ -1,30 +1,26 @@
-//! The export's data and delete files: the store's own where they will do, new ones otherwise.
+//! A snapshot's data and delete files: the previous snapshot's where they still hold, else the store's own
+//! where they will do, else new ones.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::Arc;
 
-use bergy::arrow_array::{Int64Array, RecordBatch, StringArray};
-use bergy::arrow_schema::{self, DataType};
-use bergy::layout::{ColumnStats, Layout, Piece};
-use bergy::{Error, ErrorKind, Result};
-use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use bergy::Result;
+use bergy::layout::{Layout, Piece};
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::Options;
-use crate::folder::{Folder, Stored, failed, local_uri};
+use crate::draft::Draft;
+use crate::inventory::{Inventory, PieceState, Reused, Rewritten, Stored};
 use crate::metrics::Metrics;
-use crate::parquet_file::ParquetFile;
+use crate::names::DATA;
 use crate::partition::{Partition, Specs};
+use crate::rewrite;
 use crate::schema::{self, Schema};
 
-/// The field ids that Iceberg reserves for the two columns of a position delete file.
-const FILE_PATH_ID: u32 = 2_147_483_546;
-const POS_ID: u32 = 2_147_483_545;
+/// Small pieces are written out together, up to this size. A change to one of them rewrites them all.
+const GROUP_BYTES: u64 = 8 << 20;
 
-const FILE_BYTES: usize = 256 << 20;
-const DELETES_PER_BATCH: usize = 8192;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Content {
     Data = 0,
     PositionDeletes = 1,
@@ -38,155 +34,184 @@ pub struct ContentFile {
     pub metrics: Vec<Metrics>,
 }
 
+/// A piece that readers cannot take as it is stored.
+struct Unusable<'a> {
+    piece: &'a Piece,
+    state: PieceState,
+}
+
+/// Gives the files, and adds them to `inventory`.
 pub fn gather(
     layout: &Layout,
     schema: &Schema,
     specs: &Specs,
-    folder: &mut Folder,
+    previous: &Inventory,
+    inventory: &mut Inventory,
+    draft: &mut Draft,
     options: &Options,
 ) -> Result<Vec<ContentFile>> {
     let total = layout.pieces.iter().map(|piece| piece.rows).sum();
-    let mut gatherer = Gatherer { schema, folder, options, files: Vec::new(), done: 0, total };
+    let progress = Progress { options, done: 0, total };
+    let mut gatherer = Gatherer { schema, draft, inventory, progress, files: Vec::new() };
+    let reused: HashMap<_, _> = previous.reused.iter().map(|old| (old.piece.id.as_str(), old)).collect();
+    let rewritten: HashMap<_, _> =
+        previous.rewritten.iter().filter_map(|old| Some((old.pieces.first()?, old))).collect();
     let wanted: Vec<_> = layout.columns.iter().collect();
-    // The log holds many small pieces, so those of one partition are written out together.
-    let mut unusable = BTreeMap::<Partition, Vec<&Piece>>::new();
+
+    let mut unusable = BTreeMap::<Partition, Vec<Unusable>>::new();
     for piece in &layout.pieces {
         let partition = specs.partition_of(piece);
         let deleted = piece.deleted()?;
+        let state = PieceState { id: piece.id(), deleted: digest(&deleted) };
         let readable = schema::reads_as_stored(&wanted, &Vec::from_iter(&piece.columns));
         // A copy leaves the machine, and must not take along the rows that its owner deleted.
-        let leaks = options.stands_alone() && !deleted.is_empty();
+        let leaks = gatherer.draft.target.stands_alone && !deleted.is_empty();
         match &piece.path {
-            Some(path) if readable && !leaks => gatherer.reuse(piece, path, partition, &deleted)?,
-            _ => unusable.entry(partition).or_default().push(piece),
+            Some(path) if readable && !leaks => {
+                let old = reused.get(state.id.as_str()).copied();
+                gatherer.reuse(piece, path, state, &deleted, partition, old)?;
+            }
+            _ => unusable.entry(partition).or_default().push(Unusable { piece, state }),
         }
     }
     for (partition, pieces) in unusable {
-        gatherer.write_out(&pieces, &partition)?;
+        let changed = gatherer.keep_rewritten(pieces, &partition, &rewritten);
+        gatherer.rewrite(changed, &partition)?;
     }
-    gatherer.report(total)?;
+    options.report(total, total)?;
     Ok(gatherer.files)
 }
 
-struct Gatherer<'a> {
-    schema: &'a Schema,
-    folder: &'a mut Folder,
+fn digest(positions: &[u32]) -> u64 {
+    let mut hasher = Xxh3::new();
+    positions.iter().for_each(|position| hasher.update(&position.to_le_bytes()));
+    hasher.digest()
+}
+
+pub struct Progress<'a> {
     options: &'a Options,
-    files: Vec<ContentFile>,
     done: u64,
     total: u64,
 }
 
-impl Gatherer<'_> {
-    fn report(&mut self, done: u64) -> Result<()> {
-        self.done = done;
-        match &self.options.monitor {
-            Some(monitor) if !monitor(done, self.total) => {
-                Err(Error::new(ErrorKind::Interrupted, "the export was cancelled, and left nothing behind"))
-            }
-            _ => Ok(()),
-        }
+impl Progress<'_> {
+    pub fn advance(&mut self, rows: u64) -> Result<()> {
+        self.done += rows;
+        self.options.report(self.done, self.total)
     }
+}
 
-    fn next_name(&self, suffix: &str) -> String {
-        format!("data/{:05}{suffix}.parquet", self.files.len())
-    }
+struct Gatherer<'a, 'b> {
+    schema: &'a Schema,
+    draft: &'a mut Draft<'b>,
+    inventory: &'a mut Inventory,
+    progress: Progress<'a>,
+    files: Vec<ContentFile>,
+}
 
-    fn reuse(&mut self, piece: &Piece, path: &Path, partition: Partition, deleted: &[u32]) -> Result<()> {
-        self.report(self.done + piece.rows)?;
-        // Other readers know nothing of the store's checksums, so this is the last chance to check.
-        piece.check()?;
-        let stored = if self.options.stands_alone() {
-            self.folder.copy(&self.next_name(""), path)?
-        } else {
-            Stored { uri: local_uri(path)?, bytes: path.metadata().map_err(failed(path))?.len() }
+impl Gatherer<'_, '_> {
+    fn reuse(
+        &mut self,
+        piece: &Piece,
+        path: &Path,
+        state: PieceState,
+        deleted: &[u32],
+        partition: Partition,
+        old: Option<&Reused>,
+    ) -> Result<()> {
+        self.progress.advance(piece.rows)?;
+        let old = old.filter(|old| self.draft.still_has(&old.data));
+        let data = match old {
+            Some(old) => old.data.clone(),
+            None => self.bring_in(piece, path)?,
         };
-        if !deleted.is_empty() {
-            self.write_deletes(&stored.uri, deleted, partition.clone())?;
-        }
+        let data_uri = self.draft.uri(&data.name);
+        let old_deletes = old.filter(|old| old.piece == state).and_then(|old| old.deletes.clone());
+        let deletes = match old_deletes.filter(|file| self.draft.still_has(file)) {
+            None if !deleted.is_empty() => Some(rewrite::position_deletes(&data_uri, deleted, self.draft)?),
+            kept => kept,
+        };
+        self.files.extend(deletes.clone().map(|stored| ContentFile {
+            content: Content::PositionDeletes,
+            stored,
+            partition: partition.clone(),
+            rows: deleted.len() as u64,
+            metrics: vec![rewrite::path_metrics(&data_uri)],
+        }));
         let metrics = piece.stats.iter().filter_map(|(id, stats)| {
             let column = self.schema.columns.iter().find(|column| column.id == *id)?;
             Some(Metrics::new(id.0, &column.ty, stats))
         });
-        let metrics = metrics.collect();
-        self.files.push(ContentFile { content: Content::Data, stored, partition, rows: piece.rows, metrics });
-        Ok(())
-    }
-
-    fn write_deletes(&mut self, data_uri: &str, positions: &[u32], partition: Partition) -> Result<()> {
-        let field = |name: &str, ty, id: u32| {
-            let metadata = HashMap::from([(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())]);
-            arrow_schema::Field::new(name, ty, false).with_metadata(metadata)
-        };
-        let fields =
-            vec![field("file_path", DataType::Utf8, FILE_PATH_ID), field("pos", DataType::Int64, POS_ID)];
-        let schema = Arc::new(arrow_schema::Schema::new(fields));
-        let mut out = ParquetFile::new(self.folder.new_file(&self.next_name("-deletes"))?, schema.clone())?;
-        for chunk in positions.chunks(DELETES_PER_BATCH) {
-            let paths = StringArray::from_iter_values(std::iter::repeat_n(data_uri, chunk.len()));
-            let positions = Int64Array::from_iter_values(chunk.iter().map(|&position| position.into()));
-            out.write(&RecordBatch::try_new(schema.clone(), vec![Arc::new(paths), Arc::new(positions)])?)?;
-        }
-        // Equal bounds on the path tell a reader which one data file these deletes are for.
-        let bound = Some(data_uri.as_bytes().to_vec());
-        let metrics =
-            vec![Metrics { field: FILE_PATH_ID, nulls: 0, nans: None, lower: bound.clone(), upper: bound }];
-        let (content, rows) = (Content::PositionDeletes, out.rows);
-        self.files.push(ContentFile { content, stored: out.finish()?, partition, rows, metrics });
-        Ok(())
-    }
-
-    fn write_out(&mut self, pieces: &[&Piece], partition: &Partition) -> Result<()> {
-        let mut open = None;
-        for piece in pieces {
-            for batch in piece.read()? {
-                let batch = self.schema.convert(&batch?)?;
-                if batch.num_rows() == 0 {
-                    continue;
-                }
-                self.report(self.done + batch.num_rows() as u64)?;
-                let (mut out, mut stats) = match open.take() {
-                    Some(open) => open,
-                    None => self.start_file()?,
-                };
-                out.write(&batch)?;
-                for (stats, column) in stats.iter_mut().zip(batch.columns()) {
-                    stats.iter_mut().for_each(|stats| stats.merge(&ColumnStats::of(column)));
-                }
-                if out.bytes() < FILE_BYTES {
-                    open = Some((out, stats));
-                } else {
-                    self.finish_file(out, &stats, partition)?;
-                }
-            }
-        }
-        open.map_or(Ok(()), |(out, stats)| self.finish_file(out, &stats, partition))
-    }
-
-    /// A new data file, and empty statistics for each of its columns that is not nested.
-    fn start_file(&mut self) -> Result<(ParquetFile, Vec<Option<ColumnStats>>)> {
-        let out = ParquetFile::new(self.folder.new_file(&self.next_name(""))?, self.schema.arrow.clone())?;
-        let stats = self.schema.columns.iter().map(|column| (!column.ty.is_nested()).then(Default::default));
-        Ok((out, stats.collect()))
-    }
-
-    fn finish_file(
-        &mut self,
-        out: ParquetFile,
-        stats: &[Option<ColumnStats>],
-        partition: &Partition,
-    ) -> Result<()> {
-        let columns = self.schema.columns.iter().zip(stats);
-        let metrics = columns
-            .filter_map(|(column, stats)| Some(Metrics::new(column.id.0, &column.ty, stats.as_ref()?)));
-        let (metrics, rows, partition) = (metrics.collect(), out.rows, partition.clone());
         self.files.push(ContentFile {
             content: Content::Data,
-            stored: out.finish()?,
+            stored: data.clone(),
             partition,
-            rows,
-            metrics,
+            rows: piece.rows,
+            metrics: metrics.collect(),
         });
+        self.inventory.reused.push(Reused { piece: state, data, deletes });
         Ok(())
+    }
+
+    fn bring_in(&mut self, piece: &Piece, path: &Path) -> Result<Stored> {
+        // Other readers know nothing of the store's checksums, so this is the last chance to check.
+        piece.check()?;
+        let name = self.draft.next_name(DATA, ".parquet");
+        if self.draft.target.stands_alone {
+            self.draft.folder.copy(&name, path)?;
+        } else {
+            self.draft.folder.link(&name, path)?;
+        }
+        self.draft.stored(name)
+    }
+
+    /// Keeps each earlier group whose pieces are all here and unchanged, and gives back the other pieces.
+    /// `old` has the groups by their first piece.
+    fn keep_rewritten<'p>(
+        &mut self,
+        mut pieces: Vec<Unusable<'p>>,
+        partition: &Partition,
+        old: &HashMap<&PieceState, &Rewritten>,
+    ) -> Vec<Unusable<'p>> {
+        let mut wanted: HashMap<_, _> = pieces.iter().map(|p| (p.state.clone(), p.piece.rows)).collect();
+        for &group in pieces.iter().filter_map(|piece| old.get(&piece.state)) {
+            if group.pieces.iter().all(|piece| wanted.contains_key(piece))
+                && self.schema.reads_as_written(&group.columns)
+                && group.files.iter().all(|file| self.draft.still_has(&file.stored))
+            {
+                self.progress.done += group.pieces.iter().filter_map(|p| wanted.remove(p)).sum::<u64>();
+                self.add(group.clone(), partition);
+            }
+        }
+        pieces.retain(|piece| wanted.contains_key(&piece.state));
+        pieces
+    }
+
+    fn rewrite(&mut self, pieces: Vec<Unusable>, partition: &Partition) -> Result<()> {
+        let mut pieces = pieces.into_iter().peekable();
+        while let Some(first) = pieces.next() {
+            let mut bytes = first.piece.bytes;
+            let mut group = vec![first];
+            while let Some(next) = pieces.next_if(|next| bytes + next.piece.bytes <= GROUP_BYTES) {
+                bytes += next.piece.bytes;
+                group.push(next);
+            }
+            let sources = group.iter().map(|member| member.piece);
+            let files = rewrite::live_rows(sources, self.schema, self.draft, &mut self.progress)?;
+            let states = group.into_iter().map(|member| member.state).collect();
+            self.add(Rewritten { pieces: states, columns: self.schema.signature(), files }, partition);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, group: Rewritten, partition: &Partition) {
+        self.files.extend(group.files.iter().map(|file| ContentFile {
+            content: Content::Data,
+            stored: file.stored.clone(),
+            partition: partition.clone(),
+            rows: file.rows,
+            metrics: file.metrics.clone(),
+        }));
+        self.inventory.rewritten.push(group);
     }
 }

@@ -1,164 +1,139 @@
-//! The manifests, one for each spec and kind of content, and the list of them.
+//! The manifests, each with files of one spec and one kind of content, and the list of them.
+
+use std::collections::{BTreeMap, HashMap};
 
 use apache_avro::types::Value;
-use bergy::layout::Datum;
-use bergy::{Result, Type};
-use serde_json::{Value as Json, json};
+use bergy::Result;
+use serde_json::json;
 
 use crate::avro::{self, Column, record, record_schema};
 use crate::data::{Content, ContentFile};
-use crate::folder::{Folder, Stored};
-use crate::metrics::{self, Metrics};
-use crate::partition::{Key, Specs};
+use crate::draft::Draft;
+use crate::entry::{self, long};
+use crate::inventory::{Inventory, ListedManifest, Stored};
+use crate::metrics;
+use crate::names::METADATA;
+use crate::partition::Specs;
 use crate::schema::Schema;
 
-/// Everything is added by one snapshot. Position deletes apply to data of their own sequence number.
-pub const SEQUENCE_NUMBER: i64 = 1;
+/// An update keeps a manifest that is this full, if it still has all its files, and packs the rest anew.
+const FILES_PER_MANIFEST: usize = 200;
 
-const STATUS_ADDED: i32 = 1;
-
-struct Manifest<'a> {
+pub struct Manifest<'a> {
     stored: Stored,
     spec: usize,
     content: Content,
     files: Vec<&'a ContentFile>,
 }
 
-/// Gives the manifest list.
-pub fn write_all(
-    files: &[ContentFile],
-    schema: &Schema,
-    specs: &Specs,
-    snapshot: i64,
-    folder: &mut Folder,
-) -> Result<Stored> {
-    let mut manifests = Vec::new();
-    for (content, word) in [(Content::Data, "data"), (Content::PositionDeletes, "deletes")] {
-        for spec in specs.ids() {
-            let files: Vec<_> =
-                files.iter().filter(|f| f.content == content && f.partition.spec == spec).collect();
-            if files.is_empty() {
-                continue;
-            }
-            let header = [
-                ("schema", schema.to_json().to_string()),
-                ("schema-id", "0".into()),
-                ("partition-spec", specs.fields_json(spec).to_string()),
-                ("partition-spec-id", spec.to_string()),
-                ("format-version", "2".into()),
-                ("content", word.into()),
-            ];
-            let columns = entry_columns(specs, spec, snapshot);
-            let entries = files.iter().map(|file| record(&columns, *file));
-            let bytes = avro::file(&record_schema("manifest_entry", &columns), &header, entries)?;
-            let stored = folder.write(&format!("metadata/{word}-{spec}.avro"), &bytes)?;
-            manifests.push(Manifest { stored, spec, content, files });
+impl Manifest<'_> {
+    pub fn listed(&self, schema: &Schema, specs: &Specs) -> ListedManifest {
+        ListedManifest {
+            stored: self.stored.clone(),
+            schema_id: schema.id,
+            spec_id: specs.id(self.spec),
+            files: self.files.iter().map(|file| file.stored.name.clone()).collect(),
         }
     }
+
+    fn added(&self) -> impl Iterator<Item = &&ContentFile> {
+        self.files.iter().filter(|file| file.stored.added == self.stored.added)
+    }
+
+    fn existing(&self) -> impl Iterator<Item = &&ContentFile> {
+        self.files.iter().filter(|file| file.stored.added != self.stored.added)
+    }
+
+    fn lowest_sequence(&self) -> i64 {
+        self.files.iter().map(|file| file.stored.added.sequence).fold(self.stored.added.sequence, i64::min)
+    }
+}
+
+/// Manifests that list each of `files` once.
+pub fn write_all<'a>(
+    files: &'a [ContentFile],
+    schema: &Schema,
+    specs: &Specs,
+    previous: &Inventory,
+    draft: &mut Draft,
+) -> Result<Vec<Manifest<'a>>> {
+    let mut manifests = Vec::new();
+    let mut unlisted: HashMap<_, _> = files.iter().map(|file| (&file.stored.name, file)).collect();
+    for old in previous.manifests.iter().filter(|old| old.schema_id == schema.id) {
+        let found = old.files.iter().filter_map(|name| unlisted.get(name).copied());
+        let files: Vec<_> = found.filter(|file| specs.id(file.partition.spec) == old.spec_id).collect();
+        if files.len() == FILES_PER_MANIFEST && draft.still_has(&old.stored) {
+            for name in &old.files {
+                unlisted.remove(name);
+            }
+            let stored = old.stored.clone();
+            manifests.push(Manifest {
+                stored,
+                spec: files[0].partition.spec,
+                content: files[0].content,
+                files,
+            });
+        }
+    }
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    for file in files.iter().filter(|file| unlisted.contains_key(&file.stored.name)) {
+        kinds.entry((file.content, file.partition.spec)).or_default().push(file);
+    }
+    for ((content, spec), mut files) in kinds {
+        // Old files are the least likely to change, so they fill manifests together.
+        files.sort_by_key(|file| file.stored.added.sequence);
+        for files in files.chunks(FILES_PER_MANIFEST) {
+            let name = draft.next_name(METADATA, ".avro");
+            let bytes = encode(files, content, spec, schema, specs, draft)?;
+            draft.folder.write(&name, &bytes)?;
+            manifests.push(Manifest { stored: draft.stored(name)?, spec, content, files: files.to_vec() });
+        }
+    }
+    Ok(manifests)
+}
+
+fn encode(
+    files: &[&ContentFile],
+    content: Content,
+    spec: usize,
+    schema: &Schema,
+    specs: &Specs,
+    draft: &Draft,
+) -> Result<Vec<u8>> {
     let header = [
-        ("snapshot-id", snapshot.to_string()),
-        ("parent-snapshot-id", "null".into()),
-        ("sequence-number", SEQUENCE_NUMBER.to_string()),
+        ("schema", schema.to_json().to_string()),
+        ("schema-id", schema.id.to_string()),
+        ("partition-spec", json!(specs.record(spec).fields).to_string()),
+        ("partition-spec-id", specs.id(spec).to_string()),
+        ("format-version", "2".into()),
+        ("content", if content == Content::Data { "data" } else { "deletes" }.into()),
+    ];
+    let columns = entry::columns(specs, spec, draft);
+    let entries = files.iter().map(|file| record(&columns, *file));
+    avro::file(&record_schema("manifest_entry", &columns), &header, entries)
+}
+
+/// Gives the list's name.
+pub fn write_list(
+    manifests: &[Manifest],
+    specs: &Specs,
+    parent: Option<i64>,
+    draft: &mut Draft,
+) -> Result<String> {
+    let header = [
+        ("snapshot-id", draft.snapshot.id.to_string()),
+        ("parent-snapshot-id", json!(parent).to_string()),
+        ("sequence-number", draft.snapshot.sequence.to_string()),
         ("format-version", "2".into()),
     ];
-    let columns = list_columns(specs, snapshot);
-    let entries = manifests.iter().map(|manifest| record(&columns, manifest));
-    let bytes = avro::file(&record_schema("manifest_file", &columns), &header, entries)?;
-    folder.write(&format!("metadata/snap-{snapshot}.avro"), &bytes)
-}
-
-fn long(count: u64) -> Value {
-    Value::Long(count as i64)
-}
-
-fn entry_columns(specs: &Specs, spec: usize, snapshot: i64) -> Vec<Column<'_, ContentFile>> {
-    let partition: Vec<_> = specs.keys(spec).enumerate().map(|(at, key)| partition_column(at, key)).collect();
-    let file: Vec<Column<ContentFile>> = vec![
-        Column::required(134, "content", "int", |f: &ContentFile| Value::Int(f.content as i32)),
-        Column::required(100, "file_path", "string", |f: &ContentFile| f.stored.uri.as_str().into()),
-        Column::required(101, "file_format", "string", |_| "PARQUET".into()),
-        Column::required(102, "partition", record_schema("r102", &partition), move |f| record(&partition, f)),
-        Column::required(103, "record_count", "long", |f: &ContentFile| long(f.rows)),
-        Column::required(104, "file_size_in_bytes", "long", |f: &ContentFile| long(f.stored.bytes)),
-        by_field(109, "value_counts", 119, "long", |file, _| Some(long(file.rows))),
-        by_field(110, "null_value_counts", 121, "long", |_, column| Some(long(column.nulls))),
-        by_field(137, "nan_value_counts", 138, "long", |_, column| column.nans.map(long)),
-        by_field(125, "lower_bounds", 126, "bytes", |_, column| column.lower.clone().map(Value::Bytes)),
-        by_field(128, "upper_bounds", 129, "bytes", |_, column| column.upper.clone().map(Value::Bytes)),
-    ];
-    vec![
-        Column::required(0, "status", "int", |_| Value::Int(STATUS_ADDED)),
-        Column::optional(1, "snapshot_id", "long", move |_| Some(Value::Long(snapshot))),
-        Column::optional(3, "sequence_number", "long", |_| Some(Value::Long(SEQUENCE_NUMBER))),
-        Column::optional(4, "file_sequence_number", "long", |_| Some(Value::Long(SEQUENCE_NUMBER))),
-        Column::required(2, "data_file", record_schema("r2", &file), move |f| record(&file, f)),
-    ]
-}
-
-/// A map from field ids, which Iceberg keeps as an array of pairs. The values' id follows the keys'.
-fn by_field(
-    id: usize,
-    name: &str,
-    key_id: usize,
-    ty: &str,
-    value: fn(&ContentFile, &Metrics) -> Option<Value>,
-) -> Column<'static, ContentFile> {
-    let pair = [
-        Column::required(key_id, "key", "int", |pair: &(u32, Value)| Value::Int(pair.0 as i32)),
-        Column::required(key_id + 1, "value", ty, |pair: &(u32, Value)| pair.1.clone()),
-    ];
-    let items = record_schema(&format!("k{key_id}_v{}", key_id + 1), &pair);
-    let map = json!({"type": "array", "logicalType": "map", "items": items});
-    Column::optional(id, name, map, move |file: &ContentFile| {
-        let pairs = file
-            .metrics
-            .iter()
-            .filter_map(|column| Some(record(&pair, &(column.field, value(file, column)?))));
-        Some(Value::Array(pairs.collect()))
-    })
-}
-
-fn partition_column(position: usize, key: &Key) -> Column<'_, ContentFile> {
-    let fixed = |size: usize| json!({"type": "fixed", "name": format!("fixed_{}", key.id), "size": size});
-    let timestamp =
-        |utc: bool| json!({"type": "long", "logicalType": "timestamp-micros", "adjust-to-utc": utc});
-    let ty: Json = match key.ty {
-        Type::Date => json!({"type": "int", "logicalType": "date"}),
-        Type::Time => json!({"type": "long", "logicalType": "time-micros"}),
-        Type::Timestamp => timestamp(false),
-        Type::Timestamptz => timestamp(true),
-        Type::Decimal { precision, scale } => {
-            let mut decimal = fixed(decimal_size(precision));
-            decimal["logicalType"] = "decimal".into();
-            (decimal["precision"], decimal["scale"]) = (precision.into(), scale.into());
-            decimal
-        }
-        Type::Fixed(size) => fixed(size as usize),
-        Type::Binary => "bytes".into(),
-        // Avro has the same names for boolean, int, long and string.
-        ref named => named.to_string().into(),
+    let bytes = {
+        let columns = list_columns(specs, draft);
+        let entries = manifests.iter().map(|manifest| record(&columns, manifest));
+        avro::file(&record_schema("manifest_file", &columns), &header, entries)?
     };
-    Column::optional(key.id, &avro::legal_name(&key.name), ty, move |file: &ContentFile| {
-        Some(match (file.partition.values.get(position)?.clone()?, &key.ty) {
-            (Datum::Bool(value), _) => Value::Boolean(value),
-            (Datum::Int(value), Type::Int | Type::Date) => Value::Int(value as i32),
-            (Datum::Int(value), _) => Value::Long(value),
-            (Datum::Decimal(value), ty) => {
-                let size =
-                    if let Type::Decimal { precision, .. } = ty { decimal_size(*precision) } else { 16 };
-                Value::Fixed(size, value.to_be_bytes()[16 - size..].to_vec())
-            }
-            (Datum::Bytes(text), Type::String) => Value::String(String::from_utf8_lossy(&text).into_owned()),
-            (Datum::Bytes(bytes), Type::Fixed(_)) => Value::Fixed(bytes.len(), bytes),
-            (Datum::Bytes(bytes), _) => Value::Bytes(bytes),
-            // Floats are left out of the specs.
-            _ => return None,
-        })
-    })
-}
-
-fn decimal_size(precision: u8) -> usize {
-    metrics::decimal_bytes(10_i128.saturating_pow(precision.into()) - 1)
+    let name = draft.next_name(METADATA, "-list.avro");
+    draft.folder.write(&name, &bytes)?;
+    Ok(name)
 }
 
 /// The values that one partition field takes in a manifest.
@@ -180,7 +155,7 @@ fn summaries<'a>(specs: &'a Specs, manifest: &'a Manifest) -> impl Iterator<Item
     })
 }
 
-fn list_columns<'a, 'b>(specs: &'a Specs, snapshot: i64) -> Vec<Column<'a, Manifest<'b>>> {
+fn list_columns<'a, 'b>(specs: &'a Specs, draft: &'a Draft) -> Vec<Column<'a, Manifest<'b>>> {
     let summary = [
         Column::required(509, "contains_null", "boolean", |s: &Summary| Value::Boolean(s.contains_null)),
         // No float is a partition value here.
@@ -190,20 +165,29 @@ fn list_columns<'a, 'b>(specs: &'a Specs, snapshot: i64) -> Vec<Column<'a, Manif
     ];
     let partitions = json!({"type": "array", "element-id": 508, "items": record_schema("r508", &summary)});
     vec![
-        Column::required(500, "manifest_path", "string", |m: &Manifest| m.stored.uri.as_str().into()),
+        Column::required(500, "manifest_path", "string", |m: &Manifest| draft.uri(&m.stored.name).into()),
         Column::required(501, "manifest_length", "long", |m: &Manifest| long(m.stored.bytes)),
-        Column::required(502, "partition_spec_id", "int", |m: &Manifest| Value::Int(m.spec as i32)),
+        Column::required(502, "partition_spec_id", "int", |m: &Manifest| Value::Int(specs.id(m.spec) as i32)),
         Column::required(517, "content", "int", |m: &Manifest| Value::Int(m.content as i32)),
-        Column::required(515, "sequence_number", "long", |_| Value::Long(SEQUENCE_NUMBER)),
-        Column::required(516, "min_sequence_number", "long", |_| Value::Long(SEQUENCE_NUMBER)),
-        Column::required(503, "added_snapshot_id", "long", move |_| Value::Long(snapshot)),
-        Column::required(504, "added_files_count", "int", |m: &Manifest| Value::Int(m.files.len() as i32)),
-        Column::required(505, "existing_files_count", "int", |_| Value::Int(0)),
+        Column::required(515, "sequence_number", "long", |m: &Manifest| m.stored.added.sequence.into()),
+        Column::required(516, "min_sequence_number", "long", |m: &Manifest| m.lowest_sequence().into()),
+        Column::required(503, "added_snapshot_id", "long", |m: &Manifest| m.stored.added.id.into()),
+        Column::required(
+            504,
+            "added_files_count",
+            "int",
+            |m: &Manifest| Value::Int(m.added().count() as i32),
+        ),
+        Column::required(505, "existing_files_count", "int", |m: &Manifest| {
+            Value::Int(m.existing().count() as i32)
+        }),
         Column::required(506, "deleted_files_count", "int", |_| Value::Int(0)),
         Column::required(512, "added_rows_count", "long", |m: &Manifest| {
-            long(m.files.iter().map(|f| f.rows).sum())
+            long(m.added().map(|f| f.rows).sum())
         }),
-        Column::required(513, "existing_rows_count", "long", |_| long(0)),
+        Column::required(513, "existing_rows_count", "long", |m: &Manifest| {
+            long(m.existing().map(|f| f.rows).sum())
+        }),
         Column::required(514, "deleted_rows_count", "long", |_| long(0)),
         Column::optional(507, "partitions", partitions, move |m: &Manifest| {
             Some(Value::Array(summaries(specs, m).map(|field| record(&summary, &field)).collect()))

@@ -1,113 +1,171 @@
-//! The table's metadata file, which has one schema and one snapshot.
+//! The table's metadata file, which has the new snapshot and the one before it.
 
-use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use bergy::{Result, Version};
+use bergy::Version;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::data::{Content, ContentFile};
-use crate::folder::{Folder, Stored};
-use crate::manifest::SEQUENCE_NUMBER;
-use crate::partition::Specs;
+use crate::draft::Draft;
+use crate::names;
+use crate::partition::{FieldRecord, Specs};
+use crate::previous::Metadata;
 use crate::schema::Schema;
 
-/// With the hint beside it, this name lets a reader open the table by its directory.
-const METADATA: &str = "metadata/v1.metadata.json";
-const VERSION_HINT: &str = "metadata/version-hint.text";
-
 pub struct Snapshot<'a> {
-    pub id: i64,
-    table: Uuid,
-    version: Version,
-    files: &'a [ContentFile],
+    pub version: Version,
+    pub schema: &'a Schema,
+    pub specs: &'a Specs,
+    pub files: &'a [ContentFile],
+    /// Whether it has every file of the previous snapshot.
+    pub only_adds: bool,
 }
 
-impl<'a> Snapshot<'a> {
-    pub fn new(table: Uuid, version: Version, files: &'a [ContentFile]) -> Self {
-        Self { id: (table.as_u64_pair().0 >> 1) as i64, table, version, files }
-    }
-
+impl Snapshot<'_> {
+    /// The rows that a reader will find.
     pub fn rows(&self) -> u64 {
-        self.count(Content::Data).1 - self.count(Content::PositionDeletes).1
+        let counts = Counts::of(self.files.iter());
+        counts.records - counts.position_deletes
     }
 
-    /// Files, and the rows in them.
-    fn count(&self, content: Content) -> (u64, u64) {
-        let files = self.files.iter().filter(|file| file.content == content);
-        files.fold((0, 0), |(files, rows), file| (files + 1, rows + file.rows))
-    }
-
-    fn summary(&self) -> Value {
-        let (data_files, records) = self.count(Content::Data);
-        let (delete_files, deletes) = self.count(Content::PositionDeletes);
+    fn summary(&self, draft: &Draft) -> Value {
+        let added = Counts::of(self.files.iter().filter(|file| file.stored.added == draft.snapshot));
         let mut summary = json!({
-            "operation": if deletes == 0 { "append" } else { "overwrite" },
+            "operation": if self.only_adds && added.delete_files == 0 { "append" } else { "overwrite" },
             "total-equality-deletes": "0",
             "bergy.version": self.version.to_string(),
         });
-        let counts = [
-            ("data-files", data_files),
-            ("records", records),
-            ("delete-files", delete_files),
-            ("position-deletes", deletes),
-            ("files-size", self.files.iter().map(|file| file.stored.bytes).sum()),
-        ];
-        for (name, count) in counts {
-            summary[format!("added-{name}")] = count.to_string().into();
-            summary[format!("total-{name}")] = count.to_string().into();
-        }
+        added.add_to(&mut summary, "added");
+        Counts::of(self.files.iter()).add_to(&mut summary, "total");
         summary
+    }
+
+    pub fn metadata(&self, manifest_list: &str, previous: Option<&Metadata>, draft: &Draft) -> Value {
+        let clock = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+        // Readers refuse a history whose times go back.
+        let now = previous.map_or(clock, |previous| clock.max(previous.last_updated_ms.saturating_add(1)));
+        let id = draft.snapshot.id;
+        let mut snapshot = json!({
+            "snapshot-id": id,
+            "sequence-number": draft.snapshot.sequence,
+            "timestamp-ms": now,
+            "summary": self.summary(draft),
+            "manifest-list": draft.uri(manifest_list),
+            "schema-id": self.schema.id,
+        });
+        let mut schemas = vec![self.schema.to_json()];
+        let mut specs = self.specs.records();
+        let mut snapshots = Vec::new();
+        let mut metadata_log = Vec::new();
+        if let Some(previous) = previous {
+            snapshot["parent-snapshot-id"] = previous.current_snapshot_id.into();
+            let file = draft.uri(&names::metadata(previous.last_sequence_number));
+            metadata_log.push(json!({"metadata-file": file, "timestamp-ms": previous.last_updated_ms}));
+        }
+        if let Some(previous) = previous.filter(|previous| self.can_list(previous)) {
+            snapshots.push(previous.snapshot().clone());
+            if previous.current_schema_id != self.schema.id {
+                schemas.insert(0, previous.schema().clone());
+            }
+            for old in &previous.partition_specs {
+                if specs.iter().all(|spec| spec.spec_id != old.spec_id) {
+                    specs.push(old.clone());
+                }
+            }
+        }
+        specs.sort_by_key(|spec| spec.spec_id);
+        snapshots.push(snapshot);
+        let log = snapshots
+            .iter()
+            .map(|each| json!({"snapshot-id": each["snapshot-id"], "timestamp-ms": each["timestamp-ms"]}));
+        json!({
+            "format-version": 2,
+            "table-uuid": previous.map_or_else(|| Uuid::new_v4().to_string(), |old| old.table_uuid.clone()),
+            "location": draft.target.location,
+            "last-sequence-number": draft.snapshot.sequence,
+            "last-updated-ms": now,
+            "last-column-id": self.schema.last_column_id().max(previous.map_or(0, |old| old.last_column_id)),
+            "current-schema-id": self.schema.id,
+            "schemas": schemas,
+            "default-spec-id": self.specs.id(0),
+            "partition-specs": specs,
+            "last-partition-id": self.specs.last_field_id,
+            "default-sort-order-id": 0,
+            "sort-orders": [{"order-id": 0, "fields": []}],
+            "properties": properties(draft),
+            "current-snapshot-id": id,
+            "refs": {"main": {"snapshot-id": id, "type": "branch"}},
+            "snapshots": snapshots,
+            "snapshot-log": Vec::from_iter(log),
+            "metadata-log": metadata_log,
+        })
+    }
+
+    /// Readers bind every spec to the current schema, and fail on one whose columns have changed. The
+    /// previous snapshot is then left to its own metadata file.
+    fn can_list(&self, previous: &Metadata) -> bool {
+        let schema = self.schema.to_json();
+        let still_binds = |field: &FieldRecord| {
+            let old = column(previous.schema(), field.source_id);
+            let new = column(&schema, field.source_id);
+            let name_is_taken =
+                self.schema.columns.iter().any(|c| c.name == field.name && c.id.0 != field.source_id);
+            old["name"] == new["name"] && old["type"] == new["type"] && !name_is_taken
+        };
+        previous.partition_specs.iter().flat_map(|spec| &spec.fields).all(still_binds)
     }
 }
 
-/// Gives the file's path. `shared` says that the data files may be the store's.
-pub fn write(
-    snapshot: &Snapshot,
-    manifest_list: &Stored,
-    schema: &Schema,
-    specs: &Specs,
-    shared: bool,
-    folder: &mut Folder,
-) -> Result<PathBuf> {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
-    let specs_json = specs.ids().map(|id| json!({"spec-id": id, "fields": specs.fields_json(id)}));
+fn column(schema: &Value, id: u32) -> &Value {
+    schema["fields"].as_array().into_iter().flatten().find(|field| field["id"] == id).unwrap_or(&Value::Null)
+}
+
+fn properties(draft: &Draft) -> Value {
     // Spark's vectorized reader has long lacked the delta encodings that the store's files use.
     let mut properties = json!({"read.parquet.vectorization.enabled": "false"});
-    if shared {
-        // Or an engine that expires snapshots or drops the table would delete the store's files.
+    if !draft.target.stands_alone {
+        // Asks other engines to leave the files to Bergy. It is also how an update tells this from a copy.
         properties["gc.enabled"] = "false".into();
     }
-    let metadata = json!({
-        "format-version": 2,
-        "table-uuid": snapshot.table.to_string(),
-        "location": folder.location(),
-        "last-sequence-number": SEQUENCE_NUMBER,
-        "last-updated-ms": now,
-        "last-column-id": schema.last_column_id(),
-        "current-schema-id": 0,
-        "schemas": [schema.to_json()],
-        "default-spec-id": 0,
-        "partition-specs": Vec::from_iter(specs_json),
-        "last-partition-id": specs.last_field_id(),
-        "default-sort-order-id": 0,
-        "sort-orders": [{"order-id": 0, "fields": []}],
-        "properties": properties,
-        "current-snapshot-id": snapshot.id,
-        "refs": {"main": {"snapshot-id": snapshot.id, "type": "branch"}},
-        "snapshots": [{
-            "snapshot-id": snapshot.id,
-            "sequence-number": SEQUENCE_NUMBER,
-            "timestamp-ms": now,
-            "summary": snapshot.summary(),
-            "manifest-list": manifest_list.uri,
-            "schema-id": 0,
-        }],
-        "snapshot-log": [{"snapshot-id": snapshot.id, "timestamp-ms": now}],
-        "metadata-log": [],
-    });
-    folder.write(METADATA, format!("{metadata:#}\n").as_bytes())?;
-    folder.write(VERSION_HINT, b"1")?;
-    Ok(folder.path(METADATA))
+    properties
+}
+
+#[derive(Default)]
+struct Counts {
+    data_files: u64,
+    records: u64,
+    delete_files: u64,
+    position_deletes: u64,
+    bytes: u64,
+}
+
+impl Counts {
+    fn of<'a>(files: impl Iterator<Item = &'a ContentFile>) -> Self {
+        let mut counts = Self::default();
+        for file in files {
+            counts.bytes += file.stored.bytes;
+            if file.content == Content::Data {
+                counts.data_files += 1;
+                counts.records += file.rows;
+            } else {
+                counts.delete_files += 1;
+                counts.position_deletes += file.rows;
+            }
+        }
+        counts
+    }
+
+    fn add_to(&self, summary: &mut Value, prefix: &str) {
+        let named = [
+            ("data-files", self.data_files),
+            ("records", self.records),
+            ("delete-files", self.delete_files),
+            ("position-deletes", self.position_deletes),
+            ("files-size", self.bytes),
+        ];
+        for (name, count) in named {
+            summary[format!("{prefix}-{name}")] = count.to_string().into();
+        }
+    }
 }

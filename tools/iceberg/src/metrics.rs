@@ -2,7 +2,9 @@
 
 use bergy::Type;
 use bergy::layout::{ColumnStats, Datum};
+use serde::{Deserialize, Serialize};
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Metrics {
     pub field: u32,
     pub nulls: u64,

@@ -1,11 +1,12 @@
 //! A Parquet file of the export's own.
 
 use std::fs::File;
-use std::io;
-use std::path::Path;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 
 use bergy::arrow_array::RecordBatch;
 use bergy::arrow_schema::{Schema, SchemaRef};
+use bergy::layout::use_type_defined_orders;
 use bergy::{Error, Result};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, PARQUET_FIELD_ID_META_KEY};
@@ -14,38 +15,44 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use crate::folder::{NewFile, Stored, failed};
+use crate::draft::Draft;
+use crate::folder::failed;
+use crate::inventory::Stored;
+use crate::names::DATA;
 
 /// A row group is held in memory until it is whole.
 const GROUP_BYTES: usize = 16 << 20;
 
 pub struct ParquetFile {
     writer: ArrowWriter<File>,
-    new: NewFile,
+    name: String,
+    path: PathBuf,
     pub rows: u64,
 }
 
 impl ParquetFile {
-    pub fn new(new: NewFile, schema: SchemaRef) -> Result<Self> {
+    pub fn new(draft: &mut Draft, ending: &str, schema: SchemaRef) -> Result<Self> {
+        let name = draft.next_name(DATA, ending);
+        let path = draft.path(&name);
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_max_row_group_bytes(Some(GROUP_BYTES));
         let columns = ArrowSchemaConverter::new().convert(&schema);
         let columns = columns.and_then(|columns| mark_uuids(columns.root_schema_ptr(), &uuid_ids(&schema)));
-        let columns = SchemaDescriptor::new(columns.map_err(parquet_failed(&new.path))?);
+        let columns = SchemaDescriptor::new(columns.map_err(parquet_failed(&path))?);
         let options = ArrowWriterOptions::new()
             .with_properties(properties.build())
             .with_skip_arrow_metadata(true)
             .with_parquet_schema(columns);
-        let file = new.file.try_clone().map_err(failed(&new.path))?;
+        let file = draft.folder.create(&name)?;
         let writer =
-            ArrowWriter::try_new_with_options(file, schema, options).map_err(parquet_failed(&new.path))?;
-        Ok(Self { writer, new, rows: 0 })
+            ArrowWriter::try_new_with_options(file, schema, options).map_err(parquet_failed(&path))?;
+        Ok(Self { writer, name, path, rows: 0 })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows() as u64;
-        self.writer.write(batch).map_err(parquet_failed(&self.new.path))
+        self.writer.write(batch).map_err(parquet_failed(&self.path))
     }
 
     /// Not counting the row group that is still in memory.
@@ -53,10 +60,23 @@ impl ParquetFile {
         self.writer.bytes_written()
     }
 
-    pub fn finish(self) -> Result<Stored> {
-        self.writer.close().map_err(parquet_failed(&self.new.path))?;
-        self.new.finish()
+    pub fn finish(mut self, draft: &Draft) -> Result<Stored> {
+        self.writer.flush().map_err(parquet_failed(&self.path))?;
+        let rows_end = self.writer.bytes_written() as u64;
+        self.writer.finish().map_err(parquet_failed(&self.path))?;
+        let file = self.writer.inner_mut();
+        mend_footer(file, rows_end).and_then(|()| file.sync_all()).map_err(failed(&self.path))?;
+        draft.stored(self.name)
     }
+}
+
+fn mend_footer(file: &mut File, start: u64) -> io::Result<()> {
+    let mut tail = Vec::new();
+    file.seek(SeekFrom::Start(start))?;
+    file.read_to_end(&mut tail)?;
+    use_type_defined_orders(&mut tail);
+    file.seek(SeekFrom::Start(start))?;
+    file.write_all(&tail)
 }
 
 fn uuid_ids(schema: &Schema) -> Vec<i32> {

@@ -4,15 +4,33 @@
 
 use bergy::layout::{Datum, Layout, PartitionField, PartitionSpec, Piece, Transform};
 use bergy::{FieldId, Type};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
+use crate::previous::Metadata;
 use crate::schema::{Schema, is_float, is_nanoseconds};
 
-const FIRST_FIELD_ID: usize = 1000;
+const FIRST_FIELD_ID: u32 = 1000;
+
+/// A spec as a metadata file has it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct SpecRecord {
+    pub spec_id: u32,
+    pub fields: Vec<FieldRecord>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct FieldRecord {
+    pub name: String,
+    transform: String,
+    pub source_id: u32,
+    field_id: u32,
+}
 
 /// One transform of one column. It has the same id and name in every spec.
 pub struct Key {
-    pub id: usize,
+    pub id: u32,
     pub name: String,
     /// The type of its values.
     pub ty: Type,
@@ -24,31 +42,67 @@ pub struct Key {
     nanoseconds: bool,
 }
 
-/// A spec, by its id, and a value for each of its keys.
+/// A spec, by its position in [`Specs`], and a value for each of its keys.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Partition {
     pub spec: usize,
     pub values: Vec<Option<Datum>>,
 }
 
-#[derive(Default)]
+/// The specs of one snapshot. Those that the previous one has keep their ids, and so do their fields.
 pub struct Specs {
     keys: Vec<Key>,
-    /// Positions in `keys`. A spec's id is its own position, and the table's present spec is first.
-    specs: Vec<Vec<usize>>,
+    /// The table's present spec is first.
+    specs: Vec<Spec>,
+    earlier: Vec<SpecRecord>,
+    pub last_field_id: u32,
+}
+
+struct Spec {
+    id: u32,
+    /// Positions in `Specs::keys`.
+    keys: Vec<usize>,
 }
 
 impl Specs {
-    pub fn of(layout: &Layout, schema: &Schema) -> Self {
-        let mut all = Self::default();
+    pub fn of(layout: &Layout, schema: &Schema, previous: Option<&Metadata>) -> Self {
+        let mut all = Self {
+            keys: Vec::new(),
+            specs: Vec::new(),
+            earlier: previous.map(|previous| previous.partition_specs.clone()).unwrap_or_default(),
+            last_field_id: previous.map_or(FIRST_FIELD_ID - 1, |previous| previous.last_partition_id),
+        };
+        let mut seen = Vec::new();
         for spec in std::iter::once(&layout.spec).chain(layout.pieces.iter().map(|piece| &piece.spec)) {
+            if seen.contains(&spec) {
+                continue;
+            }
+            seen.push(spec);
             spec.fields.iter().for_each(|field| all.add_key(field, layout, schema));
             let keys = all.keys_of(spec);
-            if !all.specs.contains(&keys) {
-                all.specs.push(keys);
+            if all.specs.iter().all(|spec| spec.keys != keys) {
+                all.specs.push(Spec { id: all.spec_id(&keys), keys });
             }
         }
         all
+    }
+
+    fn spec_id(&self, keys: &[usize]) -> u32 {
+        let is_same = |old: &&SpecRecord| {
+            old.fields.iter().map(|field| field.field_id).eq(keys.iter().map(|&key| self.keys[key].id))
+        };
+        let taken = self.earlier.iter().map(|old| old.spec_id).chain(self.specs.iter().map(|spec| spec.id));
+        let unused = taken.max().map_or(0, |highest| highest.saturating_add(1));
+        self.earlier.iter().find(is_same).map_or(unused, |old| old.spec_id)
+    }
+
+    fn field_id(&mut self, source: FieldId, transform: &str) -> u32 {
+        let mut earlier = self.earlier.iter().flat_map(|spec| &spec.fields);
+        if let Some(old) = earlier.find(|old| old.source_id == source.0 && old.transform == transform) {
+            return old.field_id;
+        }
+        self.last_field_id = self.last_field_id.saturating_add(1);
+        self.last_field_id
     }
 
     fn add_key(&mut self, field: &PartitionField, layout: &Layout, schema: &Schema) {
@@ -76,8 +130,9 @@ impl Specs {
         {
             name.push('_');
         }
+        let id = self.field_id(field.source, &spelling);
         self.keys.push(Key {
-            id: FIRST_FIELD_ID + self.keys.len(),
+            id,
             name,
             ty,
             source: field.source,
@@ -105,26 +160,31 @@ impl Specs {
         });
         let keys = self.keys_of(&piece.spec);
         Partition {
-            spec: self.specs.iter().take_while(|spec| **spec != keys).count(),
+            spec: self.specs.iter().take_while(|spec| spec.keys != keys).count(),
             values: values.collect(),
         }
     }
 
-    pub fn ids(&self) -> std::ops::Range<usize> {
-        0..self.specs.len()
+    pub fn id(&self, spec: usize) -> u32 {
+        self.specs[spec].id
     }
 
     pub fn keys(&self, spec: usize) -> impl Iterator<Item = &Key> {
-        self.specs[spec].iter().map(|&key| &self.keys[key])
+        self.specs[spec].keys.iter().map(|&key| &self.keys[key])
     }
 
-    pub fn last_field_id(&self) -> usize {
-        FIRST_FIELD_ID + self.keys.len() - 1
+    pub fn record(&self, spec: usize) -> SpecRecord {
+        let field = |key: &Key| FieldRecord {
+            name: key.name.clone(),
+            transform: key.spelling.clone(),
+            source_id: key.source.0,
+            field_id: key.id,
+        };
+        SpecRecord { spec_id: self.id(spec), fields: self.keys(spec).map(field).collect() }
     }
 
-    pub fn fields_json(&self, spec: usize) -> Value {
-        let field = |k: &Key| json!({"name": k.name, "transform": k.spelling, "source-id": k.source.0, "field-id": k.id});
-        self.keys(spec).map(field).collect()
+    pub fn records(&self) -> Vec<SpecRecord> {
+        (0..self.specs.len()).map(|spec| self.record(spec)).collect()
     }
 }
 

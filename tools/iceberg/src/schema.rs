@@ -9,7 +9,13 @@ use bergy::layout::Layout;
 use bergy::{Error, ErrorKind, Field, FieldId, Result, Type};
 use serde_json::{Value, json};
 
+use crate::previous::Metadata;
+
+/// The most digits of a decimal that Parquet stores as an integer.
+const INTEGER_DIGITS: u8 = 18;
+
 pub struct Schema {
+    pub id: u32,
     /// With microseconds in place of nanoseconds.
     pub columns: Vec<Field>,
     pub arrow: SchemaRef,
@@ -17,7 +23,8 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub fn of(layout: &Layout) -> Self {
+    /// It keeps the id of the previous snapshot's schema if it is the same.
+    pub fn of(layout: &Layout, previous: Option<&Metadata>) -> Self {
         let mut columns = layout.columns.clone();
         columns.iter_mut().for_each(to_microseconds);
         let arrow =
@@ -28,12 +35,31 @@ impl Schema {
         };
         let identifier =
             if layout.primary_key.iter().all(may_identify) { layout.primary_key.clone() } else { vec![] };
-        Self { columns, arrow, identifier }
+        let id = previous.map_or(0, |previous| previous.current_schema_id);
+        let mut schema = Self { id, columns, arrow, identifier };
+        if previous.is_some_and(|previous| *previous.schema() != schema.to_json()) {
+            schema.id = id.wrapping_add(1);
+        }
+        schema
+    }
+
+    /// For each column, all that decides what a file written under this schema holds.
+    pub fn signature(&self) -> Vec<String> {
+        let describe = |column: &Field| json!([column.id.0, type_json(&column.ty), column.default_text()]);
+        self.columns.iter().map(|column| describe(column).to_string()).collect()
+    }
+
+    /// Whether a file written under the signature `old` differs only by lacking columns that read as null.
+    pub fn reads_as_written(&self, old: &[String]) -> bool {
+        let new = self.signature();
+        let mut columns = self.columns.iter().zip(&new);
+        old.iter().all(|column| new.contains(column))
+            && columns.all(|(column, signature)| old.contains(signature) || may_be_absent(column))
     }
 
     pub fn to_json(&self) -> Value {
         let identifier: Vec<_> = self.identifier.iter().map(|id| id.0).collect();
-        json!({"type": "struct", "schema-id": 0, "identifier-field-ids": identifier, "fields": fields_json(&self.columns)})
+        json!({"type": "struct", "schema-id": self.id, "identifier-field-ids": identifier, "fields": fields_json(&self.columns)})
     }
 
     pub fn last_column_id(&self) -> u32 {
@@ -70,11 +96,28 @@ pub fn reads_as_stored(wanted: &[&Field], stored: &[&Field]) -> bool {
     let none_dropped = stored.iter().all(|old| wanted.iter().any(|field| field.id == old.id));
     none_dropped
         && wanted.iter().all(|field| match stored.iter().find(|old| old.id == field.id) {
-            None => field.default.is_none() && !field.required,
+            None => may_be_absent(field),
             Some(old) => {
-                !is_nanoseconds(&old.ty) && reads_as_stored(&field.ty.children(), &old.ty.children())
+                !is_nanoseconds(&old.ty)
+                    && !is_stored_otherwise(&old.ty, &field.ty)
+                    && reads_as_stored(&field.ty.children(), &old.ty.children())
             }
         })
+}
+
+fn may_be_absent(field: &Field) -> bool {
+    field.default.is_none() && !field.required
+}
+
+/// Whether a widening changed the kind of value in Parquet's statistics. Trino fails on filters over such a file.
+fn is_stored_otherwise(old: &Type, new: &Type) -> bool {
+    match (old, new) {
+        (Type::Float, Type::Double) => true,
+        (Type::Decimal { precision: old, .. }, Type::Decimal { precision: new, .. }) => {
+            *old <= INTEGER_DIGITS && *new > INTEGER_DIGITS
+        }
+        _ => false,
+    }
 }
 
 pub fn is_nanoseconds(ty: &Type) -> bool {

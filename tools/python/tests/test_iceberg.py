@@ -11,6 +11,7 @@ import operator
 import os
 import re
 import shutil
+import signal
 import subprocess
 import uuid
 from decimal import Decimal
@@ -23,6 +24,8 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg import expressions
 from pyiceberg.table import StaticTable
+
+import bergy
 
 BERGY = Path(os.environ.get("BERGY_BIN", Path(__file__).parents[3] / "target/debug/bergy")).absolute()
 
@@ -383,30 +386,41 @@ def test_deletes_and_log_rows_under_changed_partitioning(readers, table, flags):
     assert export.current_snapshot().summary["total-position-deletes"] == ("0" if flags else "3")
 
 
+def linked(metadata):
+    """The data files that are the store's too."""
+    paths = [Path(uri.removeprefix("file://")) for uri in planned(metadata)]
+    return [path for path in paths if path.stat().st_nlink == 2]
+
+
 def test_a_large_sorted_file_with_deletes(readers, table):
     table.append(readings(range(40_000)), "--sort-by", "site, ts DESC")
     table.run("delete", "--where", "id % 3 = 1 OR id = 9")
     metadata = table.export()
     agree(readers, table, metadata, around("id", 9, 39_000))
-    assert all("/store/data/" in path for path in planned(metadata))
+    assert len(linked(metadata)) == len(planned(metadata)) > 0
 
 
-def test_renamed_added_and_widened_columns_need_no_rewrite(readers, table):
+@pytest.mark.parametrize(
+    ("widening", "shared"),
+    [(["cost", "decimal(18, 1)"], 3), (["cost", "decimal(20, 1)"], 0), (["share", "double"], 0)],
+)
+def test_changed_columns_are_rewritten_only_if_parquet_stores_them_otherwise(
+    readers, table, widening, shared
+):
     shares = {"share": pa.array([0.5] * 6, pa.float32()), "cost": pa.array(range(6), pa.decimal128(4, 1))}
     table.append({**readings(range(6)), **shares}, "--partition-by", "truncate(20, level)")
     for change in [
         ["rename-column", "level", "depth"],
         ["add-column", "level", "string"],
         ["widen-column", "depth", "long"],
-        ["widen-column", "share", "double"],
-        ["widen-column", "cost", "decimal(20, 1)"],
+        ["widen-column", *widening],
     ]:
         table.run("alter", *change)
     table.append({"id": [6], "depth": [2**40], "level": ["high"]}, flush=False)
     metadata = table.export()
     filters = [*around("depth", 20, 2**40), *around("level", "high"), *around("share", 0.5)]
     agree(readers, table, metadata, [*filters, *around("cost", Decimal("2.0"))])
-    assert sum("/store/data/" in path for path in planned(metadata)) == 3
+    assert len(linked(metadata)) == shared
 
 
 def test_a_dropped_partition_column_and_a_new_one_of_its_name(readers, table):
@@ -490,3 +504,159 @@ def test_the_manuals_readers(readers, table, monkeypatch):
     exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert names["rows"]["id"].to_pylist() == [1]
     assert DuckDB().db.sql(re.search("-- DuckDB\n(.*?)```", page, re.DOTALL)[1]).fetchall() == [(1, 20.5)]
+
+
+def test_purging_an_export_leaves_the_store_whole(table):
+    table.append(readings(range(6)))
+    (file,) = linked(table.export())
+    file.unlink()
+    table.bergy("verify", "store")
+    assert table.scan().num_rows == 6
+
+
+def test_a_shared_export_outlives_the_store(readers, table):
+    table.append(readings(range(6)))
+    table.run("delete", "--where", "id = 4")
+    rows = sorted_rows(table.scan())
+    metadata = table.export("--update")
+    shutil.rmtree(table.folder / "store")
+    assert [sorted_rows(reader.rows(metadata)) for reader in readers] == [rows] * 3
+
+
+CHANGES = [
+    ["delete", "--where", "id IN (1, 10)"],
+    ["update", "--set", "site = 'w'", "--where", "id = 3"],
+    ["delete", "--where", "id = 4"],
+    ["alter", "rename-column", "level", "depth"],
+    ["alter", "add-column", "note", "string"],
+    ["alter", "partition-by", "day(ts)"],
+    ["update", "--set", "note = 'seen'", "--where", "id > 7"],
+    ["alter", "add-column", "tier", "int", "--default", "3"],
+    ["alter", "widen-column", "depth", "long"],
+    ["alter", "drop-column", "site"],
+    ["compact"],
+    ["restore", "--to", "2"],
+    ["delete", "--all"],
+]
+
+
+@pytest.mark.parametrize("flags", [[], ["--copy"]])
+def test_updates_follow_every_kind_of_change(readers, table, flags):
+    table.append(readings(range(9)), "--partition-by", "site")
+    table.append(readings(range(9, 15)), flush=False)
+    old = table.export(*flags)
+    for change in CHANGES:
+        old_rows = sorted_rows(table.scan())
+        table.run(*change)
+        metadata = table.export("--update")
+        agree(readers, table, metadata, [("id", "<", 5)])
+        # Daft fails on a filter by a partition field that older files lack.
+        agree(readers[:2], table, metadata, [("ts", ">", readings([7])["ts"][0])])
+        assert sorted_rows(DuckDB().rows(str(table.folder / "out"))) == sorted_rows(table.scan()), change
+        assert sorted_rows(PyIceberg().rows(old)) == old_rows, change
+        export = StaticTable.from_metadata(metadata)
+        for snapshot in export.snapshots()[:-1]:
+            assert sorted_rows(export.scan(snapshot_id=snapshot.snapshot_id).to_arrow()) == old_rows, change
+        assert {str(file) for file in table.folder.glob("out/metadata/v*.json")} == {old, metadata}
+        old = metadata
+
+
+def test_an_update_keeps_full_manifests(readers, table):
+    table.append(readings(range(210)), "--partition-by", "id", flush=False)
+    before = StaticTable.from_metadata(table.export("--update"))
+    table.append(readings([210]), flush=False)
+    table.run("delete", "--where", "id = 205")
+    metadata = table.export("--update")
+    old, new = [t.current_snapshot().manifests(t.io) for t in [before, StaticTable.from_metadata(metadata)]]
+    assert new[0].manifest_path == old[0].manifest_path
+    assert (new[1].added_files_count, new[1].existing_files_count) == (1, 9)
+    agree(readers, table, metadata, [("id", ">", 198)])
+
+
+def test_python_updates_an_export_and_makes_no_tag(tmp_path):
+    with bergy.open(tmp_path / "store") as db:
+        notes = db.create_table("notes", [{"id": 1}])
+        first = notes.export_iceberg(tmp_path / "out", update=True)
+        assert notes.export_iceberg(tmp_path / "out", update=True) == first
+        notes.append([{"id": 2}])
+        assert sorted_rows(PyIceberg().rows(notes.export_iceberg(tmp_path / "out", update=True))) == [
+            {"id": 1},
+            {"id": 2},
+        ]
+        assert not db.tags()
+
+
+def test_follow_keeps_what_a_query_has_begun_on(table):
+    table.append(readings(range(3)), flush=False)
+    command = [BERGY, "export-iceberg", "store", "t", "out", "--follow"]
+    with subprocess.Popen(command, cwd=table.folder, stdout=subprocess.PIPE, text=True) as follower:
+        try:
+            first = follower.stdout.readline().strip()
+            for n in range(3):
+                table.run("update", "--set", f"level = {n}", "--all")
+                follower.stdout.readline()
+                assert DuckDB().rows(str(table.folder / "out"))["level"].to_pylist() == [n] * 3
+            assert PyIceberg().rows(first)["level"].to_pylist() == [0, 10, 20]
+        finally:
+            follower.send_signal(signal.SIGINT)
+    assert follower.returncode == 130
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace delivers the kills")
+@pytest.mark.parametrize("earlier", [0, 2])
+@pytest.mark.parametrize("call", ["fsync", "/^unlink", "/^rename", "/^link"])
+def test_an_update_can_be_killed_at_any_step(table, earlier, call):
+    out, saved = table.folder / "out", table.folder / "saved"
+    out.mkdir()
+    table.append(readings(range(6)))
+    for n in range(earlier):
+        table.run("update", "--set", "level = 1", "--where", f"id <= {n}")
+        table.export("--update")
+    old = sorted_rows(table.scan())
+    table.append(readings(range(6, 9)))
+    table.run("delete", "--where", "id = 7")
+    new = sorted_rows(table.scan())
+    shutil.copytree(out, saved)
+    duck = DuckDB()
+    for step in range(1, 100):
+        shutil.rmtree(out)
+        shutil.copytree(saved, out)
+        kill = ["strace", "-o", os.devnull, "-e", f"inject={call}:signal=KILL:when={step}"]
+        update = [BERGY, "--read-only", "export-iceberg", "store", "t", "out", "--update"]
+        ran = subprocess.run([*kill, *update], cwd=table.folder, capture_output=True, check=False)
+        if ran.returncode == 0:
+            break
+        assert ran.returncode == -signal.SIGKILL, ran.stderr
+        if earlier:
+            assert sorted_rows(duck.rows(str(out))) in [old, new], step
+        assert table.export("--update").endswith(f"v{earlier + 1}.metadata.json")
+        assert sorted_rows(duck.rows(str(out))) == new, step
+        # Only the files of the two newest snapshots are left.
+        inventories = "".join(file.read_text() for file in out.glob("metadata/*-inventory.json"))
+        assert all(file.name in inventories for file in out.glob("data/*")), step
+        assert not list(out.glob("metadata/*.tmp")), step
+    assert step > 1 or (call, earlier) == ("/^unlink", 0)
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace shows the order")
+def test_an_update_syncs_each_step_before_the_next_so_that_a_power_cut_is_only_a_kill(table):
+    table.append(readings(range(6)), flush=False)
+    for n in range(3):
+        table.run("delete", "--where", f"id = {n}")
+        trace = ["strace", "-y", "-o", "trace", "-e", "trace=openat,fsync,/^rename,/^unlink"]
+        update = [BERGY, "--read-only", "export-iceberg", "store", "t", "out", "--update"]
+        subprocess.run([*trace, *update], cwd=table.folder, capture_output=True, check=True)
+    unsynced, steps = set(), []
+    for line in (table.folder / "trace").read_text().splitlines():
+        paths = [Path(path) for path in re.findall(r'["<](/[^">]*/out/[^">]*)[">]', line)]
+        if not paths or paths[0].name == "bergy.lock" or "= -1" in line:
+            continue
+        if "O_CREAT" in line:
+            unsynced |= {paths[0], paths[0].parent}
+        elif line.startswith("fsync"):
+            unsynced.discard(paths[0])
+        elif line.startswith(("rename", "unlink")):
+            assert not unsynced, line
+            steps.append(paths[-1].name)
+            unsynced |= {paths[-1].parent} if line.startswith("rename") else set()
+    assert steps[:3] == ["v3.metadata.json", "version-hint.text", "v1.metadata.json"]
