@@ -84,6 +84,7 @@ static void verbs(void) {
     OK(bergy_delete(db, "notes", J({"where": "id > ?", "params": [3.5]}), NULL));
     OK(bergy_overwrite(db, "notes", ROWS({"id": 3, "text": "c"}), J({"where": "id = 3"}), NULL));
     HOLDS(db, "notes", J({"columns": ["text"]}), J({"text":"IT'S"}{"text":"b"}{"text":"c"}));
+    HOLDS(db, "notes", J({"where": "id IN ?", "params": [[2, 7]]}), J({"id":2,"text":"b"}));
     HOLDS(db, "notes", J({"at": 1, "limit": 1}), J({"id":1,"text":"a"}));
 
     OK(bergy_get(db, "notes", "2", &text));

@@ -15,6 +15,9 @@ use serde_json::value::RawValue;
 pub use self::batches::Batches;
 use crate::error::invalid;
 
+/// Bounds the recursion, which the parser does not do for raw values.
+const MAX_DEPTH: usize = 32;
+
 /// The members of an object, in order. No name comes twice.
 #[derive(Default)]
 pub struct Object<'a>(pub Vec<(String, &'a RawValue)>);
@@ -60,6 +63,10 @@ struct Bytes {
 
 /// A key, a parameter or a value to set. The engine reads text as the type that it meets.
 pub fn value(json: &RawValue) -> Result<Value> {
+    nested_value(json, MAX_DEPTH)
+}
+
+fn nested_value(json: &RawValue, depth_left: usize) -> Result<Value> {
     let text = json.get();
     let value = match text.as_bytes().first() {
         Some(b'n') => Some(Value::Null),
@@ -68,12 +75,16 @@ pub fn value(json: &RawValue) -> Result<Value> {
         Some(b'{') => {
             parse::<Bytes>(json).ok().and_then(|bytes| hex::decode(bytes.hex).ok()).map(Value::Bytes)
         }
-        Some(b'[') => None,
+        Some(b'[') => {
+            let depth_left =
+                depth_left.checked_sub(1).ok_or_else(|| invalid("a value is nested too deeply"))?;
+            let items: Vec<&RawValue> = parse(json).map_err(invalid)?;
+            Some(Value::List(items.iter().map(|item| nested_value(item, depth_left)).collect::<Result<_>>()?))
+        }
         _ => number(text),
     };
-    value.ok_or_else(|| {
-        invalid(format!("{text:.60} is not a single value. Bytes are written {{\"hex\": \"00ff\"}}"))
-    })
+    value
+        .ok_or_else(|| invalid(format!("{text:.60} is not a value. Bytes are written {{\"hex\": \"00ff\"}}")))
 }
 
 fn number(text: &str) -> Option<Value> {
