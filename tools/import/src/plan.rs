@@ -1,5 +1,6 @@
 //! Decides which column of the table each column of the input goes to, and with what type.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::ArrayRef;
@@ -177,14 +178,14 @@ impl Plan {
 
     /// The table's columns that some file with columns does not give.
     pub fn unfilled_columns(&self) -> Vec<&String> {
-        let is_unfilled = |field: &&FieldRef| {
-            self.routes.iter().zip(&self.constants).any(|(routes, constants)| {
-                let mut given =
-                    routes.iter().map(|route| &route.target).chain(constants.iter().map(|(field, _)| field));
-                !routes.is_empty() && !given.any(|target| Arc::ptr_eq(target, field))
-            })
-        };
-        self.schema.fields().iter().filter(is_unfilled).map(|field| field.name()).collect()
+        let mut givers: HashMap<&String, usize> = HashMap::new();
+        let targets = self.routes.iter().flatten().map(|route| &route.target);
+        for target in targets.chain(self.constants.iter().flatten().map(|(field, _)| field)) {
+            *givers.entry(target.name()).or_default() += 1;
+        }
+        let files = self.routes.iter().filter(|routes| !routes.is_empty()).count();
+        let names = self.schema.fields().iter().map(|field| field.name());
+        names.filter(|name| givers.get(name).copied().unwrap_or(0) < files).collect()
     }
 }
 

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _arguments as args
 from . import _native
-from ._arguments import At, Names
+from ._arguments import At, Names, StrPath
 from ._data import library, schema_or_source
 from ._errors import NotFoundError
+from ._import import ImportOptions, import_files
 from ._lookup import TableLookup
 from ._results import Commit
 from ._table import Table
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+    from typing_extensions import Unpack
 
 
 class Transaction(TableLookup):
@@ -83,6 +85,12 @@ class Transaction(TableLookup):
     def restore(self, to: At, table: str | None = None) -> Commit:
         """As `Store.restore`."""
         return Commit(*self._native.restore(args.moment(to), table))
+
+    def import_file(
+        self, table: str, file: StrPath | Iterable[StrPath], **options: Unpack[ImportOptions]
+    ) -> Commit:
+        """As `Store.import_file`. The rows can be read, and checked, before the commit publishes them."""
+        return import_files(self._native, table, args.paths(file), options)
 
     def commit(self) -> Commit:
         """Publish all the writes as one version, or raise `ConflictError` and publish none."""

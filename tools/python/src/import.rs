@@ -20,6 +20,7 @@ pub struct ImportOptions {
     #[pyo3(item("where"))]
     filter: Option<String>,
     on: Vec<String>,
+    keep: Option<String>,
     primary_key: Vec<String>,
     partition_by: Vec<String>,
     sort_by: Vec<String>,
@@ -31,6 +32,7 @@ pub struct ImportOptions {
     skip_rows: Option<usize>,
     drop_line: Vec<u64>,
     no_header: bool,
+    pad_rows: bool,
     null: Vec<String>,
     date_format: Option<String>,
     #[pyo3(item("type"))]
@@ -46,6 +48,7 @@ impl ImportOptions {
         options.mode = self.mode.parse()?;
         options.filter = self.filter;
         options.on = self.on;
+        options.keep = self.keep.map(|keep| keep.parse()).transpose()?;
         options.primary_key = self.primary_key;
         options.partition_by = self.partition_by;
         options.sort_by = self.sort_by;
@@ -57,6 +60,7 @@ impl ImportOptions {
         options.skip_rows = self.skip_rows;
         options.drop_line = self.drop_line;
         options.no_header = self.no_header;
+        options.pad_rows = self.pad_rows;
         options.null = self.null;
         options.date_format = self.date_format;
         options.types = self.types;
@@ -67,10 +71,23 @@ impl ImportOptions {
     }
 }
 
+/// What an import takes from its store. A transaction keeps a copy, so that it holds no store once it has ended.
+pub struct StoreSettings {
+    path: PathBuf,
+    memory_limit: usize,
+    threads: usize,
+}
+
+impl From<&bergy::Store> for StoreSettings {
+    fn from(store: &bergy::Store) -> Self {
+        Self { path: store.path().to_owned(), memory_limit: store.memory_limit(), threads: store.threads() }
+    }
+}
+
 /// Runs `work` on a thread of its own: the importer polls for cancellation from its workers, and
 /// only the calling thread can look for signals.
 pub fn run<T: Send>(
-    store: &bergy::Store,
+    store: &StoreSettings,
     files: Vec<PathBuf>,
     options: ImportOptions,
     work: impl FnOnce(&[Source], &Options) -> Result<T, bergy_import::Error> + Send,
@@ -78,8 +95,9 @@ pub fn run<T: Send>(
     let sources: Vec<_> = files.into_iter().map(Source::Path).collect();
     let cancelled = Arc::new(AtomicBool::new(false));
     let mut options = options.parse().map_err(engine_error)?;
-    options.memory_limit = Some(store.memory_limit());
-    options.threads = Some(store.threads());
+    options.memory_limit = Some(store.memory_limit);
+    options.threads = Some(store.threads);
+    options.store_path = Some(store.path.clone());
     let flag = cancelled.clone();
     options.cancel = Some(Arc::new(move || flag.load(Ordering::Relaxed)));
 

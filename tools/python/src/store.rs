@@ -143,7 +143,7 @@ impl Store {
         if let Some(at) = at {
             options = options.at(at);
         }
-        call(py, || self.0.begin_with(options)).map(Transaction::new)
+        call(py, || self.0.begin_with(options)).map(|transaction| Transaction::new(transaction, &self.0))
     }
 
     fn snapshot(&self, py: Python<'_>, at: Option<Moment>) -> PyResult<Snapshot> {
@@ -254,7 +254,7 @@ impl Store {
     ) -> PyResult<(CommitFields, Vec<String>)> {
         let store = &self.0;
         let imported = call(py, || {
-            import::run(store, files, options, |sources, options| {
+            import::run(&store.into(), files, options, |sources, options| {
                 bergy_import::import(store, table, sources, options)
             })
         })?;
@@ -269,7 +269,7 @@ impl Store {
         options: ImportOptions,
     ) -> PyResult<PreviewFields> {
         let preview = call(py, || {
-            import::run(&self.0, files, options, |sources, options| {
+            import::run(&(&self.0).into(), files, options, |sources, options| {
                 bergy_import::dry_run(Some(&self.0), table, sources, options)
             })
         })?;

@@ -1,11 +1,14 @@
 //! A transaction that Python can share between threads and finish once.
 
+use std::path::PathBuf;
+
 use bergy::{Error, ErrorKind, TableDef};
 use parking_lot::RwLock;
 use pyo3::prelude::*;
 
 use crate::call::call;
 use crate::data::Source;
+use crate::import::{self, ImportOptions, StoreSettings};
 use crate::scalar::Literal;
 use crate::table::{CommitFields, Moment, Table, commit_fields, write};
 
@@ -13,13 +16,16 @@ use crate::table::{CommitFields, Moment, Table, commit_fields, write};
 #[derive(FromPyObject)]
 pub struct Definition(String, Vec<String>, Vec<String>, Vec<String>, Vec<(String, Literal)>);
 
-/// Empty once committed or aborted. The lock is only taken without the GIL, so the two never deadlock.
 #[pyclass(frozen, module = "bergy._native")]
-pub struct Transaction(RwLock<Option<bergy::Transaction>>);
+pub struct Transaction {
+    /// Empty once committed or aborted. The lock is only taken without the GIL, so the two never deadlock.
+    open: RwLock<Option<bergy::Transaction>>,
+    store: StoreSettings,
+}
 
 impl Transaction {
-    pub fn new(transaction: bergy::Transaction) -> Self {
-        Self(RwLock::new(Some(transaction)))
+    pub fn new(transaction: bergy::Transaction, store: &bergy::Store) -> Self {
+        Self { open: RwLock::new(Some(transaction)), store: store.into() }
     }
 
     fn with<T: Send>(
@@ -28,13 +34,13 @@ impl Transaction {
         work: impl FnOnce(&bergy::Transaction) -> bergy::Result<T> + Send,
     ) -> PyResult<T> {
         // No writer ever queues for this lock, so a generator that fills a new table may take it again.
-        call(py, || work(self.0.read().as_ref().ok_or_else(finished)?))
+        call(py, || work(self.open.read().as_ref().ok_or_else(finished)?))
     }
 
     fn take(&self) -> bergy::Result<Option<bergy::Transaction>> {
         let busy =
             || Error::new(ErrorKind::Busy, "the transaction is still running a statement. Wait for it");
-        Ok(self.0.try_write().ok_or_else(busy)?.take())
+        Ok(self.open.try_write().ok_or_else(busy)?.take())
     }
 }
 
@@ -95,6 +101,21 @@ impl Transaction {
             None => tx.restore(to),
         };
         self.with(py, restore).map(commit_fields)
+    }
+
+    fn import_files(
+        &self,
+        py: Python<'_>,
+        table: &str,
+        files: Vec<PathBuf>,
+        options: ImportOptions,
+    ) -> PyResult<(CommitFields, Vec<String>)> {
+        let imported = self.with(py, |tx| {
+            import::run(&self.store, files, options, |sources, options| {
+                bergy_import::import_in_transaction(tx, table, sources, options)
+            })
+        })?;
+        Ok((commit_fields(imported.commit), imported.warnings))
     }
 
     fn commit(&self, py: Python<'_>) -> PyResult<CommitFields> {

@@ -14,6 +14,9 @@ use crate::error::{Error, Result, quoted};
 use crate::names;
 use crate::options::Options;
 
+/// The places that Python's `Decimal` values get in a new column, where their digits leave room.
+const ROOMY_SCALE: i8 = 9;
+
 #[derive(Deserialize)]
 struct Metadata {
     index_columns: Vec<Level>,
@@ -138,11 +141,16 @@ impl Frame {
                 )));
             }
             // pyarrow gives Decimal objects just the digits that they have, and later rows would not fit.
-            if let &DataType::Decimal128(_, scale) = field.data_type()
+            if let &DataType::Decimal128(precision, scale) = field.data_type()
                 && described(field.name()).is_some_and(|it| it.numpy_type.as_deref() == Some("object"))
                 && !target.has(field.name())
             {
-                field.set_data_type(DataType::Decimal128(38, scale));
+                let whole_digits = i16::from(precision) - i16::from(scale);
+                let has_room = whole_digits + i16::from(ROOMY_SCALE) <= 38;
+                field.set_data_type(DataType::Decimal128(
+                    38,
+                    if has_room { scale.max(ROOMY_SCALE) } else { scale },
+                ));
             }
         }
         let (fields, origins): (Vec<Field>, Vec<Origin>) = columns.into_iter().unzip();

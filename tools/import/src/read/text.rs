@@ -16,6 +16,7 @@ pub(crate) struct Text<'a> {
     source: Box<dyn Read + 'a>,
     /// None while all has been ASCII, which reads the same in every encoding that can be guessed.
     encoding: Option<&'static Encoding>,
+    is_guessed: bool,
     /// The bytes at the window's end that are the start of a character.
     partial: usize,
     /// What the user should know of the decoding so far.
@@ -34,6 +35,7 @@ impl<'a> Text<'a> {
             settings,
             source: file.stream(meter)?,
             encoding: None,
+            is_guessed: false,
             partial: 0,
             warning: None,
             window: Vec::new(),
@@ -112,6 +114,7 @@ impl<'a> Text<'a> {
             ));
         }
         self.encoding = Some(guess);
+        self.is_guessed = true;
         self.decode_from(at);
         Ok(())
     }
@@ -126,15 +129,21 @@ impl<'a> Text<'a> {
             return Err(self.misencoded(valid_end, &invalid()));
         }
         self.partial = self.window.len() - valid_end;
-        if encoding != UTF_8
-            && let Some(at) = memchr::memmem::find(&self.window[start..], "\u{fffd}".as_bytes())
-        {
-            // UTF-16 can also hold that character itself.
-            if ![UTF_16LE, UTF_16BE].contains(&encoding) {
-                return Err(self.misencoded(start + at, &invalid()));
+        if encoding == UTF_8 {
+            return Ok(());
+        }
+        // UTF-16 can hold U+FFFD itself. A byte that an encoding leaves unused may also decode to a C1 control.
+        let is_unicode = [UTF_16LE, UTF_16BE].contains(&encoding);
+        let is_broken = |c: char| c == '\u{fffd}' || (self.is_guessed && ('\u{80}'..='\u{9f}').contains(&c));
+        let text = str::from_utf8(&self.window[start..valid_end]).unwrap_or_default();
+        match text.find(is_broken).map(|at| start + at) {
+            Some(at) if is_unicode => {
+                let line = self.line_at(at);
+                self.warning
+                    .get_or_insert(format!("has a broken character on line {line}, imported as U+FFFD"));
             }
-            let line = self.line_at(start + at);
-            self.warning.get_or_insert(format!("has a broken character on line {line}, imported as U+FFFD"));
+            Some(at) => return Err(self.misencoded(at, &invalid())),
+            None => {}
         }
         Ok(())
     }

@@ -474,6 +474,7 @@ fn text_that_its_encoding_cannot_hold_is_never_replaced_in_silence() {
     let file = [desk.file("in.csv", b"name\nok\n\x82\xA0\x82\n")];
     desk.refuses_into("t", &file, &options![encoding: Some("shift_jis".into())], &["line 3", "Shift_JIS"]);
     desk.refuses(b"name\nZo\xEB\nZo\xC3\xAB\n", &["line 2", "not valid UTF-8"]);
+    desk.refuses(b"name\nM\x81ller\n", &["line 2", "--encoding"]);
     let broken = [utf16("\u{feff}name\nx", u16::to_le_bytes), vec![0x00, 0xD8, b'\n', 0]].concat();
     mentions(&desk.load(broken).warnings, &["line 2", "U+FFFD"]);
     assert_eq!(desk.load(utf16("имя,n\nЯ,1\n", u16::to_le_bytes)).rows, ["Я|1"]);
