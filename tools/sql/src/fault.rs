@@ -66,8 +66,8 @@ pub fn invalid(message: impl Display) -> Error {
 /// A panic in DataFusion or in this crate.
 pub fn panicked() -> Error {
     Error::new(
-        ErrorKind::InvalidInput,
-        "DataFusion failed on this statement, which changed nothing. This is a bug: please report it",
+        ErrorKind::Internal,
+        "internal error: DataFusion failed on this statement. Please report this as a bug",
     )
 }
 
@@ -143,16 +143,13 @@ impl From<DataFusionError> for Fault {
     }
 }
 
-/// What DataFusion lacks. Its own words may go on with a dump of the syntax tree, so they are cut short.
+/// What DataFusion lacks, without the dump of its syntax tree.
 fn unsupported(what: &str) -> String {
-    const MAX_CHARS: usize = 160;
     if what.contains("<subquery>") {
         return "not supported: a subquery of this form, or in this place. Write it as a join".to_owned();
     }
-    match what.char_indices().nth(MAX_CHARS) {
-        Some((end, _)) => format!("not supported: {}…", table_types(&what[..end])),
-        None => format!("not supported: {}", table_types(what)),
-    }
+    let before_dump = what.split_once(" { ").and_then(|(start, _)| start.split('(').next()).unwrap_or(what);
+    format!("not supported: {}", table_types(before_dump))
 }
 
 /// Respells Arrow's types as `DESCRIBE` prints them.

@@ -39,7 +39,7 @@ impl AnalyzerRule for ExactIntegers {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|plan| node(plan, &self.0).map(Transformed::yes))?.data;
+        let plan = plan.transform_up_with_subqueries(|plan| node(plan).map(Transformed::yes))?.data;
         rewrite_expressions(plan, |mut expr, schema| {
             self.expr(&mut expr, schema);
             Transformed::yes(expr)
@@ -102,7 +102,7 @@ impl ExactIntegers {
 }
 
 /// The nodes that bring values of several types together outside any expression.
-fn node(mut plan: LogicalPlan, rounded: &Rounded) -> Result<LogicalPlan> {
+fn node(mut plan: LogicalPlan) -> Result<LogicalPlan> {
     match &mut plan {
         LogicalPlan::Union(union) => {
             for input in &mut union.inputs {
@@ -126,14 +126,9 @@ fn node(mut plan: LogicalPlan, rounded: &Rounded) -> Result<LogicalPlan> {
         // These casts are made with the plan. The binder has hidden the user's own under a second one.
         LogicalPlan::Values(values) => {
             for cell in values.values.iter_mut().flatten() {
-                guard_cast(cell, &DFSchema::empty(), Response::Fail);
-            }
-        }
-        // So are those to the types of the first term. They look like the user's own, so they only warn.
-        LogicalPlan::RecursiveQuery(query) => {
-            if let LogicalPlan::Projection(term) = Arc::make_mut(&mut query.recursive_term) {
-                for column in &mut term.expr {
-                    guard_cast(column, term.input.schema(), Response::Warn(rounded.clone()));
+                if let Expr::Cast(cast) = cell {
+                    let from = type_of(&cast.expr, &DFSchema::empty());
+                    guard(&mut cast.expr, &from, cast.field.data_type(), Response::Fail);
                 }
             }
         }
@@ -160,17 +155,6 @@ fn is_at_risk(value: &Expr, from: &DataType, to: &DataType) -> bool {
 fn guard(value: &mut Expr, from: &DataType, to: &DataType, response: Response) {
     if is_at_risk(value, from, to) {
         *value = guarded(std::mem::take(value), to, response);
-    }
-}
-
-fn guard_cast(value: &mut Expr, schema: &DFSchema, response: Response) {
-    match value {
-        Expr::Alias(alias) => guard_cast(&mut alias.expr, schema, response),
-        Expr::Cast(cast) => {
-            let from = type_of(&cast.expr, schema);
-            guard(&mut cast.expr, &from, cast.field.data_type(), response);
-        }
-        _ => {}
     }
 }
 

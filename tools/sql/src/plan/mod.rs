@@ -9,6 +9,7 @@ mod names;
 mod operands;
 mod overflow;
 mod planner;
+mod relations;
 mod repeats;
 mod rounding;
 mod session;

@@ -33,7 +33,7 @@ impl Planner<'_> {
     pub(super) fn open(&self, name: &Ident, version: Option<&TableVersion>) -> Result<Opened> {
         let Some(version) = version else {
             return match self.view.table(name) {
-                Err(fault) if name.quote_style == Some('\'') && names_no_table(&fault) => {
+                Err(fault) if name.quote_style == Some('\'') && fault.error.kind() == ErrorKind::NotFound => {
                     self.open_file(name)
                 }
                 found => {
@@ -52,7 +52,10 @@ impl Planner<'_> {
     fn open_file(&self, path: &Ident) -> Result<Opened> {
         let read = self.call.files.borrow_mut().read(&path.value, self.store, &self.runner.go_on);
         let (table, warnings) = read.at(path.span)?;
-        warnings.into_iter().for_each(|warning| self.call.warn(warning));
+        if !warnings.is_empty() {
+            warnings.into_iter().for_each(|warning| self.call.warn(warning));
+            self.call.warn("a file in FROM takes no options. To give some, use `bergy import`".to_owned());
+        }
         let name = Path::new(&path.value).file_prefix().unwrap_or_default().to_string_lossy();
         let key = TableReference::partial(table.name(), name);
         Ok(self.register(key, Arc::new(Provider::new(table)?), path.span))
@@ -109,10 +112,6 @@ impl Planner<'_> {
             _ => Err(invalid("this kind of time travel is not supported").into()),
         }
     }
-}
-
-fn names_no_table(fault: &Fault) -> bool {
-    fault.error.kind() == ErrorKind::NotFound
 }
 
 fn version(value: &ScalarValue) -> Option<At> {

@@ -1,9 +1,10 @@
 //! INSERT with ON CONFLICT, OR REPLACE or OR IGNORE: a merge on the primary key.
 
+use bergy::{Field, Type};
 use datafusion::common::Column;
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, ident, lit, when};
 use datafusion::sql::sqlparser::ast::{self, Ident};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -93,11 +94,21 @@ fn first_of_each_key(planner: &Planner, target: &Target, rows: LogicalPlan) -> R
     }
     let numbered = provider_as_source(stream::numbered(rows, POSITION, planner.state.clone())?);
     let order = vec![ident(POSITION).sort(true, false)];
-    let key = target.primary_key.iter().map(ident).collect();
+    let key = target.columns.iter().filter(|column| target.primary_key.contains(&column.name));
+    let key = key.map(partition_value).collect::<Result<_>>()?;
     let rank = row_number().partition_by(key).order_by(order.clone()).build()?;
     let first = LogicalPlanBuilder::scan("numbered", numbered, None)?
         .window([rank.alias(RANK)])?
         .filter(ident(RANK).eq(lit(1u64)))?
         .sort(order)?;
     Ok(first.project(target.names().map(ident))?.build()?)
+}
+
+/// A window tells -0.0 from 0.0, and a key does not.
+fn partition_value(column: &Field) -> Result<Expr> {
+    let value = ident(&column.name);
+    match column.ty {
+        Type::Float | Type::Double => Ok(when(value.clone().eq(lit(0f32)), lit(0f32)).otherwise(value)?),
+        _ => Ok(value),
+    }
 }

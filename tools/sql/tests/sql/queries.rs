@@ -262,6 +262,13 @@ fn a_monitor_stops_a_query() {
     db.gives("SELECT count(*) FROM t", "0");
 }
 
+#[test]
+fn a_panic_is_an_internal_error() {
+    let mut db = Db::new("");
+    db.sql = Connection::new(db.store.clone()).unwrap().with_monitor(|| panic!("a bug"));
+    assert_eq!(db.refuses("SELECT 1", "report this"), ErrorKind::Internal);
+}
+
 #[tokio::test]
 async fn a_catalog_lends_one_snapshot_to_another_session() {
     // A connection also works, and can be dropped, inside a runtime.

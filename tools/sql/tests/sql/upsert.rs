@@ -75,6 +75,14 @@ fn the_first_row_of_each_key_is_kept_also_past_the_memory_limit() {
 }
 
 #[test]
+fn both_zeros_are_one_key() {
+    let mut db = Db::new("CREATE TABLE t (x DOUBLE, f FLOAT, n INT, PRIMARY KEY (x, f))");
+    db.run("INSERT OR IGNORE INTO t VALUES (0.0, -0.0, 1), (-0.0, 0.0, 2), ('NaN', 1, 3), ('NaN', 1, 4)");
+    db.run("INSERT OR REPLACE INTO t VALUES (-0.0, 0.0, 5), ('NaN', 1, 6)");
+    db.gives("SELECT n FROM t ORDER BY n", "5 6");
+}
+
+#[test]
 fn an_upsert_conflicts_only_over_its_keys() {
     let mut db = Db::new(SETUP);
     let mut other = db.another();
