@@ -108,7 +108,7 @@ fn a_with_may_stand_before_any_change() {
         ),
         ("WITH s AS (SELECT max(n) AS most FROM t) UPDATE t SET n = (SELECT most FROM s)", "1,20,a 2,20,b"),
         (
-            "WITH s AS (FROM t VERSION AS OF 2 WHERE id = 1) MERGE INTO t USING s USING (id) WHEN MATCHED THEN DELETE",
+            "WITH s AS (SELECT id FROM t VERSION AS OF 2 WHERE id = 1) MERGE INTO t USING s USING (id) WHEN MATCHED THEN DELETE",
             "2,20,b",
         ),
         ("WITH t AS (SELECT 5 AS id) INSERT INTO t (id) FROM t", "1,10,a 2,20,b 5,7,NULL"),
