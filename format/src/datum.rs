@@ -159,7 +159,8 @@ mod tests {
     fn nan_is_last_and_zero_has_one_sign() {
         assert!(Cell::Float(-f64::NAN) > Cell::Float(f64::INFINITY));
         for (a, b) in [(-0.0, 0.0), (-f64::NAN, f64::NAN)] {
-            let (mut left, mut right) = (Vec::new(), Vec::new());
+            let mut left = Vec::new();
+            let mut right = Vec::new();
             Cell::Float(a).write_key(&mut left);
             Cell::Float(b).write_key(&mut right);
             assert_eq!((Cell::Float(a), left), (Cell::Float(b), right));

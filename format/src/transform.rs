@@ -114,7 +114,8 @@ fn months(days: i64) -> Option<i64> {
     const DAYS_IN_400_YEARS: i64 = 146_097;
     let cycles = days.div_euclid(DAYS_IN_400_YEARS);
     let date = chrono::NaiveDate::from_epoch_days(days.rem_euclid(DAYS_IN_400_YEARS) as i32)?;
-    let (year, month) = (chrono::Datelike::year(&date), chrono::Datelike::month0(&date));
+    let year = chrono::Datelike::year(&date);
+    let month = chrono::Datelike::month0(&date);
     Some((cycles * 400 + i64::from(year) - 1970) * 12 + i64::from(month))
 }
 

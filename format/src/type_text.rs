@@ -47,7 +47,7 @@ impl fmt::Display for Type {
 impl Type {
     /// Its name after "a" or "an", for messages.
     #[doc(hidden)]
-    pub fn one(&self) -> String {
+    pub fn with_article(&self) -> String {
         format!("{} {self}", if *self == Self::Int { "an" } else { "a" })
     }
 }

@@ -289,6 +289,7 @@ fn a_stored_value_is_not_bent_to_fit_a_field() {
 fn nanoseconds_are_dropped_into_microseconds_but_never_from_a_key() {
     let table = create(one_column("timestamptz"));
     table.append_rows(&[One { v: now() }]).unwrap();
+    assert_eq!(table.scan().rows::<serde_json::Value>().unwrap(), [json!({"v": now().timestamp_micros()})]);
     assert_eq!(table.scan().filter("v = '2026-01-05 10:00:00.123456'").count().unwrap(), 1);
     let keyed = create(one_column("timestamptz").primary_key(["v"]));
     let error = keyed.append_rows(&[One { v: now() }]).unwrap_err();

@@ -87,8 +87,8 @@ impl Evolution<'_> {
             (own, wanted) => self.obstacles.push(format!(
                 "column {:?} is {}, and its field is {}. Change the column's type, or give the field another name",
                 path.join("."),
-                own.one(),
-                wanted.one()
+                own.with_article(),
+                wanted.with_article()
             )),
         }
         Ok(())

@@ -36,7 +36,7 @@ pub(super) fn parse_partitioning(columns: &[Field], texts: &[String]) -> Result<
             true => Ok((field.id, transform)),
             false => Err(Error::invalid(format!(
                 "cannot partition by {text}: it is not defined for {}",
-                field.ty.one()
+                field.ty.with_article()
             ))),
         }
     };

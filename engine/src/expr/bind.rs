@@ -74,7 +74,7 @@ impl Binder<'_> {
             Typed { ty, .. } => Err(Error::invalid(format!(
                 "{} is {}, where a condition is needed",
                 expr.describe(),
-                ty.one()
+                ty.with_article()
             ))),
         }
     }
@@ -157,9 +157,11 @@ impl Binder<'_> {
     fn like(&self, value: &Expr, pattern: &Expr, ignore_case: bool) -> Result<Node> {
         let text = |expr: &Expr| match self.bind(expr, Some(&Type::String))?.json_as_text() {
             Typed { node, ty: Type::String } => Ok(node),
-            Typed { ty, .. } => {
-                Err(Error::invalid(format!("LIKE takes text, and {} is {}", expr.describe(), ty.one())))
-            }
+            Typed { ty, .. } => Err(Error::invalid(format!(
+                "LIKE takes text, and {} is {}",
+                expr.describe(),
+                ty.with_article()
+            ))),
         };
         let value = text(value)?;
         let mut tests = Vec::new();

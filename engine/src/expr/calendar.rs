@@ -98,7 +98,12 @@ impl Binder<'_> {
                     excerpt(unit)
                 )));
             }
-            _ => return Err(Error::invalid(format!("{} has no {unit}. Cast it first", time.ty.one()))),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "{} has no {unit}. Cast it first",
+                    time.ty.with_article()
+                )));
+            }
         };
         Ok(Typed { node: Node::Calendar(time.node.into(), function), ty })
     }
@@ -113,7 +118,10 @@ impl Binder<'_> {
         })?;
         let Typed { node, ty } = self.bind(time, Some(&Type::Timestamp))?;
         if ty.tick_nanos().is_none() {
-            return Err(Error::invalid(format!("date_trunc takes a date or timestamp, not {}", ty.one())));
+            return Err(Error::invalid(format!(
+                "date_trunc takes a date or timestamp, not {}",
+                ty.with_article()
+            )));
         }
         Ok(Typed { node: Node::Calendar(node.into(), Calendar::Truncate(period, ty.clone())), ty })
     }
@@ -131,8 +139,9 @@ impl Calendar {
             }
             Self::Truncate(period, ty) => {
                 let tick = ty.tick_nanos().unwrap_or(1);
-                let out_of_range =
-                    || Error::invalid(format!("date_trunc gives a time that {} cannot hold", ty.one()));
+                let out_of_range = || {
+                    Error::invalid(format!("date_trunc gives a time that {} cannot hold", ty.with_article()))
+                };
                 let starts: Int64Array = ticks()?
                     .as_primitive::<Int64Type>()
                     .try_unary(|ticks| period.start(ticks, tick).ok_or_else(out_of_range))?;

@@ -77,7 +77,8 @@ mod tests {
                     _ => std::sync::Arc::new(Decimal128Array::from_iter_values(values.map(i128::from))),
                 }
             });
-            let (a, b) = (Column::of(&a).unwrap(), Column::of(&b).unwrap());
+            let a = Column::of(&a).unwrap();
+            let b = Column::of(&b).unwrap();
             for comparison in [Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual] {
                 let expected = a.iter().zip(b.iter()).map(|(a, b)| comparison.accepts(a.cmp(&b)));
                 assert!(comparison.between(&a, &b).iter().eq(expected));

@@ -94,8 +94,10 @@ impl Node {
                 set.test(&sources.collect::<Result<Vec<_>>>()?, frame.rows)?
             }
             Self::Compare(pair, comparison) => {
-                let (a, b) = (pair[0].evaluate(frame)?, pair[1].evaluate(frame)?);
-                let (a, b) = (Column::of(&a)?, Column::of(&b)?);
+                let a = pair[0].evaluate(frame)?;
+                let b = pair[1].evaluate(frame)?;
+                let a = Column::of(&a)?;
+                let b = Column::of(&b)?;
                 BooleanArray::new(comparison.between(&a, &b), NullBuffer::union(a.nulls, b.nulls))
             }
             Self::Contains(pair, ty) => {

@@ -36,9 +36,9 @@ pub(super) fn cast(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
             let texts = Column::of(array)?.iter().map(|cell| cell.map(|cell| datum_text(cell, &Type::Uuid)));
             Ok(Arc::new(texts.collect::<StringArray>()))
         }
-        _ => strict_cast(array, &ty.data_type()).map_err(|error| {
-            Error::invalid(error.to_string().replace(&ty.data_type().to_string(), &ty.to_string()))
-        }),
+        _ => {
+            strict_cast(array, &ty.data_type()).map_err(|error| error.context(format!("cannot cast to {ty}")))
+        }
     }
 }
 
@@ -128,7 +128,8 @@ impl Function {
                 Self::TrimEnd => text(0, row)?.trim_end_matches(' ').to_owned(),
                 Self::Replace => replace(text(0, row)?, text(1, row)?, text(2, row)?),
                 _ => {
-                    let (start, length) = (whole(1, row, 1)?, whole(2, row, i64::MAX)?);
+                    let start = whole(1, row, 1)?;
+                    let length = whole(2, row, i64::MAX)?;
                     let count = start.saturating_add(length).saturating_sub(start.max(1)).max(0);
                     text(0, row)?.chars().skip(start.max(1) as usize - 1).take(count as usize).collect()
                 }

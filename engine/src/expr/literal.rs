@@ -59,8 +59,9 @@ fn int(value: i128) -> Option<Datum> {
 impl Value {
     /// An error means that the literal cannot be compared with values of this type at all.
     pub(super) fn fit(&self, ty: &Type) -> Result<Fit> {
-        self.try_fit(ty)
-            .ok_or_else(|| Error::invalid(format!("{} cannot be read as {}", Literal(self), ty.one())))
+        self.try_fit(ty).ok_or_else(|| {
+            Error::invalid(format!("{} cannot be read as {}", Literal(self), ty.with_article()))
+        })
     }
 
     fn try_fit(&self, ty: &Type) -> Option<Fit> {

@@ -88,7 +88,8 @@ impl Binder<'_> {
         let element = match &ty {
             Type::List(element) if !element.ty.is_nested() => Typed::widest(&element.ty),
             _ => {
-                let (list, ty) = (list.describe(), ty.one());
+                let list = list.describe();
+                let ty = ty.with_article();
                 return Err(Error::invalid(format!(
                     "{list} is {ty}, where a list of single values is needed"
                 )));

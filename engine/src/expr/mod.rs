@@ -12,6 +12,7 @@ mod literal;
 mod membership;
 mod node;
 mod parse;
+mod parse_conditions;
 mod predicate;
 mod prune;
 mod scope;

@@ -106,9 +106,11 @@ pub(super) struct Statistics<F>(pub F);
 impl<'s, F: Fn(FieldId) -> Option<(&'s ColumnStats, u64)>> Evidence for Statistics<F> {
     fn column(&self, id: FieldId, test: Test<'_>) -> Outcomes {
         let Some((stats, rows)) = self.0(id) else { return Outcomes::ANY };
-        let (has_nulls, has_nans) = (stats.nulls > 0, stats.nans > 0);
+        let has_nulls = stats.nulls > 0;
+        let has_nans = stats.nans > 0;
         let has_others = rows > stats.nulls.saturating_add(stats.nans);
-        let (lower, upper) = (stats.lower.as_ref().map(Datum::cell), stats.upper.as_ref().map(Datum::cell));
+        let lower = stats.lower.as_ref().map(Datum::cell);
+        let upper = stats.upper.as_ref().map(Datum::cell);
         let nan = Cell::Float(f64::NAN);
         let (yes, no, nan_passes) = match test {
             Test::IsNull => return Outcomes { yes: has_nulls, no: rows > stats.nulls, null: false },

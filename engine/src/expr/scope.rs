@@ -109,7 +109,7 @@ fn find_in(columns: &[Field], path: &[String], quoted: bool) -> Result<Typed> {
     let Ok(at) = find_column(columns, first, quoted) else { return whole };
     rest.iter().try_fold(typed(&columns[at]), |Typed { node, ty }, name| {
         let Type::Struct(fields) = ty else {
-            return Err(Error::invalid(format!("{} has no field {name:?}", ty.one())));
+            return Err(Error::invalid(format!("{} has no field {name:?}", ty.with_article())));
         };
         let at = find_column(&fields, name, quoted)?;
         Ok(Typed { node: Node::Member(node.into(), at), ty: fields[at].ty.clone() })

@@ -52,7 +52,13 @@ pub(super) fn common(a: &Type, b: &Type) -> Result<Type> {
             }
         }
         (Type::Binary | Type::Fixed(_), Type::Binary | Type::Fixed(_)) => Type::Binary,
-        _ => return Err(Error::invalid(format!("{} and {} do not mix. Cast one of them", a.one(), b.one()))),
+        _ => {
+            return Err(Error::invalid(format!(
+                "{} and {} do not mix. Cast one of them",
+                a.with_article(),
+                b.with_article()
+            )));
+        }
     })
 }
 
@@ -124,7 +130,8 @@ impl Binder<'_> {
         }
         let float_hint = hint.filter(|ty| is_float(ty));
         let operand = |expr| self.bind(expr, Some(float_hint.unwrap_or(&Type::Long)));
-        let (a, b) = (operand(a)?, operand(b)?);
+        let a = operand(a)?;
+        let b = operand(b)?;
         if a.ty == Type::Date && is_whole(&b.ty) && matches!(operator, Arithmetic::Add | Arithmetic::Sub) {
             let days = Node::Compute(Box::new([a.cast(&Type::Int).node, b.cast(&Type::Int).node]), operator);
             return Ok(Typed { node: days, ty: Type::Int }.cast(&Type::Date));
@@ -132,8 +139,8 @@ impl Binder<'_> {
         if !is_number(&a.ty) || !is_number(&b.ty) {
             return Err(Error::invalid(format!(
                 "arithmetic takes numbers, not {} and {}",
-                a.ty.one(),
-                b.ty.one()
+                a.ty.with_article(),
+                b.ty.with_article()
             )));
         }
         let (left, right) = match common(&a.ty, &b.ty)? {
@@ -241,9 +248,10 @@ impl Binder<'_> {
                     let widest = Typed::widest(&given.ty);
                     Ok(given.cast(&widest))
                 }
-                _ => {
-                    Err(Error::invalid(format!("{name} cannot take {} there. Cast it first", given.ty.one())))
-                }
+                _ => Err(Error::invalid(format!(
+                    "{name} cannot take {} there. Cast it first",
+                    given.ty.with_article()
+                ))),
             }
         };
         let arguments = arguments.iter().enumerate().map(argument).collect::<Result<Vec<_>>>()?;

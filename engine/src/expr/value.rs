@@ -49,7 +49,7 @@ impl Value {
         Self::List(items.into_iter().map(Into::into).collect())
     }
 
-    /// What a struct's field with this value stores, such as an enum, a newtype or a `serde_json::Value`.
+    /// What a struct's field with this value stores, such as an enum or a newtype. One with parts is its JSON text.
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
         Ok(match Item::of(value)? {
             Item::Null => Self::Null,

@@ -1,5 +1,7 @@
 //! The deserializer of one cell of a batch.
 
+use std::any::type_name;
+
 use bergy_format::{Cell, Type, datum_text};
 use serde::de::value::SeqDeserializer;
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
@@ -164,6 +166,11 @@ impl<'de> CellReader<'_, 'de> {
         match (cell, self.ty()) {
             (Cell::Bool(flag), _) => visitor.visit_bool(flag),
             (Cell::Int(int), Type::Int | Type::Long) => visitor.visit_i64(int),
+            // Programs that read rows as JSON values are promised ticks for times, and every digit for decimals.
+            (Cell::Int(ticks), _) if is_json_value::<V::Value>() => visitor.visit_i64(ticks),
+            (Cell::Decimal(_), ty) if is_json_value::<V::Value>() => {
+                visitor.visit_string(datum_text(cell, ty))
+            }
             (Cell::Float(float), Type::Float) => visitor.visit_f32(float as f32),
             (Cell::Float(double), _) => visitor.visit_f64(double),
             // A `u64` is stored as a decimal.
@@ -183,6 +190,10 @@ impl<'de> CellReader<'_, 'de> {
             (_, ty) => visitor.visit_string(datum_text(cell, ty)),
         }
     }
+}
+
+fn is_json_value<T>() -> bool {
+    type_name::<T>() == type_name::<serde_json::Value>()
 }
 
 type Json<'de> = serde_json::Deserializer<serde_json::de::StrRead<'de>>;

@@ -74,7 +74,7 @@ pub(super) fn wrong_kind(item: &Item, ty: &Type) -> Error {
         Item::Map(_) => "a map".to_owned(),
         Item::Variant(..) => "an enum with data".to_owned(),
     };
-    Error::invalid(format!("it is {}, and the input is {kind}. Convert it first", ty.one()))
+    Error::invalid(format!("it is {}, and the input is {kind}. Convert it first", ty.with_article()))
 }
 
 fn misfit(text: &str, ty: &Type) -> Error {
@@ -160,7 +160,7 @@ fn time(text: &str, ty: &Type, nanoseconds: Nanoseconds) -> Result<i64> {
         return Err(Error::invalid(format!(
             "{text:?} is finer than the microseconds of {}, so its row would not be found by it. Cut it with \
              trunc_subsecs(6), or use a column of nanoseconds",
-            ty.one()
+            ty.with_article()
         )));
     }
     // A leap second at the end of a day is past the last time that a column holds.

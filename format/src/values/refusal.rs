@@ -84,8 +84,8 @@ impl fmt::Display for Refusal {
                     }
                     _ => "Cast it first",
                 };
-                let given = own.map_or_else(|_| given.to_string(), |own| own.one());
-                write!(f, "it is {}, and the input is {given}. {advice}", ty.one())
+                let given = own.map_or_else(|_| given.to_string(), |own| own.with_article());
+                write!(f, "it is {}, and the input is {given}. {advice}", ty.with_article())
             }
             Reason::UnknownField(name) => {
                 write!(f, "the table has no column {:?}. Leave it out, or add it first", excerpt(name))

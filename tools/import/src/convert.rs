@@ -140,7 +140,8 @@ impl<'a> Reader<'a> {
         mut parse: impl FnMut(&[u8], Kind) -> Result<T, Misfit>,
     ) -> Result<(Vec<T>, Option<NullBuffer>), Fault> {
         let rows = self.column.spans.len();
-        let (mut values, mut nulls) = (Vec::with_capacity(rows), NullBufferBuilder::new(rows));
+        let mut values = Vec::with_capacity(rows);
+        let mut nulls = NullBufferBuilder::new(rows);
         for (row, (text, kind)) in self.column.cells().enumerate() {
             let text = text.trim_ascii();
             let value = if text.is_empty() { Err(Misfit::Value) } else { parse(text, kind) };
@@ -203,7 +204,8 @@ impl<'a> Reader<'a> {
     fn text(self) -> Result<ArrayRef, Fault> {
         let rows = self.column.spans.len();
         let size: usize = self.column.spans.iter().map(|span| (span.end - span.start) as usize).sum();
-        let (mut bytes, mut nulls) = (Vec::with_capacity(size), NullBufferBuilder::new(rows));
+        let mut bytes = Vec::with_capacity(size);
+        let mut nulls = NullBufferBuilder::new(rows);
         let lengths = self.column.cells().map(|(text, kind)| {
             let text = if kind == Kind::Bare && !self.verbatim { text.trim_ascii() } else { text };
             nulls.append(kind != Kind::Null);
@@ -215,7 +217,8 @@ impl<'a> Reader<'a> {
     }
 
     fn binary(self) -> Result<ArrayRef, Fault> {
-        let (mut bytes, mut lengths) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut lengths = Vec::new();
         for (row, (text, _)) in self.column.cells().enumerate() {
             let start = bytes.len();
             value::unhex(text.trim_ascii(), false, &mut bytes)
@@ -262,7 +265,8 @@ impl<'a> Reader<'a> {
         let pairs = names::pair(&block.names, &known);
         if let Some(index) = pairs.iter().position(Option::is_none) {
             let row = block.columns[index].iter().position(|span| span.kind != Kind::Null).unwrap_or(0);
-            let (key, known) = (quoted(&block.names[index]), listed(&known));
+            let key = quoted(&block.names[index]);
+            let known = listed(&known);
             return Err(Fault::new(
                 row,
                 format!("the key {key} is not one of {known}. --merge-schema adds it"),

@@ -43,7 +43,8 @@ pub(crate) fn distinct(header: &[impl AsRef<str>]) -> Vec<String> {
                 format!("{}…", &cell[..ends.last().unwrap_or(0)])
             }
         };
-        let (mut name, mut count) = (base.clone(), 1);
+        let mut name = base.clone();
+        let mut count = 1;
         while used.contains(&name) || (name != cell && given.contains(name.as_str())) {
             count += 1;
             name = format!("{base}_{count}");

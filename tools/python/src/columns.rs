@@ -18,6 +18,7 @@ use bergy::arrow_array::{
 };
 use bergy::arrow_schema::{ArrowError, DataType, Field, Fields};
 use bergy::{Type, Value};
+use bergy_format::values::{narrow_float, resolve};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
@@ -89,7 +90,8 @@ impl<'a, 'py> Cells<'a, 'py> {
             let dict = value.cast::<PyDict>().map_err(|_| self.mismatch(*row, value, "dicts"))?;
             names.update(dict.as_mapping())?;
         }
-        let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+        let mut fields = Vec::new();
+        let mut arrays = Vec::new();
         for key in names.keys() {
             let name: String = key.extract().map_err(|_| {
                 let hint = "a dict whose keys are not text needs a map column. Give the table a schema";
@@ -110,7 +112,8 @@ impl<'a, 'py> Cells<'a, 'py> {
     }
 
     fn lists(&self, wanted: Option<&Field>) -> PyResult<ArrayRef> {
-        let (mut elements, mut lengths) = (self.nested(), Vec::new());
+        let mut elements = self.nested();
+        let mut lengths = Vec::new();
         for (row, value) in &self.values {
             let before = elements.values.len();
             if is_sequence(value) {
@@ -129,7 +132,9 @@ impl<'a, 'py> Cells<'a, 'py> {
 
     /// Takes dicts, and the lists of pairs that pyarrow makes of a map.
     fn maps(&self, wanted: Fields) -> PyResult<ArrayRef> {
-        let (mut keys, mut items, mut lengths) = (self.nested(), self.nested(), Vec::new());
+        let mut keys = self.nested();
+        let mut items = self.nested();
+        let mut lengths = Vec::new();
         for (row, value) in &self.values {
             let pairs: Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)> = match value.cast::<PyDict>() {
                 Ok(dict) => dict.iter().collect(),
@@ -323,8 +328,7 @@ impl<'a, 'py> Cells<'a, 'py> {
 
 /// The field that the engine will match `name` with.
 pub fn find<'a>(fields: &'a Fields, name: &str) -> Option<&'a Field> {
-    let loosely = || fields.iter().find(|field| field.name().to_lowercase() == name.to_lowercase());
-    fields.find(name).map(|(_, field)| field).or_else(loosely).map(Arc::as_ref)
+    resolve(fields.iter().map(|field| (field.name().as_str(), field.as_ref())), name)
 }
 
 fn named(name: &str, array: ArrayRef) -> Column {
@@ -358,7 +362,6 @@ fn double(cell: &Scalar) -> Option<f64> {
 /// Python has no 32-bit float, so a float is rounded to one, but never to infinity.
 fn single(cell: &Scalar) -> Option<f32> {
     let wide = double(cell)?;
-    let narrow = wide as f32;
-    let exact = matches!(cell, Scalar::Plain(Value::Float(_))) || f64::from(narrow) == wide;
-    (exact && narrow.is_finite() == wide.is_finite()).then_some(narrow)
+    let may_round = matches!(cell, Scalar::Plain(Value::Float(_)));
+    narrow_float(wide).filter(|narrow| may_round || f64::from(*narrow) == wide)
 }

@@ -73,7 +73,8 @@ impl Scalar {
     /// The scalars of NumPy and pyarrow, which wrap a Python value.
     fn read_wrapped(object: &Bound<'_, PyAny>) -> PyResult<Result<Self, String>> {
         let class = object.get_type();
-        let (module, name) = (class.module()?, class.name()?);
+        let module = class.module()?;
+        let name = class.name()?;
         let inner = if module == "numpy" && name == "datetime64" {
             let item = object.call_method0("item")?;
             // NumPy gives a bare count where a datetime would lose digits.
@@ -147,14 +148,8 @@ pub fn is_missing(object: &Bound<'_, PyAny>) -> bool {
 
 /// Reads plain decimal notation, keeping its scale unless only dropping zeros makes it fit.
 pub fn decimal(text: &str) -> Result<Value, String> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let read = |fraction: &str| {
-        let scale = u8::try_from(fraction.len()).ok().filter(|scale| *scale <= MAX_DIGITS)?;
-        let digits = format!("{whole}{fraction}").parse::<i128>().ok()?;
-        (digits.unsigned_abs() < 10_u128.pow(MAX_DIGITS.into())).then_some(Value::Decimal(digits, scale))
-    };
-    read(fraction)
-        .or_else(|| read(fraction.trim_end_matches('0')))
+    bergy_format::parse_decimal(text)
+        .map(|(digits, scale)| Value::Decimal(digits, scale))
         .ok_or_else(|| format!("{text:.50} is not a number of at most {MAX_DIGITS} digits"))
 }
 

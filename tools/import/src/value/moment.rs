@@ -134,7 +134,8 @@ impl Moment {
             | (Part::Small(day), Part::Month(month), Part::Year(year))
             | (Part::Month(month), Part::Small(day), Part::Year(year)) => Self::on(days(year, month, day)?),
             (Part::Small(one), Part::Small(two), Part::Year(year)) if same && any_order => {
-                let (day_first, month_first) = (days(year, two, one), days(year, one, two));
+                let day_first = days(year, two, one);
+                let month_first = days(year, one, two);
                 day_first.or(month_first)?;
                 Self { day_first, month_first, time: None, offset: None }
             }
@@ -336,7 +337,8 @@ impl Scanner<'_> {
             return None;
         }
         let minute = self.number(2, 2)?;
-        let (mut second, mut nanos) = (0, 0);
+        let mut second = 0;
+        let mut nanos = 0;
         if compact || self.take(b":") {
             second = self.number(2, 2)?;
             if self.take(b".") || self.take(b",") {

@@ -173,7 +173,8 @@ impl Short {
         if text.len() > 18 {
             return None;
         }
-        let (mut digits, mut whole) = (0u64, text.len());
+        let mut digits = 0u64;
+        let mut whole = text.len();
         for (at, &byte) in text.iter().enumerate() {
             if byte.is_ascii_digit() {
                 digits = digits * 10 + u64::from(byte - b'0');
@@ -283,7 +284,8 @@ impl Long {
 
     fn float<F: Float>(&self) -> Option<F> {
         let mut buffer = [0; MOST_DIGITS + 16];
-        let (sign, digits) = (if self.negative { "-" } else { "" }, str::from_utf8(self.digits()).ok()?);
+        let sign = if self.negative { "-" } else { "" };
+        let digits = str::from_utf8(self.digits()).ok()?;
         let text = print(&mut buffer, format_args!("{sign}0{digits}e{}", self.exponent))?;
         let float: F = str::from_utf8(text).ok()?.parse().ok()?;
         let wide: f64 = float.into();
