@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use bergy::unstable::Disk;
 use bergy::{ErrorKind, Expr, Value};
 use bergy_format::record::{
-    Definition, TableList, Entry, Expired, Head, KeyedCommit, Retention, TableRecord, VersionRecord,
+    Definition, Entry, Expired, Head, KeyedCommit, Retention, TableList, TableRecord, VersionRecord,
 };
 use bergy_format::{FileKey, frame, key_index, keys, seal};
 use fastrand::Rng;

@@ -13,8 +13,7 @@ use crate::convert::{Reader, require};
 use crate::error::{Error, Result, quoted};
 use crate::export::{self, Cells};
 use crate::infer::has_leading_zeros;
-use crate::parallel::Results;
-use crate::pass::{Event, Inputs};
+use crate::pass::{Event, Inputs, Pass};
 use crate::plan::{Plan, Route};
 use crate::read::Piece;
 use crate::value::{Mark, Spelling};
@@ -53,7 +52,7 @@ pub(crate) fn batches(
     }))
 }
 
-fn converted(inputs: &Arc<Inputs>, plan: &Arc<Plan>, pass: u64) -> Result<Results<(usize, Event<Rows>)>> {
+fn converted(inputs: &Arc<Inputs>, plan: &Arc<Plan>, pass: u64) -> Result<Pass<Rows>> {
     let (shared, plan) = (Arc::clone(inputs), Arc::clone(plan));
     inputs.pass(pass, 0, move |file, piece| {
         let (routes, given) = (&plan.routes[file], &shared.settings.spelling);

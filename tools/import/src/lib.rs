@@ -32,7 +32,6 @@ mod job;
 mod names;
 mod nested;
 mod options;
-mod parallel;
 mod pass;
 mod plan;
 mod progress;

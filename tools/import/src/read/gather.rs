@@ -98,8 +98,11 @@ impl Gatherer<'_> {
         self.options.check_cancel()?;
         let folder = if inner.as_os_str().is_empty() { root.to_owned() } else { root.join(inner) };
         let failed = |error| Error::io(&folder.to_string_lossy(), error);
-        if let Some(format) = Foreign::of_folder(&folder) {
-            return Err(format.refusal(&folder, &folder, self.table, self.options));
+        match Foreign::of_folder(&folder) {
+            // The store may well lie beside the files that go into it.
+            Some(Foreign::Bergy) if folder != root => return Ok(()),
+            Some(format) => return Err(format.refusal(&folder, &folder, self.table, self.options)),
+            None => {}
         }
         let resolved = folder.canonicalize().map_err(failed)?;
         if listing.open_folders.contains(&resolved) {

@@ -20,6 +20,7 @@ mod split;
 mod text;
 mod title;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -37,7 +38,6 @@ use self::text::Text;
 use crate::block::Block;
 use crate::error::{Error, Result, printable};
 use crate::options::{Format, Source};
-use crate::parallel::guarded;
 use crate::progress::Meter;
 use crate::settings::Settings;
 
@@ -104,6 +104,11 @@ pub(crate) fn open(
         inputs.push(input);
     }
     Ok(inputs)
+}
+
+/// Third-party decoders can panic on a damaged file, which is bad input like any other.
+fn guarded<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::damaged(name, "it cannot be decoded")))
 }
 
 fn detect(

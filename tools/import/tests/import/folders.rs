@@ -105,3 +105,11 @@ fn another_formats_table_is_refused_with_the_line_that_moves_it_in() {
     desk.refuses(b"12345678DUCK\x40\0\0\0\0\0\0\0", &["DuckDB", "duckdb.connect("]);
     assert_eq!(desk.load("name_of_DUCK,its_weight\nJo,2\n").rows, ["Jo|2"]);
 }
+
+#[test]
+fn a_store_inside_the_folder_is_not_data() {
+    let desk = Desk::new();
+    desk.file("a.csv", "n\n1\n");
+    let loaded = desk.load_into("t", &[Source::Path(desk.path(""))], &Options::default());
+    assert_eq!((&*loaded.rows.concat(), &*loaded.warnings), ("1", ""));
+}
