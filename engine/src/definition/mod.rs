@@ -6,6 +6,6 @@ mod partitioning;
 mod table_def;
 
 pub(crate) use builder::DefinitionBuilder;
-pub(crate) use partitioning::{partition_text, sort_text};
+pub(crate) use partitioning::{parse_sort_order, partition_text, sort_text};
 pub use table_def::TableDef;
 pub(crate) use table_def::owned;

@@ -74,7 +74,7 @@ fn parse_transform<'a>(columns: &'a [Field], text: &str) -> Result<(&'a Field, T
     Ok((named(columns, name)?, transform))
 }
 
-pub(super) fn parse_sort_order(columns: &[Field], texts: &[String]) -> Result<Vec<SortField>> {
+pub(crate) fn parse_sort_order(columns: &[Field], texts: &[String]) -> Result<Vec<SortField>> {
     let parse = |text: &str| {
         let (field, descending) = match (named(columns, text), text.rsplit_once(' ')) {
             (Err(_), Some((name, way))) if way.eq_ignore_ascii_case("desc") => {

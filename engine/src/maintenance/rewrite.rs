@@ -27,7 +27,7 @@ pub(crate) fn prepare(
 ) -> Result<Proposal> {
     let mut pieces = Vec::new();
     for run in &plan.runs {
-        pieces.extend(rewrite(&base.files, &state.schema, run, progress)?);
+        pieces.extend(rewrite(&base.files, call, &state.schema, run, progress)?);
     }
     let numbered = pieces
         .into_iter()
@@ -72,6 +72,7 @@ fn consecutive_ids(schema: &TableSchema, run: &Run) -> Option<u64> {
 
 fn rewrite(
     files: &Arc<Files>,
+    call: &CallContext,
     schema: &Arc<TableSchema>,
     run: &Run,
     progress: &mut dyn FnMut(u64) -> Result<()>,
@@ -80,7 +81,8 @@ fn rewrite(
     let (with_row_ids, is_sorted) = (first_id.is_none(), !schema.definition.sort_order.is_empty());
     let log_bytes = if run.to_log { files.budget.chunk_bytes() } else { 0 };
     let mut stager = Stager::new(files, schema, Staging { with_row_ids, small_bytes: log_bytes, log_bytes });
-    let mut sorter = is_sorted.then(|| Sorter::new(files, schema)).transpose()?;
+    let new_sorter = || Sorter::new(files, call, &schema.stored_columns(true), &schema.definition.sort_order);
+    let mut sorter = is_sorted.then(new_sorter).transpose()?;
 
     let (inputs, arrow): (Parts, _) =
         (run.parts.iter().cloned().collect(), schema.stored_arrow(with_row_ids));
@@ -88,12 +90,15 @@ fn rewrite(
         let batch: RecordBatch = chunk?.batch(&arrow)?;
         progress(batch.num_rows() as u64)?;
         match &mut sorter {
-            Some(sorter) => sorter.push(batch)?,
+            Some(sorter) => sorter.push(&batch)?,
             None => stager.push(batch)?,
         }
     }
     if let Some(sorter) = sorter {
-        sorter.finish(&mut |batch| progress(0).and_then(|()| stager.push(batch)))?;
+        for batch in sorter.finish()? {
+            progress(0)?;
+            stager.push(batch?)?;
+        }
     }
 
     let (mut pieces, mut next_id) = (stager.finish()?, first_id);

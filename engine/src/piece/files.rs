@@ -24,6 +24,7 @@ pub(crate) struct Files {
     pub log: Arc<Log>,
     pub budget: Budget,
     pub tuning: Tuning,
+    pub read_only: bool,
     memory_maps: bool,
     /// The bytes that may still be read, where there is a limit.
     quota: Option<Arc<AtomicI64>>,
@@ -38,6 +39,7 @@ impl Files {
             log: Arc::new(Log::new()),
             budget: Budget { memory_limit: options.memory_limit, threads: options.threads },
             tuning,
+            read_only: options.read_only,
             memory_maps: options.memory_maps,
             quota: None,
         }

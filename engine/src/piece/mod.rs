@@ -12,6 +12,7 @@ mod parquet_schema;
 mod parquet_stats;
 mod parquet_write;
 mod place;
+mod scratch;
 mod size;
 
 use std::ops::Range;
@@ -29,6 +30,7 @@ pub(crate) use inspect::inspect;
 pub(crate) use parquet_read::ParquetFile;
 pub(crate) use parquet_write::{EncodedGroup, ParquetWriter};
 pub(crate) use place::{Piece, Place, StagedFile, Summary};
+pub(crate) use scratch::Scratch;
 pub(crate) use size::{batch_bytes, slices};
 
 use crate::Result;

@@ -38,6 +38,21 @@ pub(crate) fn plan(sources: &[Parts], predicate: &Predicate) -> Vec<Candidate> {
     candidates
 }
 
+/// Takes out the leading pieces that are known to give no more than `most_rows`, and returns the rows that they give.
+pub(crate) fn skip_pieces(candidates: &mut Vec<Candidate>, most_rows: u64) -> u64 {
+    let mut rows = 0;
+    let mut pieces = 0;
+    for candidate in candidates.iter() {
+        if !candidate.certain || rows + candidate.part.rows > most_rows {
+            break;
+        }
+        rows += candidate.part.rows;
+        pieces += 1;
+    }
+    candidates.drain(..pieces);
+    rows
+}
+
 /// The partitions that may match, each with whether it must. A bound on the first field narrows the search.
 fn partitions<'a>(parts: &'a Parts, predicate: &Predicate) -> Vec<(&'a Group, bool)> {
     let schema_of = |group: &'a Group| group.first().map(|(_, part)| &*part.piece.schema);

@@ -40,18 +40,28 @@ impl Chunk {
     }
 
     pub fn bitmap(&self) -> RoaringBitmap {
-        let Selection { start, mask, .. } = &self.selection;
-        let mut bytes = mask.sliced().to_vec();
-        if let (Some(last), used @ 1..) = (bytes.last_mut(), mask.len() % 8) {
-            *last &= (1 << used) - 1;
-        }
-        RoaringBitmap::from_lsb0_bytes(*start, &bytes)
+        bitmap_of(&self.selection)
+    }
+
+    /// The positions of the rows that `kept` keeps.
+    pub(super) fn narrowed(&self, kept: &BooleanBuffer) -> RoaringBitmap {
+        let mut selection = self.selection.clone();
+        narrow(&mut selection, kept);
+        bitmap_of(&selection)
     }
 
     pub fn batch(&self, schema: &SchemaRef) -> Result<RecordBatch> {
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
         Ok(RecordBatch::try_new_with_options(schema.clone(), self.arrays.clone(), &options)?)
     }
+}
+
+fn bitmap_of(Selection { start, mask, .. }: &Selection) -> RoaringBitmap {
+    let mut bytes = mask.sliced().to_vec();
+    if let (Some(last), used @ 1..) = (bytes.last_mut(), mask.len() % 8) {
+        *last &= (1 << used) - 1;
+    }
+    RoaringBitmap::from_lsb0_bytes(*start, &bytes)
 }
 
 /// Keeps the selected rows that `kept` keeps, and cuts the mask down to their span.

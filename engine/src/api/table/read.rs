@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use bergy_format::{Field, arrow_schema_of};
 use serde::de::DeserializeOwned;
 
 use super::{Reading, Table};
-use crate::definition::owned;
+use crate::definition::{owned, parse_sort_order};
 use crate::expr::{Binder, Predicate};
-use crate::read::{Chunks, ScanLimits, count, plan};
+use crate::read::{Chunks, OrderedScan, ScanLimits, count, plan, skip_pieces, skip_rows};
 use crate::schema::row_id_field;
 use crate::{At, Batches, Error, Expr, Key, Result, col};
 
@@ -34,7 +35,9 @@ pub struct Scan {
     at: Option<At>,
     filter: Option<Expr>,
     columns: Option<Vec<String>>,
+    order: Vec<String>,
     limit: Option<u64>,
+    offset: u64,
     with_row_ids: bool,
     share: Option<(usize, usize)>,
 }
@@ -59,7 +62,9 @@ impl Table {
             at: None,
             filter: None,
             columns: None,
+            order: Vec::new(),
             limit: None,
+            offset: 0,
             with_row_ids: false,
             share: None,
         }
@@ -116,6 +121,20 @@ impl Scan {
         Self { columns: Some(owned(columns)), ..self }
     }
 
+    /// Sorts the rows by these columns, which need not be selected. `DESC` may follow a column's name. Nulls come last
+    /// either way, and rows that tie are in the order written.
+    ///
+    /// With a [limit](Self::limit), statistics skip what cannot be on the page. A sort that does not fit in memory uses
+    /// scratch files: in the store, or for a read-only one in the system's temporary folder.
+    pub fn order_by(self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { order: owned(columns), ..self }
+    }
+
+    /// Leaves out this many rows, before the limit is counted.
+    pub fn offset(self, rows: u64) -> Self {
+        Self { offset: rows, ..self }
+    }
+
     /// Stops after this many rows.
     pub fn limit(self, rows: u64) -> Self {
         Self { limit: Some(rows), ..self }
@@ -143,6 +162,14 @@ impl Scan {
         Ok(fields)
     }
 
+    fn order(&self, reading: &Reading<'_>) -> Result<Vec<(Field, bool)>> {
+        let keys = parse_sort_order(reading.schema.columns(), &self.order)?;
+        Ok(keys
+            .iter()
+            .filter_map(|key| Some((reading.schema.field(key.source)?.clone(), key.descending)))
+            .collect())
+    }
+
     fn predicate(&self, reading: &Reading<'_>) -> Result<Arc<Predicate>> {
         let binder = Binder { schema: &*reading.schema, now: reading.view.files.dir.now() };
         let bind = |filter| binder.predicate(filter).map(Arc::new);
@@ -162,49 +189,68 @@ impl Scan {
         Ok((reading, predicate))
     }
 
-    /// The schema of its batches. It also checks the filter.
+    /// The schema of its batches. It also checks the filter and the order.
     pub fn schema(&self) -> Result<SchemaRef> {
         let reading = self.table.reading(self.at.as_ref())?;
         self.predicate(&reading)?;
+        self.order(&reading)?;
         Ok(arrow_schema_of(&self.fields(&reading)?))
     }
 
-    /// Streams the rows, all from one version.
-    pub fn run(&self) -> Result<Batches> {
-        let (reading, predicate) = self.start()?;
-        let (files, fields) = (&reading.view.files, self.fields(&reading)?);
-        let mut pace = ScanLimits::full(files);
+    /// How much of the machine it takes.
+    fn limits(&self, reading: &Reading<'_>) -> Result<ScanLimits> {
+        let mut limits = ScanLimits::full(&reading.view.files);
         if let Some((index, count)) = self.share {
             if index >= count {
                 return Err(Error::invalid(format!(
                     "there is no share {index} of {count}: they count from 0"
                 )));
             }
-            pace = ScanLimits { threads: 1, share: (index, count), ..pace };
+            limits = ScanLimits { threads: 1, share: (index, count), ..limits };
         }
-        if let Some(limit) = self.limit.filter(|_| self.filter.is_none()) {
-            // The first few rows should not cost several whole row groups.
-            const ROW_BYTES: usize = 1024;
-            let wanted = usize::try_from(limit).unwrap_or(usize::MAX).max(256).saturating_mul(ROW_BYTES);
-            pace = if wanted < pace.chunk_bytes {
-                ScanLimits { threads: 1, chunk_bytes: wanted, ..pace }
-            } else {
-                pace
-            };
+        // The first few rows should not cost several whole row groups.
+        const ROW_BYTES: usize = 1024;
+        let wanted_bytes =
+            usize::try_from(self.end()).unwrap_or(usize::MAX).max(256).saturating_mul(ROW_BYTES);
+        if self.filter.is_none() && self.order.is_empty() && wanted_bytes < limits.chunk_bytes {
+            limits = ScanLimits { threads: 1, chunk_bytes: wanted_bytes, ..limits };
         }
+        Ok(limits)
+    }
+
+    /// How many rows come up to the end of the page.
+    fn end(&self) -> u64 {
+        self.limit.unwrap_or(u64::MAX).saturating_add(self.offset)
+    }
+
+    /// Streams the rows, all from one version.
+    pub fn run(&self) -> Result<Batches> {
+        let (reading, predicate) = self.start()?;
+        let files = reading.view.files.clone();
+        let call = self.table.call();
+        let fields = self.fields(&reading)?;
+        let order = self.order(&reading)?;
+        let limits = self.limits(&reading)?;
         let schema = if fields == reading.schema.columns() {
             reading.schema.arrow.clone()
         } else {
             arrow_schema_of(&fields)
         };
-        let chunks = Chunks::new(files, plan(&reading.parts()?, &predicate), predicate, fields, pace);
-        Ok(Batches::new(
-            schema.clone(),
-            chunks.map(move |chunk| chunk?.batch(&schema)),
-            reading.view,
-            self.table.call(),
-            self.limit,
-        ))
+        let mut candidates = plan(&reading.parts()?, &predicate);
+        let mut offset = self.offset;
+        let batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send> = if order.is_empty() {
+            if self.share.is_none() {
+                offset -= skip_pieces(&mut candidates, offset);
+            }
+            let schema = schema.clone();
+            let chunks = Chunks::new(&files, candidates, predicate, fields, limits);
+            Box::new(chunks.map(move |chunk| chunk?.batch(&schema)))
+        } else {
+            let call = call.clone();
+            let wanted = self.end();
+            Box::new(OrderedScan { files, call, candidates, predicate, fields, order, wanted, limits }.run())
+        };
+        Ok(Batches::new(schema, skip_rows(batches, offset, call.clone()), reading.view, call, self.limit))
     }
 
     /// How many rows it gives.
@@ -213,11 +259,12 @@ impl Scan {
             return self.clone().select([""; 0]).run()?.map(|batch| Ok(batch?.num_rows() as u64)).sum();
         }
         let (reading, predicate) = self.start()?;
+        self.order(&reading)?;
         let rows = match predicate.is_everything() {
             true => reading.rows,
             false => count(&reading.view.files, self.table.call(), &reading.parts()?, &predicate)?,
         };
-        Ok(rows.min(self.limit.unwrap_or(u64::MAX)))
+        Ok(rows.saturating_sub(self.offset).min(self.limit.unwrap_or(u64::MAX)))
     }
 
     /// Plans the scan and reads no data. In a transaction, it does not count as a read.
