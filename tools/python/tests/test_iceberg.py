@@ -338,6 +338,15 @@ def test_nan_and_zeros_are_not_pruned_away(table):
     assert bounds == [(None, None), (bytes(7) + b"\x80", bytes(8))]
 
 
+@pytest.mark.parametrize("flush", [True, False])
+def test_the_parquet_footers_bounds_hide_no_nan(table, flush):
+    table.append({"id": [0, 1], "x": [7.5, math.nan]}, flush=flush)
+    metadata = table.export()
+    export = StaticTable.from_metadata(metadata)
+    assert export.scan(expressions.IsNaN("x")).to_arrow()["id"].to_pylist() == [1]
+    assert PyIceberg().ids(metadata, "x", "=", 7.5) == [0]
+
+
 def test_nested_types(readers, table):
     point = pa.struct([("at", pa.timestamp("ns")), ("tags", pa.list_(pa.string()))])
     rows = {

@@ -64,12 +64,13 @@ pub(super) fn page_index<V: Value>(
 pub(super) fn chunk_statistics<V: Value>(pages: &[Bounds<V>], column: &ColumnDescriptor) -> Statistics {
     let physical = column.physical_type();
     let ends: Vec<V> = pages.iter().filter_map(|page| page.range).flat_map(<[V; 2]>::from).collect();
-    let whole = Whole {
+    let mut whole = Whole {
         range: V::range(&ends, physical).map(|range| spelt(range, column)),
         nulls: pages.iter().map(|page| page.nulls as u64).sum(),
         nans: is_float(physical).then(|| pages.iter().map(|page| page.nans as u64).sum()),
         is_signed: column.sort_order().is_signed(),
     };
+    whole.cover_nans(physical);
     match physical {
         Physical::INT32 => whole.read(|bytes| bytes.try_into().ok().map(i32::from_le_bytes)).into(),
         Physical::INT64 => whole.read(|bytes| bytes.try_into().ok().map(i64::from_le_bytes)).into(),
@@ -88,6 +89,19 @@ struct Whole {
 }
 
 impl Whole {
+    /// Raises the upper bound to infinity if there are NaNs. Readers that do not know the count
+    /// of NaNs would skip the row group by its true bound, and lose them.
+    fn cover_nans(&mut self, physical: Physical) {
+        let Some([_, high]) = self.range.as_mut().filter(|_| self.nans.is_some_and(|nans| nans > 0)) else {
+            return;
+        };
+        let infinity = match physical {
+            Physical::FLOAT => f32::INFINITY.to_le_bytes().to_vec(),
+            _ => f64::INFINITY.to_le_bytes().to_vec(),
+        };
+        *high = (infinity, false);
+    }
+
     fn read<T>(self, value: impl Fn(Vec<u8>) -> Option<T>) -> ValueStatistics<T> {
         let [(low, low_is_exact), (high, high_is_exact)] = match self.range {
             Some(range) => range.map(|(bytes, is_exact)| (value(bytes), is_exact)),

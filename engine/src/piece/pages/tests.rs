@@ -123,7 +123,11 @@ fn the_parquet_crate_reads_every_encoding_and_agrees_on_the_bounds() {
         let (low, high) =
             (a.min_bytes_opt().cmp(&b.min_bytes_opt()), a.max_bytes_opt().cmp(&b.max_bytes_opt()));
         assert!(low.is_eq() || low.is_lt() && !a.min_is_exact(), "seed {seed}");
-        assert!(high.is_eq() || high.is_gt() && !a.max_is_exact(), "seed {seed}");
+        let is_infinite =
+            |bytes: &[u8]| bytes == f32::INFINITY.to_le_bytes() || bytes == f64::INFINITY.to_le_bytes();
+        let has_nans = a.nan_count_opt().is_some_and(|nans| nans > 0);
+        assert!(!has_nans || a.max_bytes_opt().is_none_or(is_infinite), "seed {seed}");
+        assert!(has_nans || high.is_eq() || high.is_gt() && !a.max_is_exact(), "seed {seed}");
         encodings.extend(ours.encodings());
         codecs.push(ours.compression() == Compression::UNCOMPRESSED);
     }
