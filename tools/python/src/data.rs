@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use bergy::arrow_array::{
-    ArrayIterator, ArrayRef, NullArray, RecordBatch, RecordBatchOptions, RecordBatchReader, StructArray,
+    ArrayIterator, ArrayRef, RecordBatch, RecordBatchOptions, RecordBatchReader, StructArray,
 };
-use bergy::arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
-use bergy::{Error, ErrorKind, Input, Type};
+use bergy::arrow_schema::{ArrowError, Field, Schema, SchemaRef};
+use bergy::{Error, Input, Type};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyIterator, PyString};
 use pyo3_arrow::ffi::{to_schema_pycapsule, to_stream_pycapsule};
@@ -16,7 +16,6 @@ use crate::call::{checkpoint, in_python};
 use crate::columns::{Cells, find};
 use crate::error::{exception, invalid};
 use crate::objects;
-use crate::validate::validate;
 
 /// Batches in memory. With none, it is just a schema.
 #[pyclass(frozen, module = "bergy._native")]
@@ -159,31 +158,20 @@ impl Source {
         Input::stream(self)
     }
 
-    /// The input of an overwrite. Its columns are checked even if it has no rows, so that a wrong
-    /// frame cannot empty a table.
+    /// The input of an overwrite.
     pub fn replacement(self) -> bergy::Result<Input<'static>> {
         let schema = self.schema();
-        if !schema.fields().is_empty() {
-            let names = schema.fields().iter().map(|field| Field::new(field.name(), DataType::Null, true));
-            let no_rows = RecordBatch::new_empty(Arc::new(Schema::new(names.collect::<Vec<_>>())));
-            return Ok(Input::stream(std::iter::once(Ok(no_rows)).chain(self)));
-        }
-        if self.is_list {
+        if self.is_list && schema.fields().is_empty() {
             return Ok(self.input());
         }
-        let problem = "the data has no columns. To remove rows and add none, use delete";
-        Err(Error::new(ErrorKind::InvalidInput, problem))
+        bergy_binding::replacement(&schema, self)
     }
 
     fn pull(&mut self) -> bergy::Result<Option<RecordBatch>> {
         loop {
             checkpoint()?;
             if let Some(batch) = self.stream.next() {
-                let failed =
-                    |error| Error::new(ErrorKind::InvalidInput, format!("the input failed: {error}"));
-                let batch = batch.map_err(failed)?;
-                validate(&batch)?;
-                return Ok(Some(untype_nulls(batch)?));
+                return bergy_binding::accept(batch).map(Some);
             }
             let Some(rest) = &self.rest else { return Ok(None) };
             match in_python(|py| rest.bind(py).clone().next().map(|next| import(&next?)).transpose())? {
@@ -222,21 +210,6 @@ fn import(object: &Bound<'_, PyAny>) -> PyResult<Box<dyn RecordBatchReader + Sen
     let capsule = object.call_method0(pyo3::intern!(object.py(), "__arrow_c_stream__"))?;
     let reader = PyRecordBatchReader::from_arrow_pycapsule(capsule.cast()?);
     reader.map_err(|error| not_arrow(object, error))?.into_reader()
-}
-
-/// Lets a column of nothing but nulls fit any type. pandas calls it float, and DuckDB int.
-fn untype_nulls(batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
-    let rows = batch.num_rows();
-    if batch.columns().iter().all(|column| column.null_count() < rows) {
-        return Ok(batch);
-    }
-    let (schema, mut columns, _) = batch.into_parts();
-    let mut fields = schema.fields().to_vec();
-    for (field, column) in fields.iter_mut().zip(&mut columns).filter(|(_, c)| c.null_count() == rows) {
-        *field = Arc::new(Field::new(field.name(), DataType::Null, true));
-        *column = Arc::new(NullArray::new(rows));
-    }
-    RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)
 }
 
 fn not_arrow(object: &Bound<'_, PyAny>, cause: PyErr) -> PyErr {

@@ -15,7 +15,6 @@ mod scan;
 mod store;
 mod table;
 mod transaction;
-mod validate;
 
 /// The system allocator hands each large buffer back at once, and a third of a scan then goes to page faults.
 #[global_allocator]

@@ -31,6 +31,10 @@ struct Keywords {
     lock_timeout: Option<Span>,
 }
 
+/// The arguments `copy`, `location` and `update` of `export_iceberg`.
+#[derive(FromPyObject)]
+struct ExportForm(bool, Option<String>, bool);
+
 /// A span of time, or text such as `7d`.
 #[derive(FromPyObject)]
 enum Span {
@@ -232,10 +236,10 @@ impl Store {
         table: &str,
         dir: PathBuf,
         at: Option<Moment>,
-        copy: bool,
-        location: Option<String>,
+        form: ExportForm,
     ) -> PyResult<PathBuf> {
-        let mut options = bergy_iceberg::Options::new().copy(copy).monitor(|_, _| proceed());
+        let ExportForm(copy, location, update) = form;
+        let mut options = bergy_iceberg::Options::new().copy(copy).update(update).monitor(|_, _| proceed());
         if let Some(at) = at {
             options = options.at(at);
         }

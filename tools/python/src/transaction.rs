@@ -74,17 +74,8 @@ impl Transaction {
         for (column, value) in defaults {
             def = def.default_value(column, value.0);
         }
-        self.with(py, |tx| {
-            if exist_ok && tx.table(&name).is_ok() {
-                return tx.create_table(def.exist_ok());
-            }
-            let table = tx.create_table(def)?;
-            match table.append(source.input()) {
-                Ok(_) => Ok(table),
-                Err(error) => tx.drop_table(&name).and(Err(error)),
-            }
-        })
-        .map(Table)
+        self.with(py, |tx| bergy_binding::create_with_rows(tx, &name, def, source.input(), exist_ok))
+            .map(Table)
     }
 
     fn drop_table(&self, py: Python<'_>, name: &str) -> PyResult<CommitFields> {

@@ -32,16 +32,24 @@ class Exports(TableHandle):
         return Dataset(Reader(table))
 
     def export_iceberg(
-        self, dir: StrPath, at: At | None = None, copy: bool = False, location: str | None = None
+        self,
+        dir: StrPath,
+        at: At | None = None,
+        copy: bool = False,
+        location: str | None = None,
+        *,
+        update: bool = False,
     ) -> str:
         """Write an Iceberg v2 table in `dir`, and return the path of its metadata file.
 
-        It shares the store's data files and tags its version to keep them. With `copy` it stands
+        It has hard links to the store's data files, and tags its version. With `copy` it stands
         alone. With `location` it also names its files by that URI, where `dir` will be uploaded.
+        With `update` it begins an export or adds a snapshot to one, and makes no tag.
         """
         if self._store is None:
             raise InvalidInputError(
                 "a transaction's table cannot be exported. Commit, and export the store's"
             )
         moment = self._pinned if at is None else args.moment(at)
-        return str(self._store.export_iceberg(self.describe().name, args.path(dir), moment, copy, location))
+        name = self.describe().name
+        return str(self._store.export_iceberg(name, args.path(dir), moment, (copy, location, update)))
