@@ -19,6 +19,8 @@ pub const EXPIRED: &[u8] = &[0x03];
 pub const FAILURE: &[u8] = &[0x04];
 /// The store's id.
 pub const STORE: &[u8] = &[0x05];
+/// The versions that have expired for some tables only.
+pub const EXPIRED_EARLY: &[u8] = &[0x06];
 /// The first byte of a tag's key.
 pub const TAG: u8 = 0x0f;
 /// The first byte of a commit key's key.
@@ -29,6 +31,8 @@ pub const TABLE_LIST: u8 = 0x11;
 pub const DEFINITION: u8 = 0x12;
 /// The first byte of the key of a table's name.
 pub const NAME: u8 = 0x13;
+/// The first byte of the key of a table's properties.
+pub const PROPERTIES: u8 = 0x14;
 /// The first byte of a version's key.
 pub const VERSION: u8 = 0x20;
 /// The head.
@@ -81,7 +85,12 @@ pub fn definition(table: TableId, id: DefinitionId) -> Vec<u8> {
     [&[DEFINITION][..], &table.0.to_be_bytes(), &id.0.to_be_bytes()].concat()
 }
 
-/// The table in the key of a definition, state or entry.
+/// The key of a table's properties.
+pub fn properties(table: TableId) -> Vec<u8> {
+    [&[PROPERTIES][..], &table.0.to_be_bytes()].concat()
+}
+
+/// The table in the key of a definition, properties, a state or an entry.
 pub fn table_in(key: &[u8]) -> Option<TableId> {
     Some(TableId(u32::from_be_bytes(*key.get(1..)?.first_chunk()?)))
 }

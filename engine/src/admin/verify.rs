@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bergy_format::record::{EntryBody, Expired, Head, PieceInfo};
+use bergy_format::record::{EntryBody, Head, PieceInfo, TableVersions};
 use bergy_format::{TableId, Version};
 
 use crate::call::CallContext;
@@ -61,7 +61,7 @@ pub(super) struct Reference {
 /// Every payload that a retained version has, by file.
 pub(super) struct Payloads {
     pub head: Head,
-    expired: Expired,
+    expired: TableVersions,
     names: Names,
     pub files: BTreeMap<FileName, Vec<Reference>>,
 }
@@ -93,7 +93,7 @@ impl Reference {
 impl Payloads {
     /// `keep` also gets every record that a retained version needs.
     pub fn list(reader: Reader<'_>, mut keep: impl FnMut(&Item<'_>) -> Result<()>) -> Result<Self> {
-        let (expired, mut files) = (reader.expired()?, BTreeMap::<_, Vec<_>>::new());
+        let (expired, mut files) = (reader.expirations()?, BTreeMap::<_, Vec<_>>::new());
         let names = walk(reader, &expired, &mut |item| {
             if let (&Content::Entry { table, until, entry }, true) = (&item.content, item.is_needed) {
                 let body = match &entry.body {
@@ -108,7 +108,7 @@ impl Payloads {
             }
             if item.is_needed { keep(&item) } else { Ok(()) }
         })?;
-        Ok(Self { head: reader.head()?, expired, names, files })
+        Ok(Self { head: reader.head()?, expired: expired.tables, names, files })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -118,10 +118,10 @@ impl Payloads {
     fn touched(&self, references: &[&Reference]) -> Vec<DamagedTable> {
         let mut tables: BTreeMap<TableId, (Version, Version)> = BTreeMap::new();
         for Reference { table, from, until, .. } in references {
-            let first = self.expired.range_of(*from).map_or(*from, |(_, last)| Version(last.0 + 1));
+            let expired = self.expired.of(*table);
+            let first = expired.range_of(*from).map_or(*from, |(_, last)| Version(last.0 + 1));
             let last = self.head.version.min(Version(until.0.saturating_sub(1)));
-            let last =
-                self.expired.range_of(last).map_or(last, |(first, _)| Version(first.0.saturating_sub(1)));
+            let last = expired.range_of(last).map_or(last, |(first, _)| Version(first.0.saturating_sub(1)));
             let span = tables.entry(*table).or_insert((first, last));
             *span = (span.0.min(first), span.1.max(last));
         }

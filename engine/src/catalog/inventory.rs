@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bergy_format::keys::{self, TableKey};
 use bergy_format::record::{
-    Definition, Entry, EntryBody, EntryDigest, Expired, KeyedCommit, Operation, TableList, TableName,
-    TableRecord, VersionRecord,
+    Definition, Entry, EntryBody, EntryDigest, Expirations, KeyedCommit, Operation, TableList, TableName,
+    TableRecord, TableVersions, VersionRecord,
 };
 use bergy_format::{DefinitionId, TableId, Version};
 
@@ -62,10 +62,12 @@ struct Ledger {
 /// A record is needed if a version outside `removable` has it.
 pub(crate) fn walk(
     reader: Reader<'_>,
-    removable: &Expired,
+    removable: &Expirations,
     visit: &mut dyn FnMut(Item<'_>) -> Result<()>,
 ) -> Result<Names> {
-    let (head, expired) = (reader.head()?, reader.expired()?);
+    let head = reader.head()?;
+    let Expirations { store: expired, tables: expired_by_table } = reader.expirations()?;
+    let Expirations { store: removable, tables: removable_by_table } = removable;
     let mut each = |range, judge: Judge<'_>| {
         reader.scan(range, Order::Ascending, |key, stored| {
             let is_needed = judge(key, stored)?;
@@ -117,7 +119,13 @@ pub(crate) fn walk(
         Ok(removable.spares(from, until))
     })?;
 
-    let mut definitions = walk_tables(reader, removable, &expired, &mut required, visit)?;
+    let Needs { mut definitions, tables } =
+        walk_tables(reader, removable_by_table, &expired_by_table, &mut required, visit)?;
+    reader.scan(keys::all(keys::PROPERTIES), Order::Ascending, |key, stored| {
+        reader.check(key, stored)?;
+        let is_needed = tables.contains(&keys::table_in(key).ok_or_else(malformed)?);
+        visit(Item { key, stored, is_needed, content: Content::Other }).map(|()| true)
+    })?;
     reader.scan(keys::all(keys::DEFINITION), Order::Ascending, |key, stored| {
         reader.decode::<Definition>(key, stored)?;
         visit(Item { key, stored, is_needed: definitions.remove(key).is_some(), content: Content::Other })
@@ -129,25 +137,34 @@ pub(crate) fn walk(
     Ok(names)
 }
 
-/// Returns the keys of the needed definitions, each with whether an unexpired version needs it.
+/// What the needed states and entries need in their turn.
+struct Needs {
+    /// The keys of definitions, each with whether an unexpired version needs it.
+    definitions: BTreeMap<Vec<u8>, bool>,
+    tables: BTreeSet<TableId>,
+}
+
 fn walk_tables(
     reader: Reader<'_>,
-    removable: &Expired,
-    expired: &Expired,
+    removable: &TableVersions,
+    expired: &TableVersions,
     required: &mut BTreeSet<TableId>,
     visit: &mut dyn FnMut(Item<'_>) -> Result<()>,
-) -> Result<BTreeMap<Vec<u8>, bool>> {
+) -> Result<Needs> {
     let mut ledgers: BTreeMap<TableId, Ledger> = BTreeMap::new();
     let mut definitions: BTreeMap<(TableId, DefinitionId), bool> = BTreeMap::new();
     reader.scan(keys::all(keys::TABLE), Order::Ascending, |key, stored| {
         let place = reader.table_key(key)?;
         let (ledger, until) = (ledgers.entry(place.table).or_default(), place.until);
+        let removable = removable.of(place.table);
+        let expired = expired.of(place.table);
         let mut uses =
             |id, from| *definitions.entry((place.table, id)).or_default() |= expired.spares(from, until);
         if place.entry == TableKey::STATE {
             let record: TableRecord = reader.decode(key, stored)?;
             // A dropped table's last state only holds its counters, in case it is restored.
-            let is_last_trace = record.operation == Operation::Drop && !ledger.is_needed;
+            let is_last_trace =
+                record.operation == Operation::Drop && !ledger.is_needed && !required.contains(&place.table);
             let is_needed = removable.spares(record.from, until) && !is_last_trace;
             ledger.is_needed |= is_needed;
             if is_needed {
@@ -174,6 +191,7 @@ fn walk_tables(
         })
         .map(|()| true)
     })?;
+    let tables = ledgers.iter().filter(|(_, ledger)| ledger.is_needed).map(|(table, _)| *table).collect();
     for ledger in ledgers.into_values() {
         let (mut tally, mut changes) = (EntryDigest::default(), ledger.changes.into_iter().peekable());
         for (version, claim) in ledger.claims {
@@ -187,8 +205,9 @@ fn walk_tables(
             }
         }
     }
-    Ok(definitions
+    let definitions = definitions
         .into_iter()
         .map(|((table, id), is_required)| (keys::definition(table, id), is_required))
-        .collect())
+        .collect();
+    Ok(Needs { definitions, tables })
 }

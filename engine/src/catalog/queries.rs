@@ -1,5 +1,7 @@
 //! The questions that the engine asks of the catalog.
 
+mod upkeep;
+
 use std::ops::Range;
 
 use bergy_format::keys::{self, TableKey};

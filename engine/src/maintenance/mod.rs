@@ -1,6 +1,8 @@
 //! Keeping a store small and sound. A flush, a compaction and a fold are ordinary commits.
 
+mod census;
 mod compact;
+mod holds;
 mod plan;
 mod retention;
 mod rewrite;

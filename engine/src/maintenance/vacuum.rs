@@ -1,28 +1,28 @@
 //! Expiring versions and freeing their space. The order of the steps is what makes it safe beside everyone else.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bergy_format::Version;
-use bergy_format::record::{Expired, Head};
+use bergy_format::record::{Expirations, Head};
 
-use super::retention::{Now, Rule, expirable_versions, is_older};
+use super::census::{Census, Holder, without_pins};
+use super::holds::Kept;
+use super::retention::{Overrides, Sacrifice, is_older, micros_of, retained};
 use crate::Result;
 use crate::cache::CacheKey;
 use crate::call::CallContext;
 use crate::catalog::{Content, Reader, RecordId, walk};
 use crate::commit::{Claim, Committer};
-use crate::disk::{DATA, FileName, LOG, LockId, file_of};
+use crate::disk::{DATA, FileName, LOG, LockId};
 use crate::piece::Files;
 
 /// Few enough that writers hardly wait, and that a nearly full disk has room for the commit.
 const REMOVALS_PER_COMMIT: usize = 2048;
 
-/// How to vacuum. What is not set comes from the stored retention rule.
+/// How to vacuum. What is set here holds for every table, and the rest comes from the stored retention rules.
 #[derive(Clone, Debug, Default)]
 pub struct VacuumOptions {
-    older_than: Option<Duration>,
-    keep: Option<u64>,
+    overrides: Overrides,
+    sacrifice: Sacrifice,
     dry_run: bool,
     is_automatic: bool,
 }
@@ -35,12 +35,13 @@ impl VacuumOptions {
 
     /// Keeps every version that is younger than this.
     pub fn older_than(self, age: Duration) -> Self {
-        Self { older_than: Some(age), ..self }
+        let age = Some(u64::try_from(age.as_micros()).unwrap_or(u64::MAX));
+        Self { overrides: Overrides { age, ..self.overrides }, ..self }
     }
 
     /// Keeps so many of each table's newest user commits, at any age. The newest version is always kept.
     pub fn keep(self, commits: u64) -> Self {
-        Self { keep: Some(commits), ..self }
+        Self { overrides: Overrides { commits: Some(commits), ..self.overrides }, ..self }
     }
 
     /// Only reports what it would do.
@@ -65,35 +66,26 @@ pub struct Vacuumed {
     pub bytes_freed: u64,
     /// Bytes that only tagged versions need.
     pub held_by_tags: u64,
+    /// Bytes that only cursors need.
+    pub held_by_cursors: u64,
     /// Bytes that only open scans, snapshots and transactions need.
     pub held_by_readers: u64,
     /// Bytes that versions within the retention rule need.
     pub held_by_retention: u64,
 }
 
-/// Why a file stays, strongest first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Holder {
-    Newest,
-    Retention,
-    Tag,
-    Reader,
-}
-
-/// Three sets of versions, each within the one before it.
+/// What the marking step decided.
 struct Marks {
-    /// Those that the retention rule lets go.
-    unretained: Expired,
-    /// Those of them that have no tag. They can no longer be opened.
-    expired: Expired,
-    /// Those of them that nobody has pinned.
-    removable: Expired,
+    head: Head,
+    kept: Kept,
+    expired: Expirations,
+    newly_expired: u64,
 }
 
 /// What the catalog still needs, and what it does not.
 #[derive(Default)]
 struct Sweep {
-    holders: BTreeMap<FileName, Holder>,
+    census: Census,
     /// Recovery reads the log from this segment on.
     first_needed_segment: u64,
     /// Commits may yet add to this segment and later ones.
@@ -119,48 +111,50 @@ pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &Vacuum
     }
 
     // 2. Mark. From this commit on, nobody can newly pin a marked version.
-    let unretained = catalog.read(|reader| unretained_versions(files, reader, options))?;
+    let retained = catalog.read(|reader| retained(files, reader, options.overrides, &options.sacrifice))?;
     let mark = |reader: Reader<'_>| {
-        let mut untagged = unretained.clone();
-        reader.tags()?.into_values().for_each(|tagged| untagged.remove(tagged, tagged));
-        let before = reader.expired()?;
-        let expired = before.union(&untagged);
-        Ok((expired.count() - before.count(), expired, reader.head()?))
+        let head = reader.head()?;
+        let before = reader.expirations()?;
+        let kept = Kept::new(reader, &retained, &options.sacrifice)?;
+        let expired = kept.expire_the_rest(&before, head.version);
+        Ok(Marks { newly_expired: expired.store.count() - before.store.count(), head, kept, expired })
     };
-    let (newly_expired, expired, head) = match options.dry_run {
+    let marks = match options.dry_run {
         true => catalog.read(mark)?,
         false => committer.edit(call, claim, |reader, edit| {
-            let (newly_expired, expired, head) = mark(reader)?;
-            let allowance = files.tuning.vacuum_allowance(head.version.0.saturating_sub(expired.count()));
+            let marks = mark(reader)?;
+            let head = &marks.head;
+            let allowance =
+                files.tuning.vacuum_allowance(head.version.0.saturating_sub(marks.expired.store.count()));
             let clock = head.clock.observing(files.dir.now());
-            edit.set_expired(&expired)?;
+            edit.set_expirations(&marks.expired)?;
             edit.set_head(&Head { allowance, vacuumed_at: clock.steady, clock, ..head.clone() })?;
-            Ok((newly_expired, expired, head))
+            Ok(marks)
         })?,
     };
-    report.versions_expired = newly_expired;
+    report.versions_expired = marks.newly_expired;
 
     // 3. Look for pins, and then for what nothing needs.
-    let mut removable = expired.clone();
-    if let Some(oldest) = files.locks.pins(LockId::Since, head.version)?.first() {
-        removable.remove(*oldest, head.version);
-    }
-    files.locks.pins(LockId::Reader, head.version)?.into_iter().for_each(|pin| removable.remove(pin, pin));
-    let marks = Marks { unretained: unretained.union(&expired), expired, removable };
-    let sweep = catalog.read(|reader| sweep(files, reader, &marks))?;
+    let removable = without_pins(files, &marks.expired, marks.head.version)?;
+    let sweep = catalog.read(|reader| sweep(files, reader, &marks.kept, &removable))?;
 
     // 4. A marked version is never read again, so its files can go first and make room for removing its records.
     let mut unnamed = Vec::new();
     for name in candidates {
         call.check_cancelled()?;
         let bytes = || files.dir.len(files.dir.path(name)).map(Option::unwrap_or_default);
-        match sweep.holders.get(&name) {
-            Some(Holder::Newest) => {}
-            Some(Holder::Retention) => report.held_by_retention += bytes()?,
-            Some(Holder::Tag) => report.held_by_tags += bytes()?,
-            Some(Holder::Reader) => report.held_by_readers += bytes()?,
-            None => unnamed.push(name),
-        }
+        let Some(holders) = sweep.census.files.get(&name) else {
+            unnamed.push(name);
+            continue;
+        };
+        let held = match holders {
+            _ if holders.contains(&Holder::Newest) => continue,
+            _ if holders.contains(&Holder::Retention) => &mut report.held_by_retention,
+            _ if holders.contains(&Holder::Tag) => &mut report.held_by_tags,
+            _ if holders.contains(&Holder::Cursor) => &mut report.held_by_cursors,
+            _ => &mut report.held_by_readers,
+        };
+        *held += bytes()?;
     }
     let unneeded = |first_needed_segment: u64| {
         move |(folder, key): &mut FileName| *folder != LOG || key.origin < first_needed_segment
@@ -206,50 +200,19 @@ pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &Vacuum
     Ok(report)
 }
 
-fn unretained_versions(files: &Files, reader: Reader<'_>, options: &VacuumOptions) -> Result<Expired> {
-    let head = reader.head()?;
-    let stored = reader.retention()?;
-    let clock = head.clock.observing(files.dir.now());
-    let (age, now) = match options.older_than {
-        Some(age) => (Some(age), Now::Wall(clock.wall)),
-        None => (stored.age.map(Duration::from_secs), Now::Steady(clock.steady)),
-    };
-    let age_micros = age.map(|age| u64::try_from(age.as_micros()).unwrap_or(u64::MAX));
-    expirable_versions(
-        files,
-        reader,
-        &head,
-        Rule { age_micros, commits: options.keep.unwrap_or(stored.commits), now },
-    )
-}
-
-fn sweep(files: &Files, reader: Reader<'_>, marks: &Marks) -> Result<Sweep> {
+fn sweep(files: &Files, reader: Reader<'_>, kept: &Kept, removable: &Expirations) -> Result<Sweep> {
     let now = reader.head()?.clock.steady;
-    let key_age = reader.retention()?.commit_keys.map(|seconds| seconds.saturating_mul(1_000_000));
+    let key_age = reader.retention()?.commit_keys.map(micros_of);
     let mut sweep = Sweep {
         first_needed_segment: reader.first_needed_segment()?,
         tail_segment: reader.tail_segment()?,
         ..Sweep::default()
     };
-    walk(reader, &marks.removable, &mut |item| {
-        if let Content::Entry { until, entry, .. } = item.content {
-            let holders = [
-                (&marks.unretained, Holder::Retention),
-                (&marks.expired, Holder::Tag),
-                (&marks.removable, Holder::Reader),
-            ];
-            let holder = match until {
-                Version::LIVE => Some(Holder::Newest),
-                _ => holders
-                    .into_iter()
-                    .find_map(|(set, holder)| set.spares(entry.from, until).then_some(holder)),
-            };
-            match holder {
-                Some(holder) => {
-                    let strongest = sweep.holders.entry(file_of(entry.body.location())).or_insert(holder);
-                    *strongest = holder.min(*strongest);
-                }
-                None => files.cache.remove(CacheKey::Payload(entry.body.location())),
+    walk(reader, removable, &mut |item| {
+        if let Content::Entry { table, until, entry } = item.content {
+            sweep.census.count(&item, kept, table, entry, until);
+            if !item.is_needed {
+                files.cache.remove(CacheKey::Payload(entry.body.location()));
             }
         }
         let is_old_key =

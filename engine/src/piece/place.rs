@@ -107,6 +107,7 @@ impl Summary {
             sorted: false,
             partition: self.partition,
             stats: columns.filter_map(|(at, field)| Some((field.id, stats(at)?))).collect(),
+            written: None,
         };
         Piece { id: EntryId(0), info, schema: self.schema, place }
     }

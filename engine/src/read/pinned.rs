@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bergy_format::record::{Head, TableRecord};
+use bergy_format::record::{Head, TableRecord, TableVersions};
 use bergy_format::{TableId, Version};
 
 use super::{At, Directory, TableState, expired_error, load_schema, resolve_version};
@@ -37,6 +37,9 @@ pub(crate) struct PinnedVersion {
     pub files: Arc<Files>,
     pub version: Version,
     pub directory: Arc<Directory>,
+    /// What had expired for single tables by the time that the pin was in place. Nothing has for the newest version.
+    expired_early: TableVersions,
+    hold: Hold,
     _pin: Lock,
 }
 
@@ -69,7 +72,7 @@ impl Versions {
             Ok((head.version, directory.transpose()?))
         })?;
         if let Some(directory) = directory {
-            return Ok(self.pinned(guess, directory, pin));
+            return Ok(self.pinned(guess, directory, TableVersions::default(), hold, pin));
         }
         for _ in 1..TRIES {
             self.note_newest(newest);
@@ -91,6 +94,8 @@ impl Versions {
         self: &Arc<Self>,
         version: Version,
         directory: Arc<Directory>,
+        expired_early: TableVersions,
+        hold: Hold,
         pin: Lock,
     ) -> Arc<PinnedVersion> {
         Arc::new(PinnedVersion {
@@ -98,6 +103,8 @@ impl Versions {
             files: self.files.clone(),
             version,
             directory,
+            expired_early,
+            hold,
             _pin: pin,
         })
     }
@@ -105,19 +112,19 @@ impl Versions {
     /// Pins first and checks after, while a vacuum marks first and looks for pins after: one sees the other.
     fn pin_if_retained(self: &Arc<Self>, version: Version, hold: Hold) -> Result<Arc<PinnedVersion>> {
         let pin = self.lock(version, hold)?;
-        let directory = self.catalog.read(|reader| {
+        let (directory, expired_early) = self.catalog.read(|reader| {
             let head = reader.head()?;
             if hold == Hold::Base && version < head.version {
                 check_no_later_version_expired(reader, version)?;
             }
             let written_by = match resolve_version(reader, &head, Some(&version.into()))? {
                 newest if newest == head.version => head.directory,
-                Version(0) => return Ok(Arc::default()),
+                Version(0) => return Ok(Default::default()),
                 _ => reader.version(version)?.directory,
             };
-            Directory::load(&self.files, reader, written_by)
+            Ok((Directory::load(&self.files, reader, written_by)?, reader.expired_early()?))
         })?;
-        Ok(self.pinned(version, directory, pin))
+        Ok(self.pinned(version, directory, expired_early, hold, pin))
     }
 }
 
@@ -148,7 +155,20 @@ impl PinnedVersion {
         Ok((record, schema))
     }
 
+    /// A table's own retention, or the size cap, may have let go of a version that other tables keep.
+    fn check_retained(&self, table: TableId) -> Result<()> {
+        let until = if self.hold == Hold::Base { Version::LIVE } else { Version(self.version.0 + 1) };
+        if self.expired_early.of(table).meets(self.version, until)
+            && !self.versions.catalog.read(|reader| reader.is_unchanged_since(table, self.version))?
+        {
+            let name = self.name_of(table).map_or("", String::as_str);
+            return Err(expired_error(format!("version {} of table {name:?}", self.version)));
+        }
+        Ok(())
+    }
+
     fn record(&self, table: TableId) -> Result<TableRecord> {
+        self.check_retained(table)?;
         if let Some(known) = self.files.cache.get::<(Version, TableRecord)>(CacheKey::Record(table))
             && (known.1.from..=known.0).contains(&self.version)
         {

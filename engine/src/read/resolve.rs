@@ -111,7 +111,13 @@ fn has_write_between(reader: Reader<'_>, first: Stamp, last: Stamp) -> Result<bo
     if first.directory != last.directory {
         return Ok(true);
     }
+    let expired_early = reader.expired_early()?;
     for (table, _) in reader.table_names(last.directory)? {
+        if expired_early.of(table).contains(last.version)
+            && !reader.is_unchanged_since(table, last.version)?
+        {
+            return Ok(true);
+        }
         let (record, _) = reader.table_record(table, last.version)?;
         let earlier_write =
             if record.last_write == last.version { record.previous_write } else { record.last_write };

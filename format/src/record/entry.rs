@@ -118,7 +118,10 @@ record! {
         /// Statistics of some of the columns.
         pub stats: Vec<(FieldId, ColumnStats)>,
     }
-    tagged {}
+    tagged {
+        /// Where maintenance has rewritten the rows, the version that wrote the newest of them.
+        1 => pub written: Option<Version>,
+    }
 }
 
 impl PieceInfo {

@@ -5,14 +5,16 @@ mod definition;
 mod entry;
 mod expired;
 mod history;
+mod properties;
 mod store;
 mod table;
 
 pub use clock::Clock;
 pub use definition::{Counters, Definition, SortField};
 pub use entry::{BLOCK_BYTES, BitmapInfo, DataFile, Entry, EntryBody, Extent, Location, PieceInfo, RowIds};
-pub use expired::Expired;
+pub use expired::{Expirations, Expired, TableVersions};
 pub use history::{Change, KeyedCommit, Operation, VersionRecord};
+pub use properties::{Expiry, Properties};
 pub use store::{Head, Retention, StoreRecord, Tag, TagList, Tail};
 pub use table::{EntryDigest, TableList, TableName, TableRecord};
 

@@ -53,6 +53,10 @@ record! {
         3 => pub write_features: Vec<String>,
         /// How many tables have a name, by which a rescue knows that it has found them all.
         4 => pub tables: u32,
+        /// The bytes that the directory may take.
+        5 => pub max_size: Option<u64>,
+        /// No table's rows expire at a lower age, in microseconds. Absent if none expire.
+        6 => pub shortest_expiry: Option<u64>,
     }
 }
 

@@ -20,8 +20,16 @@ pub(super) struct Stray {
 
 fn piece(schema: &Arc<TableSchema>, location: Location, rows: u32, row_ids: RowIds) -> Piece {
     let (partition, stats) = Default::default();
-    let info =
-        PieceInfo { definition: schema.id, rows, raw_bytes: 0, row_ids, sorted: false, partition, stats };
+    let info = PieceInfo {
+        definition: schema.id,
+        rows,
+        raw_bytes: 0,
+        row_ids,
+        sorted: false,
+        partition,
+        stats,
+        written: None,
+    };
     Piece { id: Default::default(), info, schema: schema.clone(), place: Place::Stored(location) }
 }
 
