@@ -293,7 +293,7 @@ fn a_workbook_rounds_no_value() {
     let schema = table.schema().unwrap();
     let mut rng = Rng::with_seed(3);
     let arrays = schema.fields().iter().map(|field| random(field, 200, &mut rng)).collect();
-    table.append(&RecordBatch::try_new(schema, arrays).unwrap()).unwrap();
+    table.append(RecordBatch::try_new(schema, arrays).unwrap()).unwrap();
     let file = desk.file("out.xlsx", desk.export(&original, Output::Xlsx));
     assert_eq!(
         desk.load_into(&desk.table(&columns), &[file], &Options::default()).rows,
