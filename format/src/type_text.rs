@@ -98,9 +98,9 @@ fn parse(text: &str, depth: usize) -> Option<Type> {
                 .map(|text| text.split_once(':').and_then(|(n, t)| field(n, t)))
                 .collect::<Option<_>>()?,
         ),
-        (name, [size]) => match (named(name)?, size.parse::<u32>().ok()?) {
-            // Text is stored at any length.
-            (Type::String, _) => Type::String,
+        // Text is stored at any length.
+        (name, [_]) if named(name) == Some(Type::String) => Type::String,
+        (name, [digits]) => match (named(name)?, digits.parse::<u8>().ok()?) {
             (Type::Timestamp, 9) => Type::TimestampNs,
             (Type::Timestamptz, 9) => Type::TimestamptzNs,
             (ty @ (Type::Time | Type::Timestamp | Type::Timestamptz), 6) => ty,

@@ -37,7 +37,10 @@ pub(super) fn cast(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
             Ok(Arc::new(texts.collect::<StringArray>()))
         }
         _ => {
-            strict_cast(array, &ty.data_type()).map_err(|error| error.context(format!("cannot cast to {ty}")))
+            // The message names the type as the filter did, and not as Arrow does.
+            strict_cast(array, &ty.data_type()).map_err(|error| {
+                Error::invalid(error.to_string().replace(&ty.data_type().to_string(), &ty.to_string()))
+            })
         }
     }
 }

@@ -73,8 +73,8 @@ pub fn from_datum(datum: &Datum, column: &DataType) -> Option<ScalarValue> {
 
 /// Digits with an optional sign and point, as the narrowest decimal that holds them.
 pub fn parse_decimal(text: &str) -> Option<ScalarValue> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    decimal(format!("{whole}{fraction}").parse().ok()?, fraction.len().try_into().ok()?)
+    let (digits, scale) = bergy_format::parse_decimal(text)?;
+    decimal(digits, scale)
 }
 
 fn decimal(unscaled: i128, scale: u8) -> Option<ScalarValue> {

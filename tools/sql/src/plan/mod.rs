@@ -21,7 +21,6 @@ mod walk;
 
 pub use binder::EXCLUDED;
 pub use names::{find, position};
-pub use operands::parse_uuid;
 pub use planner::{Call, Planner, View};
 pub use rounding::Rounded;
 pub use session::session;

@@ -1,5 +1,6 @@
 //! The rule for names: an unquoted one matches exactly, or else ignoring case where only one does.
 
+use bergy_format::values::same_name;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::sql::sqlparser::ast::Ident;
 
@@ -12,8 +13,7 @@ pub fn find<'a>(ident: &Ident, names: impl Iterator<Item = &'a str> + Clone) -> 
     if exact.is_some() || ident.quote_style.is_some() {
         return Ok(exact);
     }
-    let folded = ident.value.to_lowercase();
-    let mut alike = names.enumerate().filter(|(_, name)| name.to_lowercase() == folded);
+    let mut alike = names.enumerate().filter(|(_, name)| same_name(name, &ident.value));
     let Some((index, first)) = alike.next() else { return Ok(None) };
     match alike.find(|(_, name)| *name != first) {
         Some((_, second)) => Err(Fault::invalid(

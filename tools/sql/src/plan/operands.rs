@@ -3,6 +3,7 @@
 //! Left alone, DataFusion compares a timestamp with text in nanoseconds, which end in 2262; cannot
 //! compare a UUID with text; and forces a double beside a decimal into 15 places, which a NaN fails.
 
+use bergy_format::parse_uuid;
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
@@ -124,8 +125,4 @@ fn read_as(literal: &ScalarValue, ty: &DataType) -> Option<ScalarValue> {
         }
         _ => None,
     }
-}
-
-pub fn parse_uuid(text: &str) -> Option<[u8; 16]> {
-    uuid::Uuid::try_parse(text).ok().map(uuid::Uuid::into_bytes)
 }

@@ -264,18 +264,12 @@ impl Grammar {
         } else if name == "timestamp" {
             self.accept(&[WITHOUT, TIME, ZONE]);
         }
-        let text = match (name.as_str(), arguments.as_str()) {
-            ("varchar" | "char" | "character" | "nvarchar", length) => {
-                if !length.is_empty() {
-                    self.warnings.push(format!("{word}({length}) is stored as text of any length"));
-                }
-                return Ok(Type::String);
-            }
-            ("timestamp" | "timestamptz", "9") => name + "_ns",
-            ("timestamp" | "timestamptz" | "time", "6") | (_, "") => name,
-            _ => format!("{name}({arguments})"),
-        };
-        text.parse().map_err(|error| Fault::invalid(word.span, error))
+        let text = if arguments.is_empty() { name } else { format!("{name}({arguments})") };
+        let ty = text.parse().map_err(|error| Fault::invalid(word.span, error))?;
+        if ty == Type::String && !arguments.is_empty() {
+            self.warnings.push(format!("{word}({arguments}) is stored as text of any length"));
+        }
+        Ok(ty)
     }
 }
 

@@ -6,6 +6,7 @@ mod changes;
 mod conflicts;
 mod db;
 mod definitions;
+mod filters;
 mod merge;
 mod numbers;
 mod queries;

@@ -1,65 +1,13 @@
-//! SELECT: filters, names, versions, parameters, memory, and a DataFusion session of the caller's.
+//! SELECT: names, versions, parameters, memory, and a DataFusion session of the caller's.
 
 use std::sync::Arc;
 
 use bergy::unstable::Tuning;
 use bergy::{ErrorKind, Options, Value};
 use bergy_sql::{Catalog, Connection, Outcome};
-use datafusion::arrow::array::{Float64Array, Int32Array, RecordBatch};
 use datafusion::prelude::SessionContext;
 
 use crate::db::Db;
-
-#[test]
-fn a_filter_means_the_same_in_the_engine_and_in_datafusion() {
-    let setup = "CREATE TABLE t (id INT, x DOUBLE, f FLOAT, d DECIMAL(6,2), s TEXT, ts TIMESTAMP, z TIMESTAMPTZ, u UUID, b BOOLEAN);
-        INSERT INTO t VALUES
-          (1, 7.5, 0.1, 0.07, 'a_b', '2026-01-05 08:00:00.250700', '2026-01-05 08:00:00+01:00', '0191f0aa-7b1c-7def-8000-0123456789ab', true),
-          (2, 'NaN', 'NaN', 19.99, 'a\\b', '9999-12-31', NULL, NULL, false);
-        INSERT INTO t (id, x, s, ts) VALUES (3, -0.0, 'axb', '1969-12-31 23:40:00'), (4, 'inf', NULL, NULL)";
-    Db::everywhere(setup, |db| {
-        // The sign bit makes this NaN the least of all numbers to DataFusion.
-        let (id, x) = (Arc::new(Int32Array::from(vec![5])), Arc::new(Float64Array::from(vec![-f64::NAN])));
-        db.store
-            .table("t")
-            .unwrap()
-            .append(RecordBatch::try_from_iter([("id", id as _), ("x", x as _)]).unwrap())
-            .unwrap();
-        for (filter, ids) in [
-            ("x <> 7.5", "2 3 4 5"),
-            ("x > 1e300", "2 4 5"),
-            ("x = 0", "3"),
-            ("x < 0.0", ""),
-            ("x = 'NaN'::DOUBLE", "2 5"),
-            ("x IN (0.0, 7.5, 8, 9)", "1 3"),
-            ("x > d", "1 2"),
-            ("f = 0.1", "1"),
-            ("d BETWEEN 0.06 - 0.01 AND 0.06 + 0.01", "1"),
-            ("d IN (19.99, 0.071)", "2"),
-            ("d < 1e300", "1 2"),
-            ("id = 2.5 OR id > 4294967296", ""),
-            ("id NOT IN (1, 2, 3, NULL)", ""),
-            ("s LIKE 'a_b'", "1 2 3"),
-            ("s LIKE 'a\\_b'", "1"),
-            ("s NOT LIKE '%x%'", "1 2"),
-            ("ts > '2026-01-05 08:00:00.250100'", "1 2"),
-            ("ts = '9999-12-31'", "2"),
-            ("ts < DATE '1970-01-01'", "3"),
-            ("ts > '2026-01-05 08:00:00.250699999' AND id = 1", "1"),
-            ("z = '2026-01-05 07:00:00'", "1"),
-            ("u = '0191F0AA-7b1c-7def-8000-0123456789ab'", "1"),
-            ("NOT b", "2"),
-            ("id % 2 = 0 AND id % 3 IN (1, 7)", "4"),
-            ("0.5 * x > 3.7 AND id + 1 - id * 2 <= 0", "1 2 4 5"),
-            ("(id = 1 AND length(s) = 9) OR id = 3", "3"),
-            ("NOT (id < 3 AND length(s) = 9)", "1 2 3 4 5"),
-        ] {
-            db.gives(&format!("SELECT id FROM t WHERE {filter} ORDER BY id"), ids);
-            // A limit keeps the filter from being pushed down.
-            db.gives(&format!("SELECT id FROM (SELECT * FROM t LIMIT 9) WHERE {filter} ORDER BY id"), ids);
-        }
-    });
-}
 
 #[test]
 fn a_sum_of_integers_is_exact_or_fails() {
