@@ -159,7 +159,7 @@ def trino(prefix: Path, folder: Path, s3_port: int) -> Iterator[Trino]:
         "node.bind-ip": HOST,
         "node.internal-address": HOST,
         "node.external-address": HOST,
-        "http-server.http.port": port,
+        "http-server.http.port": str(port),
         "http-server.log.enabled": "false",
         "discovery.uri": f"http://{HOST}:{port}",
         "plugin.dir": "plugins",
