@@ -127,7 +127,8 @@ impl KeySet {
             cells().zip(key).all(|(cell, part)| cell.is_none_or(|cell| cell == part.cell()))
         };
         cells().zip(&self.columns).all(|(cell, set)| cell.is_none_or(|cell| set.contains(cell)))
-            && self.tuples.iter().any(agrees)
+            // One part alone is settled by its column's set, with no walk over the keys.
+            && (cells().flatten().count() < 2 || self.tuples.iter().any(agrees))
     }
 }
 

@@ -221,7 +221,7 @@ impl<'a> Reader<'a> {
         let mut lengths = Vec::new();
         for (row, (text, _)) in self.column.cells().enumerate() {
             let start = bytes.len();
-            value::unhex(text.trim_ascii(), false, &mut bytes)
+            value::unhex(text.trim_ascii(), &mut bytes)
                 .ok_or_else(|| refuse(row, text, "bytes in hexadecimal", Misfit::Value))?;
             lengths.push(bytes.len() - start);
         }
@@ -231,13 +231,17 @@ impl<'a> Reader<'a> {
 
     fn fixed(self, size: i32, uuid: bool) -> Result<ArrayRef, Fault> {
         let wanted = if uuid { "a UUID".to_owned() } else { format!("{size} bytes in hexadecimal") };
-        let (width, mut bytes, mut valid) = (size.unsigned_abs() as usize, Vec::new(), Vec::new());
+        let read = if uuid { value::uuid } else { value::unhex };
+        let width = size.unsigned_abs() as usize;
+        let mut bytes = Vec::new();
+        let mut valid = Vec::new();
         for (row, (text, _)) in self.column.cells().enumerate() {
-            let (text, end) = (text.trim_ascii(), (row + 1) * width);
+            let text = text.trim_ascii();
+            let end = (row + 1) * width;
             valid.push(!value::is_missing(text));
             if !valid[row] {
                 bytes.resize(end, 0);
-            } else if value::unhex(text, uuid, &mut bytes).is_none() || bytes.len() != end {
+            } else if read(text, &mut bytes).is_none() || bytes.len() != end {
                 return Err(refuse(row, text, &wanted, Misfit::Value));
             }
         }

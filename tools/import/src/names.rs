@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use bergy_format::values::fold_name;
+
 /// A column's name has at most this many bytes.
 pub(crate) const LONGEST: usize = 255;
 
 fn fold(name: &str) -> String {
-    name.trim().to_lowercase()
+    fold_name(name.trim())
 }
 
 /// For each of `names`, the index of its own entry in `known`: the one spelled the same, or else the

@@ -59,13 +59,21 @@ pub(crate) fn flag(text: &[u8]) -> Option<bool> {
     })
 }
 
+fn without_hex_prefix(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"0x").or(text.strip_prefix(b"\\x")).unwrap_or(text)
+}
+
 /// Appends the bytes that `text` gives in hexadecimal, after an optional `0x` or `\x`.
-pub(crate) fn unhex(text: &[u8], uuid: bool, out: &mut Vec<u8>) -> Option<()> {
-    let text = text.strip_prefix(b"0x").or(text.strip_prefix(b"\\x")).unwrap_or(text);
-    let mut digits = text.iter().filter(|byte| !(uuid && b"-{}".contains(byte)));
-    while let Some(&high) = digits.next() {
-        let digit = |byte: u8| char::from(byte).to_digit(16);
-        out.push((digit(high)? * 16 + digit(*digits.next()?)?) as u8);
+pub(crate) fn unhex(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
+    for pair in without_hex_prefix(text).chunks(2) {
+        out.push((digit(&pair[0])? * 16 + digit(pair.get(1)?)?) as u8);
     }
+    Some(())
+}
+
+/// Appends the bytes of a UUID, which may have the prefix of hexadecimal too.
+pub(crate) fn uuid(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    out.extend(bergy_format::parse_uuid(str::from_utf8(without_hex_prefix(text)).ok()?)?);
     Some(())
 }
