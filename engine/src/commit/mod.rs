@@ -2,6 +2,7 @@
 
 mod group;
 mod outcome;
+mod point_reads;
 mod proposal;
 mod publish;
 mod reserve;

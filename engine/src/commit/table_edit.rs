@@ -115,7 +115,8 @@ impl TableEditor<'_, '_> {
             Place::Staged(file, _) => Location::File(*file),
             Place::Memory(payload) => {
                 let extent = self.add_frame(Content::Rows(info.definition), payload)?;
-                self.transaction.log.label(self.id, name, info.definition, &part.piece.schema.definition)?;
+                let schema = part.piece.schema.unmixed();
+                self.transaction.log.label(self.id, name, info.definition, &schema.definition)?;
                 Location::Log(extent)
             }
         };

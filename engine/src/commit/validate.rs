@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bergy_format::record::{Head, Operation, TableRecord, VersionRecord};
 use bergy_format::{EntryId, Field, TableId, Version};
 
+use super::point_reads::PointReads;
 use super::{Actions, Assume, Name, Proposal, TableProposal};
 use crate::call::CallContext;
 use crate::catalog::Reader;
@@ -111,14 +112,17 @@ fn catch_up(
     next: impl Fn(&TableState) -> Result<NextState>,
 ) -> Result<()> {
     check_record(table, newest, rules.base)?;
+    let mut point_reads = None;
     while let Some(before) = table.seen.as_ref().filter(|seen| seen.record.from < newest.from) {
         let (after, touched) = next(before)?;
         let diff = Diff::between(files, &before.parts, &after.parts, touched)?;
         let schema_changed = after.record.altered > rules.base;
         let check =
             Check { files, after: &after, diff: &diff, only_deletes: rules.only_deletes, schema_changed };
-        for assume in &table.assumes {
-            if let Some(broken) = check.broken(assume, &table.actions)? {
+        let point_reads = point_reads.get_or_insert_with(|| PointReads::new(&table.assumes, &after.schema));
+        let in_question = point_reads.in_question(files, &diff, &after)?;
+        for position in in_question {
+            if let Some(broken) = check.broken(&table.assumes[position], &table.actions)? {
                 return Err(conflict(&table.name, after.record.from, Some(after.record.operation), broken));
             }
         }

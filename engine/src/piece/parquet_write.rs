@@ -36,11 +36,12 @@ pub(crate) struct ParquetWriter {
 }
 
 pub(crate) struct EncodedGroup {
-    chunks: Vec<Chunk>,
+    chunks: Vec<ColumnChunk>,
     index: Vec<u64>,
 }
 
-enum Chunk {
+/// One column of a row group, from our own page encoder or from the parquet crate's.
+enum ColumnChunk {
     Own(EncodedChunk),
     Library(ArrowColumnChunk),
 }
@@ -95,8 +96,11 @@ impl ParquetWriter {
         batches: Vec<RecordBatch>,
         bytes: usize,
     ) -> impl FnOnce() -> Result<EncodedGroup> + Send + use<> {
-        let (columns, schema, path) = (self.columns.clone(), self.summary.schema.clone(), self.path.clone());
-        let (number, start) = (self.group_bytes.len(), self.summary.rows);
+        let columns = self.columns.clone();
+        let schema = self.summary.schema.clone();
+        let path = self.path.clone();
+        let number = self.group_bytes.len();
+        let start = self.summary.rows;
         self.group_bytes.push(bytes);
         self.summary.raw_bytes += bytes;
         self.summary.rows += batches.iter().map(RecordBatch::num_rows).sum::<usize>();
@@ -117,8 +121,8 @@ impl ParquetWriter {
         let append = || {
             let mut writer = self.writer.next_row_group()?;
             group.chunks.into_iter().try_for_each(|chunk| match chunk {
-                Chunk::Own(chunk) => writer.append_column(&chunk.bytes, chunk.close),
-                Chunk::Library(chunk) => chunk.append_to_row_group(&mut writer),
+                ColumnChunk::Own(chunk) => writer.append_column(&chunk.bytes, chunk.close),
+                ColumnChunk::Library(chunk) => chunk.append_to_row_group(&mut writer),
             })?;
             writer.close()
         };
@@ -157,14 +161,18 @@ impl ParquetWriter {
 
 impl Columns {
     /// One column at a time, so that only one holds a dictionary.
-    fn encode(&self, group: usize, batches: &[RecordBatch]) -> parquet::errors::Result<Vec<Chunk>> {
-        let mut unused = self.factory.create_column_writers(group)?.into_iter();
-        let (mut chunks, mut encoder) = (Vec::new(), Encoder::new(self.page_rows)?);
+    fn encode(&self, group: usize, batches: &[RecordBatch]) -> parquet::errors::Result<Vec<ColumnChunk>> {
+        // The library makes writers for all columns or none, and each takes memory.
+        let needs_library = !self.leaves.iter().all(|leaf| pages::covers(leaf));
+        let library = if needs_library { self.factory.create_column_writers(group)? } else { Vec::new() };
+        let mut unused = library.into_iter();
+        let mut encoder = Encoder::new(self.page_rows)?;
+        let mut chunks = Vec::new();
         let fields = batches.first().map(|batch| batch.schema_ref().fields().to_vec()).unwrap_or_default();
         for (at, field) in fields.iter().enumerate() {
             let arrays: Vec<_> = batches.iter().map(|batch| batch.column(at)).collect();
             if let Some(leaf) = self.leaves.get(chunks.len()).filter(|leaf| pages::covers(leaf)) {
-                chunks.push(Chunk::Own(encoder.encode(leaf, &arrays)?));
+                chunks.push(ColumnChunk::Own(encoder.encode(leaf, &arrays)?));
                 unused.next();
                 continue;
             }
@@ -175,7 +183,7 @@ impl Columns {
                 writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
             }
             for writer in writers {
-                chunks.push(Chunk::Library(writer.close()?));
+                chunks.push(ColumnChunk::Library(writer.close()?));
             }
         }
         Ok(chunks)

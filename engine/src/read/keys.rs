@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use bergy_format::{Column, Datum, Field, Type, key_index};
+use bergy_format::{Column, ColumnStats, Datum, Field, Type, arrow_schema_of, key_index};
 use roaring::RoaringBitmap;
 
 use super::{Chunks, Part, Parts, ScanLimits, find};
 use crate::call::CallContext;
 use crate::expr::{KeySet, Predicate, row_text};
-use crate::piece::Files;
+use crate::piece::{Files, batch_bytes};
 use crate::schema::constant;
 use crate::{Error, Result};
 
@@ -20,8 +20,25 @@ struct Matcher<'a> {
     files: &'a Arc<Files>,
     call: &'a CallContext,
     fields: &'a [Field],
-    /// Whether a null or repeated key in the source is an error.
-    strict: bool,
+    source_keys: SourceKeys,
+}
+
+/// What is required of the keys of the source.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SourceKeys {
+    /// A null or repeated key is an error.
+    Unique,
+    /// A null key matches nothing.
+    Any,
+}
+
+/// A row of the source, as its piece's key index has it. These sort by hash.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct IndexEntry {
+    hash: u64,
+    /// The number of its part among the source's.
+    part: u32,
+    position: u32,
 }
 
 /// The rows of `targets` that have the key of a row of `source`. A null or repeated key in `source` is an error.
@@ -32,7 +49,7 @@ pub(crate) fn rows_with_keys(
     fields: &[Field],
     targets: &[Parts],
 ) -> Result<Parts> {
-    Matcher { files, call, fields, strict: true }.run(source, targets)
+    Matcher { files, call, fields, source_keys: SourceKeys::Unique }.run(source, targets)
 }
 
 /// Describes a key that both sets of rows have, if there is one.
@@ -43,7 +60,7 @@ pub(crate) fn common_key(
     fields: &[Field],
 ) -> Result<Option<String>> {
     let (fewer, more) = if a.rows() <= b.rows() { (a, b) } else { (b, a) };
-    let found = Matcher { files, call: &CallContext::default(), fields, strict: false }
+    let found = Matcher { files, call: &CallContext::default(), fields, source_keys: SourceKeys::Any }
         .run(fewer, std::slice::from_ref(more))?;
     Ok(first_key(files, &found, fields)?.map(|key| row_text(fields, &key, 0)))
 }
@@ -76,37 +93,61 @@ impl Matcher<'_> {
         let Some(first) = source.iter().next() else { return Ok(Parts::default()) };
         let is_primary =
             self.fields.iter().map(|field| &field.id).eq(&first.piece.schema.definition.primary_key);
-        let source = if is_primary && source.rows() > MANY_ROWS {
-            self.suspects(source, targets)?
-        } else {
-            source.clone()
-        };
-        let has_bytes = self
-            .fields
-            .iter()
-            .any(|f| matches!(f.ty, Type::String | Type::Binary | Type::Fixed(_) | Type::Uuid));
-        let heap =
-            if has_bytes { source.iter().map(|part| part.raw_bytes().min(512 * part.rows)).sum() } else { 0 };
-        let width = self.fields.len() as u64;
-        let passes = ((48 * width * source.rows() + heap) * width.min(3)).div_ceil(self.budget());
+        let narrows_by_index = is_primary && (source.rows() > MANY_ROWS || self.passes(source)? > 1);
+        let source =
+            if narrows_by_index { self.rows_with_shared_hash(source, targets)? } else { source.clone() };
+        let passes = self.passes(&source)?;
         let mut found = Parts::default();
         for pass in 0..passes {
             let values = self.gather(&source, pass, passes)?;
             let count = values.len() / self.fields.len();
             let keys = KeySet::new(self.fields.len(), values);
-            if self.strict && keys.keys().len() < count {
-                return Err(self.repeated(&self.gather(&source, pass, passes)?)?);
+            if self.source_keys == SourceKeys::Unique && keys.keys().len() < count {
+                return Err(self.repeated_key_error(&self.gather(&source, pass, passes)?)?);
             }
             for part in find(self.files, self.call, targets, &Predicate::keys(self.fields, keys))?.iter() {
-                found.add(&self.files, part.clone())?;
+                found.add(self.files, part.clone())?;
             }
         }
         Ok(found)
     }
 
+    /// How many passes it takes for the keys of each to fit the budget.
+    fn passes(&self, source: &Parts) -> Result<u64> {
+        /// A `Datum`, its allocation, and its share of the set's bit filter.
+        const BYTES_PER_VALUE: u64 = 48;
+        let width = self.fields.len() as u64;
+        // A key of several columns is held as gathered, by column and as a tuple.
+        let copies = if width == 1 { 1 } else { 3 };
+        let passes_with = |text_bytes: u64| {
+            ((BYTES_PER_VALUE * width * source.rows() + text_bytes) * copies).div_ceil(self.budget())
+        };
+        let is_text =
+            |field: &Field| matches!(field.ty, Type::String | Type::Binary | Type::Fixed(_) | Type::Uuid);
+        if !self.fields.iter().any(is_text) {
+            return Ok(passes_with(0));
+        }
+        // Keys are no longer than their rows, and are measured only if that bound is too loose.
+        match passes_with(source.iter().map(|part| part.raw_bytes()).sum()) {
+            passes @ 0..=1 => Ok(passes),
+            _ => self.key_bytes(source).map(passes_with),
+        }
+    }
+
+    fn key_bytes(&self, source: &Parts) -> Result<u64> {
+        let schema = arrow_schema_of(self.fields);
+        let mut bytes = 0;
+        for chunk in Chunks::all(self.files, source, self.fields.to_vec(), ScanLimits::full(self.files)) {
+            self.call.check_cancelled()?;
+            bytes += batch_bytes(&chunk?.batch(&schema)?) as u64;
+        }
+        Ok(bytes)
+    }
+
     /// The keys of one pass, one after another.
     fn gather(&self, source: &Parts, pass: u64, passes: u64) -> Result<Vec<Datum>> {
-        let (mut values, mut scratch) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut scratch = Vec::new();
         for chunk in Chunks::all(self.files, source, self.fields.to_vec(), ScanLimits::full(self.files)) {
             self.call.check_cancelled()?;
             let chunk = chunk?;
@@ -115,7 +156,7 @@ impl Matcher<'_> {
             for row in 0..chunk.rows {
                 let key = columns.iter().filter_map(|column| column.get(row));
                 if key.clone().count() < columns.len() {
-                    if self.strict {
+                    if self.source_keys == SourceKeys::Unique {
                         let key = row_text(self.fields, &chunk.arrays, row);
                         let message = format!("a key cannot be null, and the input has {key}");
                         return Err(Error::constraint(message).of_key(self.fields, &chunk.arrays, row));
@@ -128,7 +169,7 @@ impl Matcher<'_> {
         Ok(values)
     }
 
-    fn repeated(&self, values: &[Datum]) -> Result<Error> {
+    fn repeated_key_error(&self, values: &[Datum]) -> Result<Error> {
         let mut keys: Vec<_> = values.chunks(self.fields.len()).collect();
         keys.sort_unstable();
         let key = keys.windows(2).find(|pair| pair[0] == pair[1]).map_or(&[][..], |pair| pair[0]);
@@ -139,57 +180,71 @@ impl Matcher<'_> {
         Ok(Error::constraint(message).of_key(self.fields, &arrays, 0))
     }
 
-    /// The rows of `source` whose key has the hash of another row's, there or in `targets`.
-    fn suspects(&self, source: &Parts, targets: &[Parts]) -> Result<Parts> {
-        let files = &self.files;
+    /// The rows of `source` whose primary key has the hash of another row's, there or in `targets`.
+    ///
+    /// Equal keys have equal hashes, so no row left out is repeated or matches. It reads only key indexes, one range of
+    /// hashes at a time, so that the source's entries fit the budget.
+    fn rows_with_shared_hash(&self, source: &Parts, targets: &[Parts]) -> Result<Parts> {
+        let files = self.files;
         let parts: Vec<_> = source.iter().collect();
-        let leading = self.fields[0].id;
-        let bounds = parts.iter().try_fold(bergy_format::ColumnStats::default(), |mut all, part| {
-            all.merge(part.piece.stats(leading)?);
-            Some(all)
-        });
-        let is_apart = |part: &Part| {
-            let below = |upper: &Option<Datum>, lower: &Option<Datum>| upper.is_some() && upper < lower;
-            let both = bounds.as_ref().zip(part.piece.stats(leading));
-            both.is_some_and(|(a, b)| {
-                a.nans * b.nans == 0 && (below(&a.upper, &b.lower) || below(&b.upper, &a.lower))
-            })
+        let targets = self.overlapping(source, targets);
+        let mut shared = vec![RoaringBitmap::new(); parts.len()];
+        let mut mark = |entry: &IndexEntry| {
+            shared[entry.part as usize].insert(entry.position);
         };
-        let others: Vec<_> = targets.iter().flat_map(Parts::iter).filter(|part| !is_apart(part)).collect();
-        let mut suspects = vec![RoaringBitmap::new(); parts.len()];
-        let step = key_index::HASHES.div_ceil((16 * source.rows()).div_ceil(self.budget()));
+        let ranges = (size_of::<IndexEntry>() as u64 * source.rows()).div_ceil(self.budget());
+        let step = key_index::HASHES.div_ceil(ranges);
         for start in (0..key_index::HASHES.div_ceil(step)).map(|number| number * step) {
             self.call.check_cancelled()?;
             let hashes = start..key_index::HASHES.min(start + step);
             let mut entries = Vec::new();
-            for (number, part) in parts.iter().enumerate() {
-                files
-                    .open(&part.piece)?
-                    .index_range(hashes.clone(), |hash, at| entries.push((hash, number as u32, at)))?;
+            for (number, part) in (0..).zip(&parts) {
+                let gather = |hash, position| entries.push(IndexEntry { hash, part: number, position });
+                files.open(&part.piece)?.index_range(hashes.clone(), gather)?;
             }
             // Each piece's entries are in order already, which this sort makes use of.
             entries.sort();
-            let mut suspect = |same: &[(u64, u32, u32)]| {
-                same.iter().for_each(|(_, number, at)| {
-                    suspects[*number as usize].insert(*at);
-                })
-            };
-            entries.chunk_by(|a, b| a.0 == b.0).filter(|same| same.len() > 1).for_each(&mut suspect);
-            for other in &others {
+            entries
+                .chunk_by(|a, b| a.hash == b.hash)
+                .filter(|same| same.len() > 1)
+                .flatten()
+                .for_each(&mut mark);
+            for target in &targets {
                 let mut rest = &entries[..];
-                files.open(&other.piece)?.index_range(hashes.clone(), |hash, _| {
-                    let stride = std::iter::successors(Some(1), |n| Some(n * 2))
-                        .find(|n| rest.get(*n).is_none_or(|e| e.0 >= hash));
-                    let near = &rest[..stride.unwrap_or(0).min(rest.len())];
-                    rest = &rest[near.partition_point(|entry| entry.0 < hash)..];
-                    suspect(rest.get(..1).filter(|next| next[0].0 == hash).unwrap_or_default());
+                files.open(&target.piece)?.index_range(hashes.clone(), |hash, _| {
+                    rest = skip_below(rest, hash);
+                    // Any further entry with this hash was marked above.
+                    rest.first().filter(|entry| entry.hash == hash).into_iter().for_each(&mut mark);
                 })?;
             }
         }
-        parts
-            .iter()
-            .zip(suspects)
-            .map(|(part, at)| Ok(Part::only(&part.piece, at & part.positions(files)?)))
-            .collect()
+        let live = |(part, positions): (&&Arc<Part>, RoaringBitmap)| {
+            Ok(Part::only(&part.piece, positions & part.positions(files)?))
+        };
+        parts.iter().zip(shared).map(live).collect()
     }
+
+    /// The parts of `targets` that the statistics of the key's first column do not set apart from `source`.
+    fn overlapping<'t>(&self, source: &Parts, targets: &'t [Parts]) -> Vec<&'t Arc<Part>> {
+        let leading = self.fields[0].id;
+        let source_bounds = source.iter().try_fold(ColumnStats::default(), |mut all, part| {
+            all.merge(part.piece.stats(leading)?);
+            Some(all)
+        });
+        let is_below = |a: &ColumnStats, b: &ColumnStats| a.upper.is_some() && a.upper < b.lower;
+        let is_apart = |part: &Part| match source_bounds.as_ref().zip(part.piece.stats(leading)) {
+            Some((a, b)) => (a.nans == 0 || b.nans == 0) && (is_below(a, b) || is_below(b, a)),
+            None => false,
+        };
+        targets.iter().flat_map(Parts::iter).filter(|part| !is_apart(part)).collect()
+    }
+}
+
+/// The sorted entries from the first whose hash is at least `hash`. That is usually near, so the search gallops.
+fn skip_below(entries: &[IndexEntry], hash: u64) -> &[IndexEntry] {
+    let mut bound = 1;
+    while entries.get(bound).is_some_and(|entry| entry.hash < hash) {
+        bound *= 2;
+    }
+    &entries[entries[..bound.min(entries.len())].partition_point(|entry| entry.hash < hash)..]
 }

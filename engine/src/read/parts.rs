@@ -1,5 +1,6 @@
 //! Sets of rows, as pieces with positions. Copies share structure, so a change costs only its own size.
 
+use std::ops::Bound;
 use std::sync::{Arc, OnceLock};
 
 use bergy_format::record::BitmapInfo;
@@ -24,7 +25,7 @@ impl Bitmap {
     }
 }
 
-/// Some rows of one piece.
+/// Some rows of one piece: those that its bitmaps leave, or else those at the given positions.
 #[derive(Debug)]
 pub(crate) struct Part {
     pub piece: Arc<Piece>,
@@ -130,7 +131,8 @@ pub(crate) struct Parts {
     memory: usize,
 }
 
-fn keys(piece: &Piece) -> (PartitionKey, (u64, EntryId)) {
+/// A piece's partition, and its key in that partition's group.
+fn position_in_partitions(piece: &Piece) -> (PartitionKey, (u64, EntryId)) {
     ((piece.schema.definition.spec.id, piece.info.partition.clone()), (piece.id_bounds().0, piece.id))
 }
 
@@ -161,15 +163,21 @@ impl Parts {
         self.by_id.values()
     }
 
+    /// The pieces whose ids are above this one.
+    pub(super) fn ids_after(&self, id: EntryId) -> impl Iterator<Item = EntryId> {
+        self.by_id.range((Bound::Excluded(id), Bound::Unbounded)).map(|(id, _)| *id)
+    }
+
     /// Takes the place of any part of the same piece.
     pub fn insert(&mut self, part: Arc<Part>) {
         self.remove(part.piece.id);
         if part.rows == 0 {
             return;
         }
-        (self.rows, self.memory) = (self.rows + part.rows, self.memory + part.memory());
+        self.rows += part.rows;
+        self.memory += part.memory();
         self.by_id.insert_mut(part.piece.id, part.clone());
-        let (partition, order) = keys(&part.piece);
+        let (partition, order) = position_in_partitions(&part.piece);
         match self.partitions.get_mut(&partition) {
             Some(group) => group.insert_mut(order, part),
             None => self.partitions.insert_mut(partition, Group::default().insert(order, part)),
@@ -178,9 +186,10 @@ impl Parts {
 
     pub fn remove(&mut self, piece: EntryId) -> Option<Arc<Part>> {
         let part = self.by_id.get(&piece)?.clone();
-        (self.rows, self.memory) = (self.rows - part.rows, self.memory - part.memory());
+        self.rows -= part.rows;
+        self.memory -= part.memory();
         self.by_id.remove_mut(&piece);
-        let (partition, order) = keys(&part.piece);
+        let (partition, order) = position_in_partitions(&part.piece);
         if self
             .partitions
             .get_mut(&partition)

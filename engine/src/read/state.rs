@@ -1,6 +1,7 @@
 //! Reading a table's state from the catalog.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use bergy_format::record::{EntryBody, EntryDigest, TableRecord};
@@ -40,25 +41,50 @@ pub(crate) struct TableState {
     owners: rpds::RedBlackTreeMapSync<EntryId, EntryId>,
 }
 
+/// The entries by which one state of a table differs from another.
+struct EntryChanges {
+    leaving: Vec<EntryId>,
+    /// In the order of their ids, so a piece comes before its bitmaps.
+    arriving: BTreeMap<EntryId, EntryBody>,
+    /// Of the entries that are live afterwards.
+    digest: EntryDigest,
+}
+
+impl EntryChanges {
+    fn since(record: &TableRecord) -> Self {
+        Self { leaving: Vec::new(), arriving: BTreeMap::new(), digest: record.entries }
+    }
+
+    fn leave(&mut self, id: EntryId) {
+        self.digest.remove(EntryDigest::of(id));
+        self.leaving.push(id);
+    }
+
+    fn arrive(&mut self, id: EntryId, body: EntryBody) {
+        self.digest.add(EntryDigest::of(id));
+        self.arriving.insert(id, body);
+    }
+}
+
 impl TableState {
-    /// Starts from an earlier state where that is less work, and then also says which pieces differ from it.
+    /// Starts from `known`, an earlier or later state of the table, where that is less work. It then also says which
+    /// pieces differ from that.
     pub fn load(
         files: &Files,
         reader: Reader<'_>,
         table: TableId,
         record: TableRecord,
-        earlier: Option<&Self>,
+        known: Option<&Self>,
     ) -> Result<(Self, Option<Vec<EntryId>>)> {
         let schema = load_schema(files, reader, table, record.definition)?;
-        let is_near = |earlier: &&Self| {
-            let added = record.last_entry.0.saturating_sub(earlier.record.last_entry.0);
-            earlier.record.from <= record.from
-                && added <= record.entries.count.saturating_mul(4).saturating_add(64)
+        let is_near = |known: &&Self| {
+            let entries_between = record.last_entry.0.abs_diff(known.record.last_entry.0);
+            entries_between <= record.entries.count.saturating_mul(4).saturating_add(64)
         };
-        if let Some(earlier) = earlier.filter(is_near) {
-            let mut state = Self { schema: schema.clone(), ..earlier.clone() };
+        if let Some(known) = known.filter(is_near) {
+            let mut state = Self { schema: schema.clone(), ..known.clone() };
             // It falls short where a vacuum has removed what happened in between.
-            if let Some(touched) = state.advance(files, reader, table, &record)? {
+            if let Some(touched) = state.move_to(files, reader, table, &record)? {
                 return Ok((state, Some(touched)));
             }
         }
@@ -68,60 +94,97 @@ impl TableState {
             parts: Parts::default(),
             owners: Default::default(),
         };
-        match state.advance(files, reader, table, &record)? {
+        match state.move_to(files, reader, table, &record)? {
             Some(_) => Ok((state, None)),
             None => Err(reader.corrupt("a table's list of pieces fails its digest")),
         }
     }
 
-    /// Returns the pieces that it touched, or `None` if the result does not agree with `record`.
-    fn advance(
+    /// Makes this the state of `target`, and returns the pieces that it touched.
+    ///
+    /// Entry ids only rise, so an entry belongs to a record if its id is at most the record's `last_entry` and it was
+    /// not retired by the record's version. The digest and the row count prove that none was missed. If either is
+    /// off, the result is `None`, and this state must be thrown away.
+    fn move_to(
         &mut self,
         files: &Files,
         reader: Reader<'_>,
         table: TableId,
-        record: &TableRecord,
+        target: &TableRecord,
     ) -> Result<Option<Vec<EntryId>>> {
-        let (mut digest, mut touched) = (self.record.entries, Vec::new());
-        let known = self.record.last_entry;
-        if known.0 > 0 {
-            reader.scan_entries(table, Entries::Retired(self.record.from, record.from), |id, _| {
-                if id <= known {
-                    digest.remove(EntryDigest::of(id));
-                    touched.extend(self.retire(files, id));
+        let is_forward = self.record.from <= target.from;
+        let changes = match is_forward {
+            true => self.changes_up_to(reader, table, target)?,
+            false => self.changes_back_to(reader, table, target)?,
+        };
+        if changes.digest != target.entries {
+            return Ok(None);
+        }
+        let mut touched = Vec::new();
+        for id in changes.leaving {
+            if is_forward && let Some(location) = self.parts.get(id).and_then(|part| part.piece.location()) {
+                // An open file would keep its space after a vacuum.
+                files.cache.remove(CacheKey::Payload(location));
+            }
+            touched.extend(self.remove(id));
+        }
+        for (id, body) in changes.arriving {
+            touched.push(self.add(files, reader, table, id, body)?);
+        }
+        self.record = target.clone();
+        Ok((self.parts.rows() == target.rows).then_some(touched))
+    }
+
+    fn changes_up_to(&self, reader: Reader<'_>, table: TableId, later: &TableRecord) -> Result<EntryChanges> {
+        let mut changes = EntryChanges::since(&self.record);
+        let last_known = self.record.last_entry;
+        if last_known.0 > 0 {
+            reader.scan_entries(table, Entries::Retired(self.record.from, later.from), |id, _| {
+                if id <= last_known {
+                    changes.leave(id);
                 }
                 Ok(true)
             })?;
         }
-        // What was added since is still live, or was retired after `record`.
-        let mut added = BTreeMap::new();
-        for entries in [Entries::Live(known, record.last_entry), Entries::retired_after(record.from)] {
-            if digest.count < record.entries.count {
+        // What was added since is still live, or was retired after `later`. The count says when all are found.
+        for entries in [Entries::Live(last_known, later.last_entry), Entries::retired_after(later.from)] {
+            if changes.digest.count < later.entries.count {
                 reader.scan_entries(table, entries, |id, entry| {
-                    if known < id && id <= record.last_entry {
-                        digest.add(EntryDigest::of(id));
-                        added.insert(id, entry.decode()?.body);
+                    if last_known < id && id <= later.last_entry {
+                        changes.arrive(id, entry.decode()?.body);
                     }
-                    Ok(digest.count < record.entries.count)
+                    Ok(changes.digest.count < later.entries.count)
                 })?;
             }
         }
-        if digest != record.entries {
-            return Ok(None);
-        }
-        for (id, body) in added {
-            touched.push(self.add(files, reader, table, id, body)?);
-        }
-        self.record = record.clone();
-        Ok((self.parts.rows() == record.rows).then_some(touched))
+        Ok(changes)
     }
 
-    fn retire(&mut self, files: &Files, id: EntryId) -> Option<EntryId> {
-        let Some(piece) = self.owners.get(&id).copied() else {
-            // An open file would keep its space after a vacuum.
-            files.cache.remove(CacheKey::Payload(self.parts.remove(id)?.piece.location()?));
-            return Some(id);
-        };
+    fn changes_back_to(
+        &self,
+        reader: Reader<'_>,
+        table: TableId,
+        earlier: &TableRecord,
+    ) -> Result<EntryChanges> {
+        let mut changes = EntryChanges::since(&self.record);
+        let newer_bitmaps = self.owners.range((Bound::Excluded(earlier.last_entry), Bound::Unbounded));
+        for id in newer_bitmaps.map(|(id, _)| *id).chain(self.parts.ids_after(earlier.last_entry)) {
+            changes.leave(id);
+        }
+        if changes.digest.count < earlier.entries.count {
+            reader.scan_entries(table, Entries::Retired(earlier.from, self.record.from), |id, entry| {
+                if id <= earlier.last_entry {
+                    changes.arrive(id, entry.decode()?.body);
+                }
+                Ok(changes.digest.count < earlier.entries.count)
+            })?;
+        }
+        Ok(changes)
+    }
+
+    /// Takes out a piece or a bitmap, and returns the piece concerned unless that has gone already.
+    fn remove(&mut self, id: EntryId) -> Option<EntryId> {
+        let Some(piece) = self.owners.get(&id).copied() else { return self.parts.remove(id).map(|_| id) };
         self.owners.remove_mut(&id);
         let part = self.parts.get(piece)?;
         let bitmaps = part.bitmaps.iter().filter(|bitmap| bitmap.id != id).cloned().collect();
@@ -129,6 +192,7 @@ impl TableState {
         Some(piece)
     }
 
+    /// Puts in a piece or a bitmap, and returns the piece concerned.
     fn add(
         &mut self,
         files: &Files,
@@ -143,6 +207,7 @@ impl TableState {
                     true => self.schema.clone(),
                     false => load_schema(files, reader, table, info.definition)?,
                 };
+                let schema = schema.of_piece(&info);
                 Part::whole(Piece { id, info, schema, place: Place::Stored(location) })
             }
             EntryBody::Bitmap(info) => {

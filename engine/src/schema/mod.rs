@@ -2,15 +2,16 @@
 
 mod adapt;
 mod conform;
+mod mixed;
 mod names;
 mod views;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_schema::SchemaRef;
 use bergy_format::record::Definition;
-use bergy_format::{DefinitionId, Field, FieldId, Type, arrow_schema_of};
+use bergy_format::{DefinitionId, Field, FieldId, PartitionSpec, Type, arrow_schema_of};
 
 pub(crate) use adapt::{adapt, constant, fill, strict_cast};
 pub(crate) use conform::{conform_array, conform_batch};
@@ -35,12 +36,21 @@ pub(crate) struct TableSchema {
     pub definition: Definition,
     pub arrow: SchemaRef,
     positions: HashMap<FieldId, usize>,
+    /// The schema of its mixed pieces, once one is needed.
+    mixed: OnceLock<Arc<Self>>,
+    /// In the schema of a mixed piece, the definition's own partitioning.
+    mixed_spec: Option<PartitionSpec>,
 }
 
 impl TableSchema {
     pub fn new(id: DefinitionId, definition: Definition) -> Arc<Self> {
+        Arc::new(Self::unshared(id, definition))
+    }
+
+    fn unshared(id: DefinitionId, definition: Definition) -> Self {
         let positions = definition.columns.iter().enumerate().map(|(at, field)| (field.id, at)).collect();
-        Arc::new(Self { id, arrow: arrow_schema_of(&definition.columns), definition, positions })
+        let arrow = arrow_schema_of(&definition.columns);
+        Self { id, arrow, definition, positions, mixed: OnceLock::new(), mixed_spec: None }
     }
 
     pub fn columns(&self) -> &[Field] {

@@ -2,6 +2,7 @@
 
 mod retry;
 mod session;
+mod staged_rows;
 mod statements;
 mod table_write_set;
 mod tables;
@@ -10,6 +11,7 @@ mod write_set;
 pub(crate) use retry::{Rerun, run};
 pub(crate) use session::Session;
 pub(crate) use statements::{Overwritten, Staged, Statement};
+pub(crate) use tables::was_another_table;
 pub(crate) use write_set::gone;
 
 use crate::At;

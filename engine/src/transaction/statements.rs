@@ -1,5 +1,6 @@
 //! Statements about rows. An input is staged with no lock held, since it may be a scan of this very transaction.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -15,10 +16,10 @@ use crate::call::CallContext;
 use crate::commit::Assume;
 use crate::expr::{Binder, Frame, PartitionSet, Predicate, row_text};
 use crate::piece::Piece;
-use crate::read::{Chunks, ScanLimits, find, first_key, key_filter, locate, plan, rows_with_keys};
+use crate::read::{Chunks, ScanLimits, find, first_key, ids_of, key_filter, plan, rows_with_keys};
 use crate::read::{Part, Parts, PinnedVersion};
 use crate::schema::{ROW_ID, TableSchema, conform_array, conform_batch};
-use crate::write::{Intake, Stager, Staging, row_by_row};
+use crate::write::{Intake, Stager, Staging, row_by_row, split_parts};
 use crate::{Assumption, Commit, Error, Expr, Input, Result};
 
 /// An input that has been read and written out. A statement that is run again reuses it.
@@ -45,7 +46,8 @@ pub(crate) struct Statement<'a> {
     call: &'a CallContext,
     view: Arc<PinnedVersion>,
     schema: Arc<TableSchema>,
-    resident: usize,
+    /// The memory that its small pieces may take.
+    log_bytes: usize,
 }
 
 impl Session {
@@ -65,7 +67,7 @@ impl Session {
                 call,
                 view: writes.view.clone(),
                 schema,
-                resident: writes.resident,
+                log_bytes: writes.make_room(call)?,
             })
         })
     }
@@ -74,7 +76,7 @@ impl Session {
 impl Statement<'_> {
     fn stager(&self) -> Stager {
         let files = &self.view.files;
-        let log_bytes = files.budget.chunk_bytes().saturating_sub(self.resident);
+        let log_bytes = self.log_bytes;
         Stager::new(
             files,
             &self.schema,
@@ -96,7 +98,8 @@ impl Statement<'_> {
 
     /// `range` is what every row must match.
     pub fn stage(&self, input: Input<'_>, range: Option<&Predicate>) -> Result<Staged> {
-        let (mut stager, mut intake) = (self.stager(), Intake::new(&self.schema, self.call, range.is_none()));
+        let mut stager = self.stager();
+        let mut intake = Intake::new(&self.schema, self.call, range.is_none());
         for batch in input.0 {
             intake.take(&batch?, |rows, first| {
                 if let Some(range) = range {
@@ -113,7 +116,7 @@ impl Statement<'_> {
                         .at_row(first + row));
                     }
                 }
-                stager.push_input(rows, first)
+                stager.push(rows)
             })?;
         }
         self.staged(stager)
@@ -149,13 +152,14 @@ impl Statement<'_> {
                 {
                     // The caller learns that this row exists, and may act on that.
                     writes.read(self.table, &key_filter(&key, &values)?);
-                    let (table, text) = (self.name, row_text(&key, &values, 0));
+                    let table = self.name;
+                    let text = row_text(&key, &values, 0);
                     let message =
                         format!("table {table:?} already has the key {text}. Upsert to replace its row");
                     return Err(Error::constraint(message).of_key(&key, &values, 0));
                 }
             }
-            work.add(&new);
+            work.add(files, &new)?;
             if !new.is_empty() || !old.is_empty() {
                 work.did(operation);
             }
@@ -168,8 +172,7 @@ impl Statement<'_> {
     }
 
     fn assume(&self, writes: &mut WriteSet, assume: Assume) -> Result<()> {
-        writes.work(self.table, self.name)?.assumes.push_front_mut(assume);
-        Ok(())
+        writes.work(self.table, self.name)?.assume(&self.view.files, assume)
     }
 
     pub fn append(&self, input: Input<'_>) -> Result<Commit> {
@@ -179,20 +182,27 @@ impl Statement<'_> {
     pub fn overwrite(&self, range: &Overwritten, input: Input<'_>) -> Result<Commit> {
         let filter = if let Overwritten::Matching(filter) = range { Some(self.bind(filter)?) } else { None };
         let staged = self.stage(input, filter.as_deref().filter(|filter| !filter.is_everything()))?;
-        let range = filter.unwrap_or_else(|| {
-            let spec = self.schema.definition.spec.clone();
-            let types = spec
-                .fields
-                .iter()
-                .filter_map(|field| Some(self.schema.field(field.source)?.ty.clone()))
-                .collect();
-            let partitions = staged.pieces.iter().map(|piece| piece.info.partition.clone()).collect();
-            Predicate::partitions(&self.schema, PartitionSet { spec, types, partitions })
-        });
+        let range = filter.map_or_else(|| self.partitions_of(&staged), Ok)?;
         self.replace(Operation::Overwrite, &staged, true, |writes, _| {
             self.assume(writes, Assume::Unchanged(Assumption::RangeUnchanged, range.clone()))?;
             find(&self.view.files, self.call, &self.rows(writes)?, &range)
         })
+    }
+
+    /// Matches the partitions that the input has rows in.
+    fn partitions_of(&self, input: &Staged) -> Result<Arc<Predicate>> {
+        let spec = self.schema.definition.spec.clone();
+        let types = spec
+            .fields
+            .iter()
+            .filter_map(|field| Some(self.schema.field(field.source)?.ty.clone()))
+            .collect();
+        let mut partitions = BTreeSet::new();
+        for piece in &input.pieces {
+            let split = split_parts(&self.view.files, [&Part::whole(piece.clone())])?;
+            partitions.extend(split.into_keys().map(|(_, partition)| partition));
+        }
+        Ok(Predicate::partitions(&self.schema, PartitionSet { spec, types, partitions }))
     }
 
     /// With no names, the key is the primary key.
@@ -236,7 +246,8 @@ impl Statement<'_> {
     }
 
     pub fn update(&self, assignments: &[(String, Expr)], filter: &Expr) -> Result<Commit> {
-        let (files, columns) = (&self.view.files, self.schema.columns());
+        let files = &self.view.files;
+        let columns = self.schema.columns();
         let binder = self.binder();
         let mut values = vec![None; columns.len()];
         for (name, value) in assignments {
@@ -265,7 +276,8 @@ impl Statement<'_> {
             writes.read(self.table, &filter);
             self.rows(writes)
         })?;
-        let (mut stager, mut old) = (self.stager(), Parts::default());
+        let mut stager = self.stager();
+        let mut old = Parts::default();
         for chunk in Chunks::new(
             files,
             plan(&visible, &filter),
@@ -295,10 +307,15 @@ impl Statement<'_> {
     fn still_visible(&self, writes: &mut WriteSet, rows: Parts) -> Result<Parts> {
         let files = &self.view.files;
         let [stored, staged] = self.rows(writes)?;
-        match stored.intersection(files, &rows)?.rows() + staged.intersection(files, &rows)?.rows()
+        if stored.intersection(files, &rows)?.rows() + staged.intersection(files, &rows)?.rows()
             == rows.rows()
         {
-            true => Ok(rows),
+            return Ok(rows);
+        }
+        // Its own rows may only have been merged into another piece.
+        let moved = writes.work(self.table, self.name)?.locate(&self.view, &ids_of(files, &rows)?)?;
+        match moved.rows() == rows.rows() {
+            true => Ok(moved),
             false => {
                 Err(Error::invalid("another statement of this transaction changed the same rows meanwhile"))
             }
@@ -306,8 +323,9 @@ impl Statement<'_> {
     }
 
     pub fn edit(&self, operation: Operation, input: Input<'_>) -> Result<Commit> {
-        let (mut stager, mut intake, mut ids) =
-            (self.stager(), Intake::new(&self.schema, self.call, true), RoaringTreemap::new());
+        let mut stager = self.stager();
+        let mut intake = Intake::new(&self.schema, self.call, true);
+        let mut ids = RoaringTreemap::new();
         for batch in input.0 {
             let mut batch = batch?;
             if let Ok(at) = batch.schema_ref().index_of(ROW_ID) {
@@ -331,14 +349,7 @@ impl Statement<'_> {
             intake.take(&batch, |rows, _| stager.push(rows))?;
         }
         self.replace(operation, &self.staged(stager)?, true, |writes, _| {
-            let found = self.rows(writes)?.map(|rows| locate(&self.view.files, &rows, &ids));
-            let found: Parts = found
-                .into_iter()
-                .collect::<Result<Vec<_>>>()?
-                .iter()
-                .flat_map(Parts::iter)
-                .cloned()
-                .collect();
+            let found = writes.work(self.table, self.name)?.locate(&self.view, &ids)?;
             match found.rows() == ids.len() {
                 true => Ok(found),
                 false => Err(Error::invalid("a row id is not one that a scan of this transaction gives now")),

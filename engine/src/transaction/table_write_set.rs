@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use bergy_format::record::{Counters, Operation, TableRecord};
-use bergy_format::{EntryId, TableId};
+use bergy_format::{EntryId, Field, Partition, TableId};
+use roaring::RoaringTreemap;
 use rpds::ListSync;
 
+use super::staged_rows::StagedRows;
 use crate::Result;
 use crate::commit::{Actions, Assume, Name, TableProposal};
-use crate::piece::Piece;
-use crate::read::without_moved_rows;
-use crate::read::{Diff, Part, Parts, PinnedVersion, TableState};
+use crate::piece::{Files, Piece};
+use crate::read::{Diff, Part, Parts, PinnedVersion, TableState, locate, without_moved_rows};
 use crate::schema::TableSchema;
 use crate::write::number_staged;
 
@@ -28,13 +29,18 @@ pub(crate) struct TableWriteSet {
     stored: Option<Parts>,
     /// The published pieces that it has removed rows from.
     touched: ListSync<EntryId>,
-    staged: Parts,
+    /// The rows that it has added, and not removed again.
+    staged: StagedRows,
+    /// For each set of key columns, the rows whose keys no other commit may have changed.
+    guarded_keys: Vec<(Vec<Field>, StagedRows)>,
+    /// How many provisional ids it has given out.
     staged_ids: u64,
     pub schema: Arc<TableSchema>,
     pub counters: Counters,
     pub new_schemas: Vec<Arc<TableSchema>>,
     operation: Option<Operation>,
     pub is_restored: bool,
+    /// Newest first.
     pub assumes: ListSync<Assume>,
 }
 
@@ -53,7 +59,8 @@ impl TableWriteSet {
             base,
             base_state: None,
             touched: ListSync::default(),
-            staged: Parts::default(),
+            staged: StagedRows::default(),
+            guarded_keys: Vec::new(),
             staged_ids: 0,
             schema,
             counters,
@@ -73,11 +80,21 @@ impl TableWriteSet {
     pub fn rows(&mut self, view: &PinnedVersion) -> Result<[Parts; 2]> {
         let stored =
             self.stored.clone().map_or_else(|| self.base_state(view).map(|state| state.parts.clone()), Ok)?;
-        Ok([stored, self.staged.clone()])
+        Ok([stored, self.staged.parts.clone()])
+    }
+
+    /// Those of the rows that it sees to which some scan of this transaction gave these ids.
+    pub fn locate(&mut self, view: &PinnedVersion, ids: &RoaringTreemap) -> Result<Parts> {
+        let [stored, staged] = self.rows(view)?;
+        let mut found = locate(&view.files, &stored, ids)?;
+        for part in locate(&view.files, &staged, &self.staged.present_ids(ids))?.iter() {
+            found.insert(part.clone());
+        }
+        Ok(found)
     }
 
     pub fn row_count(&self) -> u64 {
-        self.staged.rows()
+        self.staged.parts.rows()
             + self.stored.as_ref().map_or(self.base.as_ref().map_or(0, |base| base.rows), Parts::rows)
     }
 
@@ -95,14 +112,46 @@ impl TableWriteSet {
         pieces.into_iter().map(Part::whole).collect()
     }
 
-    pub fn add(&mut self, rows: &Parts) {
-        rows.iter().for_each(|part| self.staged.insert(part.clone()));
+    /// Makes the rows that [`Self::number`] gave last visible.
+    pub fn add(&mut self, files: &Arc<Files>, rows: &Parts) -> Result<()> {
+        self.staged.add(files, rows, &mut self.staged_ids)
+    }
+
+    /// Records an assumption. Those about the same key columns become one, which a rival commit is checked against once.
+    pub fn assume(&mut self, files: &Arc<Files>, assume: Assume) -> Result<()> {
+        let Assume::KeysUnchanged(key, rows) = assume else {
+            self.assumes.push_front_mut(assume);
+            return Ok(());
+        };
+        let known = self.guarded_keys.iter().position(|(own, _)| *own == key);
+        let at = known.unwrap_or_else(|| {
+            self.guarded_keys.push((key, StagedRows::default()));
+            self.guarded_keys.len() - 1
+        });
+        self.guarded_keys[at].1.add(files, &rows, &mut self.staged_ids)
+    }
+
+    pub fn has_assumptions(&self) -> bool {
+        !self.assumes.is_empty() || !self.guarded_keys.is_empty()
+    }
+
+    /// The added rows, then each set of guarded ones.
+    pub(super) fn held_rows(&self) -> impl Iterator<Item = &StagedRows> {
+        std::iter::once(&self.staged).chain(self.guarded_keys.iter().map(|(_, rows)| rows))
+    }
+
+    /// Moves a partition's newest pieces from memory to data files.
+    pub(super) fn spill(&mut self, files: &Arc<Files>, partition: &(u32, Partition)) -> Result<()> {
+        self.staged.spill(files, partition, &mut self.staged_ids)?;
+        self.guarded_keys
+            .iter_mut()
+            .try_for_each(|(_, rows)| rows.spill(files, partition, &mut self.staged_ids))
     }
 
     pub fn remove(&mut self, view: &PinnedVersion, rows: &Parts) -> Result<()> {
         for part in rows.iter() {
-            if self.staged.get(part.piece.id).is_some() {
-                self.staged.subtract(&view.files, part)?;
+            if self.staged.parts.get(part.piece.id).is_some() {
+                self.staged.parts.subtract(&view.files, part)?;
             } else {
                 let [mut stored, _] = self.rows(view)?;
                 stored.subtract(&view.files, part)?;
@@ -114,8 +163,11 @@ impl TableWriteSet {
     }
 
     pub fn restore(&mut self, state: TableState) {
-        (self.stored, self.staged, self.schema) = (Some(state.parts), Parts::default(), state.schema);
-        (self.new_schemas, self.is_restored) = (Vec::new(), true);
+        self.stored = Some(state.parts);
+        self.staged = StagedRows::default();
+        self.schema = state.schema;
+        self.new_schemas.clear();
+        self.is_restored = true;
         self.did(Operation::Restore);
     }
 
@@ -126,46 +178,80 @@ impl TableWriteSet {
         Ok((diff.added.rows(), diff.removed.rows()))
     }
 
-    /// `name` is what becomes of the table's name, and `reads` are the filters that it must check.
+    /// The net effect of all its statements, and what that assumes.
+    ///
+    /// A drop and a restore replace the table whole, and anything else is rows removed and added. `name` is what
+    /// becomes of the table's name, and `reads` are the filters that it must check.
     pub fn propose(mut self, view: &PinnedVersion, name: Name, reads: Vec<Assume>) -> Result<TableProposal> {
-        let mut assumes: Vec<Assume> = self.assumes.iter().cloned().collect();
-        let mut actions = Actions { operation: self.operation, ..Actions::default() };
         let is_new = self.base.is_none();
-        let redefined = self.base.as_ref().is_none_or(|base| base.definition != self.schema.id);
-        if name == Name::Remove {
-            (actions.operation, actions.clear) = (Some(Operation::Drop), true);
+        let is_redefined = self.base.as_ref().is_none_or(|base| base.definition != self.schema.id);
+        let is_altered = is_redefined || name != Name::Keep;
+        let mut assumes = self.stated_assumptions();
+        let mut actions = if name == Name::Remove {
             // Its earlier guards still count: the rows may have been copied elsewhere on the strength of them.
-            assumes = if self.is_restored { vec![Assume::NoWrites] } else { assumes };
+            Actions { operation: Some(Operation::Drop), clear: true, ..Actions::default() }
         } else if self.is_restored {
-            let [stored, staged] = self.rows(view)?;
-            let (added, deleted) = Self::net_rows(view, &self.base_state(view)?.parts, &stored)?;
-            let net_rows = (added + staged.rows(), deleted);
-            if net_rows != (0, 0) || redefined || name != Name::Keep {
-                (actions.clear, actions.net_rows) = (true, Some(net_rows));
-                actions.add = stored.iter().chain(staged.iter()).cloned().collect();
-            }
-            assumes = vec![Assume::NoWrites];
+            self.restore_actions(view, is_altered)?
         } else {
-            if let (Some(base), Some(stored)) = (&self.base_state, &self.stored) {
-                let touched = self.touched.iter().copied().collect();
-                actions.remove = Diff::between(&view.files, &base.parts, stored, Some(touched))?.removed;
-            }
-            actions.add = self.staged.clone();
+            let actions = self.row_actions(view)?;
             assumes.extend((!actions.remove.is_empty()).then_some(Assume::RowsPresent));
             assumes.extend((!actions.add.is_empty() && self.schema.has_key()).then_some(Assume::KeysFree));
-            assumes.extend((redefined || name != Name::Keep).then_some(Assume::SameSchema));
-        }
-        if redefined && name != Name::Remove {
+            assumes.extend(is_altered.then_some(Assume::SameSchema));
+            actions
+        };
+        if is_redefined && name != Name::Remove {
             actions.definition = Some((self.schema.id, self.counters));
             actions.new_schemas = std::mem::take(&mut self.new_schemas);
         }
-        actions.operation = if is_new { Some(Operation::Create) } else { actions.operation };
+        if is_new {
+            actions.operation = Some(Operation::Create);
+        }
         actions.name = name;
         assumes.extend(reads);
-        let about_rows =
+        let needs_rows =
             assumes.iter().any(|assume| !matches!(assume, Assume::SameSchema | Assume::NoWrites));
-        let seen = if about_rows && !is_new { Some(self.base_state(view)?.clone()) } else { None };
+        let seen = if needs_rows && !is_new { Some(self.base_state(view)?.clone()) } else { None };
         Ok(TableProposal { id: self.id, name: self.name, is_new, seen, assumes, actions })
+    }
+
+    /// What its statements assumed. A restore assumes no write at all, which covers the rest.
+    fn stated_assumptions(&self) -> Vec<Assume> {
+        if self.is_restored {
+            return vec![Assume::NoWrites];
+        }
+        let guards = self
+            .guarded_keys
+            .iter()
+            .map(|(key, rows)| Assume::KeysUnchanged(key.clone(), rows.parts.clone()));
+        self.assumes.iter().cloned().chain(guards).collect()
+    }
+
+    /// Retires every piece and adds the restored ones again, unless the table would be as it is.
+    fn restore_actions(&mut self, view: &PinnedVersion, is_altered: bool) -> Result<Actions> {
+        let [stored, staged] = self.rows(view)?;
+        let (restored, deleted) = Self::net_rows(view, &self.base_state(view)?.parts, &stored)?;
+        let added = restored + staged.rows();
+        let mut actions = Actions { operation: self.operation, ..Actions::default() };
+        if added > 0 || deleted > 0 || is_altered {
+            actions.clear = true;
+            actions.net_rows = Some((added, deleted));
+            actions.add = stored.iter().chain(staged.iter()).cloned().collect();
+        }
+        Ok(actions)
+    }
+
+    fn row_actions(&self, view: &PinnedVersion) -> Result<Actions> {
+        let mut actions =
+            Actions { operation: self.operation, add: self.staged.parts.clone(), ..Actions::default() };
+        if let (Some(base), Some(stored)) = (&self.base_state, &self.stored) {
+            let touched = self.touched.iter().copied().collect();
+            actions.remove = Diff::between(&view.files, &base.parts, stored, Some(touched))?.removed;
+        }
+        Ok(actions)
+    }
+
+    pub fn has_changed_rows(&self) -> bool {
+        self.is_restored || !self.touched.is_empty() || !self.staged.parts.is_empty()
     }
 
     pub fn is_written(&self) -> bool {

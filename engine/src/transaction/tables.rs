@@ -11,9 +11,16 @@ use super::table_write_set::TableWriteSet;
 use super::write_set::{WriteSet, gone};
 use crate::commit::Assume;
 use crate::definition::DefinitionBuilder;
-use crate::read::{Hold, PinnedVersion};
+use crate::read::{Directory, Hold, PinnedVersion};
 use crate::schema::check_name;
 use crate::{At, Error, Result};
+
+/// Whether `name`, which `table` has now, was the name of another table then. A call that looks back through such a
+/// name could mean either.
+pub(crate) fn was_another_table(name: &str, table: TableId, now: &Directory, then: &Directory) -> bool {
+    let holder = |directory: &Directory| directory.find(name).map(|(_, id)| id);
+    holder(now) == Some(table) && holder(then).is_some_and(|earlier| earlier != table)
+}
 
 impl WriteSet {
     fn check_name_free(&self, name: &str, owner: Option<TableId>) -> Result<()> {
@@ -74,14 +81,17 @@ impl WriteSet {
             work.assumes.push_front_mut(Assume::SameSchema);
         }
         if next.definition != work.schema.definition {
-            (work.schema, work.counters) = next.finish();
+            let (schema, counters) = next.finish();
+            work.schema = schema;
+            work.counters = counters;
             work.new_schemas.push(work.schema.clone());
             work.did(Operation::Alter);
         }
         Ok((0, 0))
     }
 
-    fn source(&mut self, to: &At) -> Result<Arc<PinnedVersion>> {
+    /// Pins the version to restore from until the transaction ends.
+    fn pin_source(&mut self, to: &At) -> Result<Arc<PinnedVersion>> {
         let source = self.view.versions.pin(Some(to), Hold::Version)?;
         if source.version > self.view.version {
             let (version, base) = (source.version, self.view.version);
@@ -94,7 +104,8 @@ impl WriteSet {
     }
 
     fn restore_from(&mut self, source: &PinnedVersion, table: TableId, name: &str) -> Result<(u64, u64)> {
-        let (view, is_visible) = (self.view.clone(), self.name_of(table).is_some());
+        let view = self.view.clone();
+        let is_visible = self.name_of(table).is_some();
         let state = source.state(table)?;
         let work = self.work_even_if_dropped(table, name.to_owned())?;
         let counts = match is_visible {
@@ -110,29 +121,40 @@ impl WriteSet {
         Ok(counts)
     }
 
-    /// The table keeps the name that it has now.
+    /// Restores the table of a handle that was got by `name`. The table keeps the name that it has now.
     pub fn restore_table(&mut self, table: TableId, name: &str, to: &At) -> Result<(u64, u64)> {
-        let source = self.source(to)?;
-        let name = self
+        let source = self.pin_source(to)?;
+        let present_name = self
             .name_of(table)
             .filter(|_| source.name_of(table).is_some())
             .ok_or_else(|| gone(name))?
             .clone();
-        self.restore_from(&source, table, &name)
+        if was_another_table(name, table, &self.names, &source.directory) {
+            return Err(Error::invalid(format!(
+                "at version {}, {name:?} was another table, which this one has replaced. \
+                 To bring that one back, restore it by name from the store",
+                source.version
+            )));
+        }
+        self.restore_from(&source, table, &present_name)
     }
 
-    /// Means the table of this name now if it existed then, and otherwise the one that had the name then.
+    /// Means the table that had this name then, or else the one that has it now. That is the table that a read of
+    /// the name at that version gives.
     pub fn restore_named(&mut self, name: &str, to: &At) -> Result<(u64, u64)> {
-        let source = self.source(to)?;
+        let source = self.pin_source(to)?;
         let current = self.names.find(name);
-        if let Some((name, table)) = current.as_ref().filter(|(_, table)| source.name_of(*table).is_some()) {
+        if let Some((name, table)) = &current
+            && source.name_of(*table).is_some()
+            && !was_another_table(name, *table, &self.names, &source.directory)
+        {
             return self.restore_from(&source, *table, name);
         }
         let missing = || source.directory.missing(name).context(format!("at version {}", source.version));
         let (name, table) = source.directory.find(name).ok_or_else(missing)?;
         if let Some(renamed) = self.name_of(table) {
             return Err(Error::invalid(format!(
-                "the table {name:?} is now called {renamed:?}. Restore it by that name"
+                "the table {name:?} is now called {renamed:?}. Restore it by that name, or rename it back first"
             )));
         }
         let (_, replaced) = current.map_or(Ok((0, 0)), |(_, newer)| self.drop_table(newer))?;
@@ -140,7 +162,7 @@ impl WriteSet {
     }
 
     pub fn restore_store(&mut self, to: &At) -> Result<(u64, u64)> {
-        let source = self.source(to)?;
+        let source = self.pin_source(to)?;
         let mut counts = Vec::new();
         for table in self.names.clone().ids().filter(|table| source.name_of(*table).is_none()) {
             counts.push(self.drop_table(table)?);

@@ -7,6 +7,7 @@ use bergy_format::TableId;
 use rpds::RedBlackTreeMapSync;
 
 use super::Isolation;
+use super::staged_rows::StagedRows;
 use super::table_write_set::TableWriteSet;
 use crate::call::CallContext;
 use crate::commit::{Assume, Name, Proposal};
@@ -20,9 +21,10 @@ pub(crate) struct WriteSet {
     pub(super) tables: RedBlackTreeMapSync<TableId, TableWriteSet>,
     isolation: Isolation,
     reads: BTreeMap<TableId, Vec<Arc<Predicate>>>,
-    /// Bytes of small pieces that wait in memory.
+    /// Bytes of the small pieces that wait in memory. Some may have gone since it was last counted.
     pub(super) resident: usize,
     pub(super) new_tables: u32,
+    /// It restores the whole store.
     pub(super) whole_store: bool,
     /// Versions that it restores from.
     pub(super) sources: Vec<Arc<PinnedVersion>>,
@@ -77,6 +79,10 @@ impl WriteSet {
         self.tables.get_mut(&table).ok_or_else(|| gone(&name))
     }
 
+    pub fn has_changed_rows(&self, table: TableId) -> bool {
+        self.tables.get(&table).is_some_and(TableWriteSet::has_changed_rows)
+    }
+
     /// A read counts even if its statement then fails, since the failure tells the caller something.
     pub fn read(&mut self, table: TableId, filter: &Arc<Predicate>) {
         if self.isolation == Isolation::Serializable {
@@ -87,11 +93,53 @@ impl WriteSet {
         }
     }
 
+    /// Runs a statement, and undoes all but its reads if it fails.
     pub fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let saved = (self.names.clone(), self.tables.clone(), self.resident, self.whole_store);
-        work(self).inspect_err(|_| (self.names, self.tables, self.resident, self.whole_store) = saved)
+        let names = self.names.clone();
+        let tables = self.tables.clone();
+        let resident = self.resident;
+        let whole_store = self.whole_store;
+        work(self).inspect_err(|_| {
+            self.names = names;
+            self.tables = tables;
+            self.resident = resident;
+            self.whole_store = whole_store;
+        })
     }
 
+    /// Returns the memory that the next statement's small pieces may take.
+    ///
+    /// Where little is left, it first frees half by writing the fullest partitions to data files. Otherwise every
+    /// later statement would make a file of its own.
+    pub(super) fn make_room(&mut self, call: &CallContext) -> Result<usize> {
+        let files = self.view.files.clone();
+        let budget = files.budget.chunk_bytes();
+        if self.resident + files.tuning.small_bytes.min(budget / 4) <= budget {
+            return Ok(budget - self.resident);
+        }
+        let mut spillable = BTreeMap::new();
+        for work in self.tables.values() {
+            for (partition, bytes) in work.held_rows().flat_map(StagedRows::spillable) {
+                *spillable.entry((work.id, partition.clone())).or_insert(0) += bytes;
+            }
+        }
+        let mut by_size: Vec<_> = spillable.into_iter().map(|(place, bytes)| (bytes, place)).collect();
+        by_size.sort_unstable();
+        self.resident =
+            self.tables.values().flat_map(TableWriteSet::held_rows).map(StagedRows::resident_bytes).sum();
+        while self.resident > budget / 2
+            && let Some((bytes @ 1.., (table, partition))) = by_size.pop()
+        {
+            call.check_cancelled()?;
+            self.atomically(|writes| {
+                writes.tables.get_mut(&table).map_or(Ok(()), |work| work.spill(&files, &partition))
+            })?;
+            self.resident -= bytes;
+        }
+        Ok(budget.saturating_sub(self.resident))
+    }
+
+    /// What it would commit. One that wrote nothing proposes nothing, so its reads cannot conflict.
     pub fn propose(mut self, call: CallContext) -> Result<Proposal> {
         let mut tables = Vec::new();
         if self.tables.values().any(TableWriteSet::is_written) {
@@ -113,7 +161,7 @@ impl WriteSet {
                     .into_iter()
                     .map(|read| Assume::Unchanged(Assumption::ReadUnchanged, read))
                     .collect();
-                if work.is_written() || !reads.is_empty() || !work.assumes.is_empty() {
+                if work.is_written() || !reads.is_empty() || work.has_assumptions() {
                     tables.push(work.clone().propose(&self.view, name, reads)?);
                 }
             }

@@ -3,8 +3,10 @@
 use std::error::Error as StdError;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
+use bergy_format::limits;
 
 use crate::call::CallContext;
+use crate::piece::batch_bytes;
 use crate::schema::{TableSchema, conform_batch, conform_keeping_views, views_are_dense};
 use crate::{Batches, Error, Result};
 
@@ -53,28 +55,54 @@ impl<'a> From<Box<dyn RecordBatchReader + Send + 'a>> for Input<'a> {
     }
 }
 
-/// A conversion copies no more than this many rows at once.
+/// A conversion makes no more than this many rows at once, and about this many bytes.
 const SLICE_ROWS: usize = 8192;
+const SLICE_BYTES: usize = 4 << 20;
+/// A batch of more rows than this has its first row converted alone, to learn how large the results are.
+const UNSAMPLED_ROWS: usize = 32;
+
+/// How many rows to convert at once, if `rows` of them came to `bytes`. A result can be far larger than its input,
+/// through a long default or constant.
+fn rows_per_slice(rows: usize, bytes: usize) -> usize {
+    (SLICE_BYTES / bytes.div_ceil(rows.max(1)).max(1)).clamp(1, SLICE_ROWS)
+}
 
 /// Converts `batch` slice by slice, and gives each result to `sink` with the number of its first row.
 ///
-/// A slice that fails is halved until it passes or is one row, which `blame` then names.
+/// A slice that fails is halved until it passes or is one row, which `blame` then names. A row that comes out over
+/// the size limit fails too.
 pub(crate) fn row_by_row(
     batch: &RecordBatch,
     convert: impl Fn(&RecordBatch) -> Result<RecordBatch>,
     blame: impl Fn(Error, usize) -> Error,
     mut sink: impl FnMut(RecordBatch, usize) -> Result<()>,
 ) -> Result<()> {
-    let (mut start, mut step) = (0, SLICE_ROWS);
+    let measured = |slice: &RecordBatch| {
+        let converted = convert(slice)?;
+        match batch_bytes(&converted) {
+            bytes if bytes <= limits::ROW_BYTES => Ok((converted, bytes)),
+            bytes => Err(Error::invalid(format!("the row has {bytes} bytes. The limit is 64 MiB"))),
+        }
+    };
+    let sample = (batch.num_rows() > UNSAMPLED_ROWS).then(|| measured(&batch.slice(0, 1)).ok()).flatten();
+    let mut step = sample.map_or(UNSAMPLED_ROWS, |(_, bytes)| rows_per_slice(1, bytes));
+    let mut start = 0;
     loop {
         let rows = step.min(batch.num_rows() - start);
-        match convert(&if rows == batch.num_rows() { batch.clone() } else { batch.slice(start, rows) }) {
-            Ok(converted) => {
+        let slice = if rows == batch.num_rows() { batch.clone() } else { batch.slice(start, rows) };
+        // Rows further on in a dictionary or in views may be much longer than those before.
+        if rows > 1 && batch_bytes(&slice) > 2 * SLICE_BYTES {
+            step = rows / 2;
+            continue;
+        }
+        match measured(&slice) {
+            Ok((converted, bytes)) => {
                 sink(converted, start)?;
                 start += rows;
                 if start == batch.num_rows() {
                     return Ok(());
                 }
+                step = rows_per_slice(rows, bytes);
             }
             Err(error) => {
                 // What fails with no rows at all is not the fault of a row.

@@ -1,8 +1,14 @@
 //! Preparing rows for a commit, with no lock held.
 
+mod data_files;
 mod input;
+mod partitions;
+mod provisional;
 mod stage;
 
+pub(crate) use data_files::piece_fill;
 pub use input::Input;
 pub(crate) use input::{Intake, row_by_row};
-pub(crate) use stage::{Stager, Staging, is_staged_row, number_staged, piece_fill};
+pub(crate) use partitions::split_parts;
+pub(crate) use provisional::{is_staged_row, number_staged};
+pub(crate) use stage::{Stager, Staging, log_piece};

@@ -130,6 +130,10 @@ impl Run {
                 target = Some(self.back(work.base, *back)).filter(|target| *target <= work.base)?;
                 let then = &self.history[target].after;
                 let id = present.or(find(then, name).filter(|id| !view.contains_key(id)))?;
+                if find(then, name).is_some_and(|holder| holder != id) {
+                    // Refused, since the name could mean either table.
+                    return None;
+                }
                 let mut table = then.get(&id)?.clone();
                 Rc::make_mut(&mut table.shape).name = name;
                 (id, table)
@@ -253,7 +257,10 @@ impl Run {
         if let Some(then) = self.history[from].after.get(&id) {
             check_scan(handle.scan().at(from as u64), then);
         }
-        if self.history[from..].iter().all(|work| work.after.contains_key(&id)) {
+        if find(&self.history[from].after, name).is_some_and(|holder| holder != id) {
+            let refusal = handle.changes(from as u64, None).unwrap_err();
+            assert!(refusal.to_string().contains("was another table"), "{refusal}");
+        } else if self.history[from..].iter().all(|work| work.after.contains_key(&id)) {
             let mut feed = Vec::new();
             for (version, Work { before, after, .. }) in self.history.iter().enumerate().skip(from + 1) {
                 for (inserted, rows) in [(0, only_in(before, after, id)), (1, only_in(after, before, id))] {

@@ -7,11 +7,12 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use bergy_format::{Datum, DefinitionId, Field, TableId, Type, Version, arrow_schema_of};
 
-use super::Table;
+use super::{Scope, Table};
 use crate::catalog::Reader;
 use crate::read::{Chunks, ScanLimits, without_moved_rows};
-use crate::read::{Diff, Hold, PinnedVersion, TableState, expired_error, load_schema};
+use crate::read::{Diff, Directory, Hold, PinnedVersion, TableState, expired_error, load_schema};
 use crate::schema::constant;
+use crate::transaction::was_another_table;
 use crate::{At, Batches, Error, Result, Store};
 
 const CHANGE_TYPE: &str = "_change_type";
@@ -23,8 +24,12 @@ impl Table {
     ///
     /// They have the columns of that last version, then `_change_type` (`delete` or `insert`; an update is both, in
     /// that order) and `_commit_version`. Maintenance never shows. Version 0 stands for the beginning.
+    ///
+    /// It is refused if the table's name was another table's at `from`, since that table's rows would never show as
+    /// deleted. A transaction's own writes have no version yet, so once it has changed the table's rows, `to` is required.
     pub fn changes(&self, from: impl Into<At>, to: Option<At>) -> Result<Batches> {
         let start = self.store.versions()?.pin(Some(&from.into()), Hold::AndLater)?;
+        self.check_feed_is_whole(&start, to.as_ref())?;
         let end = self.reading(Some(&to.map_or_else(|| self.view().map(|view| view.version.into()), Ok)?))?;
         if start.version > end.view.version {
             return Err(Error::invalid(format!(
@@ -75,6 +80,32 @@ impl Table {
             None,
         ))
     }
+
+    /// Refuses a feed that would leave out changes which its caller can see under the table's name.
+    fn check_feed_is_whole(&self, start: &PinnedVersion, to: Option<&At>) -> Result<()> {
+        let name = self.name();
+        let names = match &self.scope {
+            Scope::Transaction(session) => session.with(|writes| {
+                if to.is_none() && writes.has_changed_rows(self.id) {
+                    let base = writes.view.version;
+                    return Err(Error::invalid(format!(
+                        "this transaction has written to table {name:?}, and a change feed holds only commits. \
+                         Commit first, or end the feed at version {base}"
+                    )));
+                }
+                Ok(writes.names.clone())
+            })?,
+            _ => Directory::clone(&self.view()?.directory),
+        };
+        if was_another_table(name, self.id, &names, &start.directory) {
+            return Err(Error::invalid(format!(
+                "at version {}, {name:?} was another table, which this one has replaced, so no changes lead from \
+                 there to here. Read the table whole, and follow its changes from the version that you read",
+                start.version
+            )));
+        }
+        Ok(())
+    }
 }
 
 /// Makes `field` and its parts as wide as their namesakes by id among `others`.
@@ -93,7 +124,9 @@ fn commits(
     from: Version,
     to: Version,
 ) -> Result<(Vec<Version>, BTreeSet<DefinitionId>)> {
-    let (expired, mut commits, mut definitions) = (reader.expired()?, Vec::new(), BTreeSet::new());
+    let expired = reader.expired()?;
+    let mut commits = Vec::new();
+    let mut definitions = BTreeSet::new();
     let mut next = reader.table_record(table, to)?.0.last_write;
     while next > from {
         if expired.contains(next) {

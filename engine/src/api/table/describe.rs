@@ -1,9 +1,12 @@
+use std::collections::BTreeSet;
+
 use bergy_format::{Field, Version};
 
-use super::Table;
+use super::{Reading, Table};
 use crate::Result;
 use crate::definition::{partition_text, sort_text};
 use crate::read::Parts;
+use crate::write::split_parts;
 
 /// A table's definition and size.
 #[derive(Clone, Debug)]
@@ -47,11 +50,15 @@ impl Table {
         let sources = reading.parts()?;
         let parts = || sources.iter().flat_map(Parts::iter);
         let bitmaps = || parts().flat_map(|part| &part.bitmaps);
-        let partitions: std::collections::BTreeSet<_> =
-            sources.iter().flat_map(|parts| parts.partitions.keys()).collect();
+        let mixed = split_parts(&reading.view.files, parts().filter(|part| part.piece.schema.is_mixed()))?;
+        let unmixed = sources
+            .iter()
+            .flat_map(|parts| &parts.partitions)
+            .filter(|(_, group)| group.first().is_some_and(|(_, part)| !part.piece.schema.is_mixed()));
+        let partitions: BTreeSet<_> = unmixed.map(|(partition, _)| partition).chain(mixed.keys()).collect();
         let files = parts().filter(|part| part.piece.is_file()).count() as u64;
         Ok(Description {
-            name: reading.view.name_of(self.id).map_or(self.name(), String::as_str).to_owned(),
+            name: self.present_name(&reading)?,
             version: reading.view.version,
             columns: schema.columns().to_vec(),
             partition_by: schema
@@ -75,5 +82,13 @@ impl Table {
                 .sum(),
             maintenance_failure: self.store.instance()?.scheduler.failure()?,
         })
+    }
+
+    fn present_name(&self, reading: &Reading<'_>) -> Result<String> {
+        let name = match reading.session {
+            Some(session) => session.with(|writes| Ok(writes.name_of(self.id).cloned()))?,
+            None => reading.view.name_of(self.id).cloned(),
+        };
+        Ok(name.unwrap_or_else(|| self.name().to_owned()))
     }
 }
