@@ -20,8 +20,13 @@ pub fn entry(hash: u64, position: u32) -> u64 {
     hash << POSITION_BITS | u64::from(position)
 }
 
+/// The hash in an entry.
+pub fn hash_in(entry: u64) -> u64 {
+    entry >> POSITION_BITS
+}
+
 /// The hash and position of every entry in `bytes`.
 pub fn entries(bytes: &[u8]) -> impl Iterator<Item = (u64, u32)> + '_ {
     let entries = bytes.as_chunks::<ENTRY_BYTES>().0.iter().map(|bytes| u64::from_le_bytes(*bytes));
-    entries.map(|entry| (entry >> POSITION_BITS, (entry % (1 << POSITION_BITS)) as u32))
+    entries.map(|entry| (hash_in(entry), (entry % (1 << POSITION_BITS)) as u32))
 }

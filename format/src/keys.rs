@@ -21,6 +21,8 @@ pub const FAILURE: &[u8] = &[0x04];
 pub const STORE: &[u8] = &[0x05];
 /// The versions that have expired for some tables only.
 pub const EXPIRED_EARLY: &[u8] = &[0x06];
+/// The first byte of the key of a counter of automatic ids.
+pub const SEQUENCE: u8 = 0x0d;
 /// The first byte of a tag's key.
 pub const TAG: u8 = 0x0f;
 /// The first byte of a commit key's key.
@@ -48,6 +50,11 @@ pub fn all(first: u8) -> Range<Vec<u8>> {
 /// The key of a commit key's record.
 pub fn commit_key(text: &str) -> Vec<u8> {
     [&[COMMIT_KEY], text.as_bytes()].concat()
+}
+
+/// The key of a counter of automatic ids.
+pub fn sequence(id: u64) -> Vec<u8> {
+    [&[SEQUENCE][..], &id.to_be_bytes()].concat()
 }
 
 /// The key of a tag.

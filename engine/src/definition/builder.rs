@@ -7,6 +7,7 @@ use arrow_schema::{DataType, Schema};
 use bergy_format::record::{Counters, Definition};
 use bergy_format::{Datum, DefinitionId, Field, FieldId, PartitionField, Type, limits};
 
+use super::index::has_automatic_ids;
 use super::partitioning::{parse_partitioning, parse_sort_order};
 use crate::schema::{ROW_ID, TableSchema, check_name, constant, find_column as column, resolve, same_name};
 use crate::{Error, Result, Value};
@@ -19,7 +20,7 @@ pub(crate) struct DefinitionBuilder {
     counters: Counters,
     /// Fields so far, nested ones included.
     size: usize,
-    /// It sets the partitioning or the sort order. That conflicts with a rival's change of definition even if the
+    /// It sets a rule, such as the sort order or an index. That conflicts with a rival's change of definition even if the
     /// value is the one that the table had, since the rival may have set another.
     pub always_conflicts: bool,
 }
@@ -43,7 +44,7 @@ impl DefinitionBuilder {
         (TableSchema::new(DefinitionId(self.counters.definitions), self.definition), self.counters)
     }
 
-    fn column(&mut self, name: &str) -> Result<&mut Field> {
+    pub(super) fn column(&mut self, name: &str) -> Result<&mut Field> {
         let at = column(&self.definition.columns, name, false)?;
         Ok(&mut self.definition.columns[at])
     }
@@ -123,27 +124,32 @@ impl DefinitionBuilder {
     }
 
     pub fn rename_column(&mut self, old: &str, new: &str) -> Result<()> {
-        let id = self.column(old)?.id;
+        let field = self.column(old)?.clone();
         check_name("column", new)?;
-        self.check_free(new, |other| other.id != id && same_name(&other.name, new))?;
+        self.check_free(new, |other| other.id != field.id && same_name(&other.name, new))?;
+        self.rename_in_checks(&field, new)?;
         self.column(old)?.name = new.to_owned();
         Ok(())
     }
 
     pub fn drop_column(&mut self, name: &str) -> Result<()> {
         let id = self.column(name)?.id;
-        let Definition { columns, spec, primary_key, sort_order } = &mut self.definition;
+        let Definition { columns, spec, primary_key, sort_order, indexes, .. } = &mut self.definition;
         let obstacle = if primary_key.contains(&id) {
             "it is in the primary key. Copy the rows to a table with another key"
         } else if spec.fields.iter().any(|field| field.source == id) {
             "the table is partitioned by it. Change the partitioning first"
         } else if sort_order.iter().any(|field| field.source == id) {
             "the table is sorted by it. Change the sort order first"
+        } else if indexes.iter().any(|index| index.columns.contains(&id)) {
+            "it is in an index. Drop the index first"
         } else if columns.len() == 1 {
             "it is the only one. Drop the table instead"
         } else {
             columns.retain(|field| field.id != id);
-            return Ok(());
+            self.definition.write_defaults.retain(|(column, _)| *column != id);
+            self.definition.auto_id.take_if(|auto| auto.column == id);
+            return self.verify_checks();
         };
         Err(Error::invalid(format!("cannot drop column {name:?}: {obstacle}")))
     }
@@ -167,6 +173,9 @@ impl DefinitionBuilder {
             return Err(Error::invalid(format!(
                 "column {name:?} is in the primary key, so it cannot be optional"
             )));
+        }
+        if self.is_auto_id(id) {
+            return Err(has_automatic_ids(name, "be optional"));
         }
         self.column(name)?.required = false;
         Ok(())

@@ -3,8 +3,8 @@
 use bergy_format::record::Definition;
 use bergy_format::{Field, FieldId, Type};
 
-use super::DefinitionBuilder;
 use super::builder::position;
+use super::{DefinitionBuilder, Index};
 use crate::rows::is_json;
 use crate::{Error, Result};
 
@@ -28,13 +28,41 @@ impl DefinitionBuilder {
             let [own, wanted] = [own_key, wanted_key].map(|names| names.join(", "));
             obstacles.push(format!("the primary key is ({own}), and ({wanted}) is asked for"));
         }
-        if obstacles.is_empty() { Ok(()) } else { Err(Error::invalid(obstacles.join("; "))) }
+        if let Some(name) = wanted.auto_id.and_then(|auto| name_of(wanted, auto.column))
+            && !self.definition.auto_id.is_some_and(|auto| is_same(&name, &auto.column))
+        {
+            obstacles
+                .push(format!("column {name:?} has no automatic ids, which only a new table can be given"));
+        }
+        if obstacles.is_empty() {
+            self.evolve_rules(wanted)
+        } else {
+            Err(Error::invalid(obstacles.join("; ")))
+        }
+    }
+
+    /// Leaves alone what the table has, so that an application's every start conflicts with nothing.
+    fn evolve_rules(&mut self, wanted: &Definition) -> Result<()> {
+        let always_conflicts = self.always_conflicts;
+        for index in &wanted.indexes {
+            let columns = index.columns.iter().filter_map(|id| name_of(wanted, *id));
+            self.add_index(&Index { unique: index.unique, name: index.name.clone(), ..Index::on(columns) })?;
+        }
+        for check in &wanted.checks {
+            self.definition.checks.retain(|own| own.name != check.name || own.sql == check.sql);
+            self.add_check(&check.name, &check.sql)?;
+        }
+        self.always_conflicts = always_conflicts;
+        Ok(())
     }
 }
 
 fn key_names(definition: &Definition) -> Vec<&str> {
-    let field = |id: &FieldId| definition.columns.iter().find(|field| field.id == *id);
-    definition.primary_key.iter().filter_map(field).map(|field| field.name.as_str()).collect()
+    definition.primary_key.iter().filter_map(|id| name_of(definition, *id)).collect()
+}
+
+fn name_of(definition: &Definition, id: FieldId) -> Option<&str> {
+    definition.columns.iter().find(|field| field.id == id).map(|field| field.name.as_str())
 }
 
 struct Evolution<'a> {
@@ -45,7 +73,12 @@ struct Evolution<'a> {
 impl Evolution<'_> {
     /// The columns of the table, or the fields of the struct that `parents` lead to.
     fn fields(&mut self, own: &mut Vec<Field>, wanted: &[Field], parents: &[&str]) -> Result<()> {
-        for field in own.iter().filter(|field| field.required && field.default.is_none()) {
+        let is_filled = |field: &Field| {
+            let written = self.builder.definition.write_defaults.iter().find(|(id, _)| *id == field.id);
+            written.map_or(&field.default, |(_, default)| default).is_some()
+                || self.builder.is_auto_id(field.id)
+        };
+        for field in own.iter().filter(|field| field.required && !is_filled(field)) {
             if position(wanted, &field.name).is_none() {
                 let path = [parents, &[&field.name]].concat().join(".");
                 self.obstacles.push(format!(
@@ -73,7 +106,8 @@ impl Evolution<'_> {
     }
 
     fn field(&mut self, own: &mut Field, wanted: &Field, path: &[&str]) -> Result<()> {
-        own.required &= wanted.required || self.builder.definition.primary_key.contains(&own.id);
+        let is_key = self.builder.definition.primary_key.contains(&own.id);
+        own.required &= wanted.required || is_key || self.builder.is_auto_id(own.id);
         let same_kind_of_struct = is_json(&own.ty) == is_json(&wanted.ty);
         match (&mut own.ty, &wanted.ty) {
             (Type::Struct(own), Type::Struct(wanted)) if same_kind_of_struct => self.fields(own, wanted, path)?,

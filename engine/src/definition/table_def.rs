@@ -3,8 +3,8 @@ use bergy_format::record::Counters;
 use bergy_format::{Field, Type};
 use serde::de::DeserializeOwned;
 
-use super::DefinitionBuilder;
 use super::builder::position;
+use super::{DefinitionBuilder, Index};
 use crate::{Error, Result, Value, rows};
 
 /// A table to create.
@@ -28,6 +28,9 @@ pub struct TableDef {
     primary_key: Vec<String>,
     sort_by: Vec<String>,
     defaults: Vec<(String, Value)>,
+    auto_id: Option<String>,
+    indexes: Vec<Index>,
+    checks: Vec<(String, String)>,
 }
 
 impl TableDef {
@@ -43,6 +46,9 @@ impl TableDef {
             primary_key: Vec::new(),
             sort_by: Vec::new(),
             defaults: Vec::new(),
+            auto_id: None,
+            indexes: Vec::new(),
+            checks: Vec::new(),
         }
     }
 
@@ -104,6 +110,26 @@ impl TableDef {
         Self { primary_key: owned(columns), ..self }
     }
 
+    /// Numbers the rows that are written with null in this int or long column, or without it.
+    ///
+    /// Ids start at 1, rise, are never reused, and may have gaps. One write's are consecutive, from
+    /// [`Commit::first_id`](crate::Commit::first_id). An id that a row comes with is kept, and later ones exceed it.
+    pub fn auto_id(self, column: impl Into<String>) -> Self {
+        Self { auto_id: Some(column.into()), ..self }
+    }
+
+    /// Adds an index.
+    pub fn index(mut self, index: Index) -> Self {
+        self.indexes.push(index);
+        self
+    }
+
+    /// Adds a condition, in the SQL of filters, that no row may make false. Null passes.
+    pub fn check(mut self, name: impl Into<String>, sql: impl Into<String>) -> Self {
+        self.checks.push((name.into(), sql.into()));
+        self
+    }
+
     /// The order that compaction leaves rows in. `DESC` may follow a column's name.
     pub fn sort_by(self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self { sort_by: owned(columns), ..self }
@@ -122,6 +148,7 @@ impl TableDef {
 
     /// If a table of this name exists, it gains the columns and nested fields that it lacks, in one commit. A column is
     /// also widened, or made optional, where this definition's is. Its other columns, partitioning and sort order stay.
+    /// It also gains the indexes and checks that it lacks, and a check of the same name is replaced.
     ///
     /// Old rows have a new column's [default](Self::default_value), or else null, which a field with
     /// `#[serde(default)]` reads as its default. What cannot be done, such as a new required field with no default or
@@ -161,6 +188,9 @@ impl TableDef {
         builder.set_primary_key(&self.primary_key)?;
         builder.set_partitioning(&self.partition_by)?;
         builder.set_sort_order(&self.sort_by)?;
+        self.auto_id.iter().try_for_each(|column| builder.set_auto_id(column))?;
+        self.indexes.iter().try_for_each(|index| builder.add_index(index))?;
+        self.checks.iter().try_for_each(|(name, sql)| builder.add_check(name, sql))?;
         Ok(builder)
     }
 }

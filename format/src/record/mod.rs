@@ -10,7 +10,7 @@ mod store;
 mod table;
 
 pub use clock::Clock;
-pub use definition::{Counters, Definition, SortField};
+pub use definition::{AutoId, Check, Counters, Definition, Index, Sequence, SortField};
 pub use entry::{BLOCK_BYTES, BitmapInfo, DataFile, Entry, EntryBody, Extent, Location, PieceInfo, RowIds};
 pub use expired::{Expirations, Expired, TableVersions};
 pub use history::{Change, KeyedCommit, Operation, VersionRecord};
