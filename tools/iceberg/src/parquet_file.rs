@@ -31,22 +31,21 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn new(draft: &mut Draft, ending: &str, schema: SchemaRef) -> Result<Self> {
+    pub fn new(
+        draft: &mut Draft,
+        ending: &str,
+        schema: SchemaRef,
+        statistics: EnabledStatistics,
+    ) -> Result<Self> {
         let name = draft.next_name(DATA, ending);
         let path = draft.path(&name);
-        let mut properties = WriterProperties::builder()
+        let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_statistics_enabled(statistics)
             .set_max_row_group_bytes(Some(GROUP_BYTES));
         let columns = ArrowSchemaConverter::new().convert(&schema);
         let columns = columns.and_then(|columns| mark_uuids(columns.root_schema_ptr(), &uuid_ids(&schema)));
         let columns = SchemaDescriptor::new(columns.map_err(parquet_failed(&path))?);
-        // Readers would skip NaNs by a float's bounds. The manifest has those bounds wherever they are safe.
-        for leaf in columns.columns() {
-            if matches!(leaf.physical_type(), PhysicalType::FLOAT | PhysicalType::DOUBLE) {
-                properties =
-                    properties.set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
-            }
-        }
         let options = ArrowWriterOptions::new()
             .with_properties(properties.build())
             .with_skip_arrow_metadata(true)

@@ -3,18 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bergy::Result;
 use bergy::arrow_array::{Int64Array, RecordBatch, StringArray};
 use bergy::arrow_schema::{self, DataType};
 use bergy::layout::{ColumnStats, Piece};
+use bergy::{Field, Result};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use parquet::file::properties::EnabledStatistics;
 
 use crate::data::Progress;
 use crate::draft::Draft;
 use crate::inventory::{Stored, WrittenFile};
 use crate::metrics::Metrics;
 use crate::parquet_file::ParquetFile;
-use crate::schema::Schema;
+use crate::schema::{Schema, is_float};
 
 /// The field ids that Iceberg reserves for the two columns of a position delete file.
 const FILE_PATH_ID: u32 = 2_147_483_546;
@@ -31,7 +32,7 @@ pub fn position_deletes(data_uri: &str, positions: &[u32], draft: &mut Draft) ->
     let fields =
         vec![field("file_path", DataType::Utf8, FILE_PATH_ID), field("pos", DataType::Int64, POS_ID)];
     let schema = Arc::new(arrow_schema::Schema::new(fields));
-    let mut out = ParquetFile::new(draft, "-deletes.parquet", schema.clone())?;
+    let mut out = ParquetFile::new(draft, "-deletes.parquet", schema.clone(), EnabledStatistics::Page)?;
     for chunk in positions.chunks(DELETES_PER_BATCH) {
         let paths = StringArray::from_iter_values(std::iter::repeat_n(data_uri, chunk.len()));
         let positions = Int64Array::from_iter_values(chunk.iter().map(|&position| position.into()));
@@ -47,11 +48,15 @@ pub fn path_metrics(data_uri: &str) -> Metrics {
 }
 
 pub fn live_rows<'a>(
-    pieces: impl Iterator<Item = &'a Piece>,
+    pieces: impl Iterator<Item = &'a Piece> + Clone,
     schema: &Schema,
     draft: &mut Draft,
     progress: &mut Progress,
 ) -> Result<Vec<WrittenFile>> {
+    // Readers would skip NaNs by a float's bounds, and DataFusion 50 skips a file that has bounds for only
+    // some columns. The manifest still has the file's bounds.
+    let statistics =
+        if pieces.clone().any(may_hold_nans) { EnabledStatistics::None } else { EnabledStatistics::Page };
     let mut files = Vec::new();
     let mut open = None;
     for piece in pieces {
@@ -61,7 +66,7 @@ pub fn live_rows<'a>(
                 continue;
             }
             progress.advance(batch.num_rows() as u64)?;
-            let mut file = open.take().map_or_else(|| DataFile::new(schema, draft), Ok)?;
+            let mut file = open.take().map_or_else(|| DataFile::new(schema, statistics, draft), Ok)?;
             file.write(&batch)?;
             if file.out.bytes() < FILE_BYTES {
                 open = Some(file);
@@ -74,6 +79,11 @@ pub fn live_rows<'a>(
     Ok(files)
 }
 
+fn may_hold_nans(piece: &Piece) -> bool {
+    let has_none = |column: &Field| piece.stats.iter().any(|(id, stats)| *id == column.id && stats.nans == 0);
+    !piece.columns.iter().filter(|column| is_float(&column.ty)).all(has_none)
+}
+
 struct DataFile {
     out: ParquetFile,
     /// For each column that is not nested.
@@ -81,8 +91,8 @@ struct DataFile {
 }
 
 impl DataFile {
-    fn new(schema: &Schema, draft: &mut Draft) -> Result<Self> {
-        let out = ParquetFile::new(draft, ".parquet", schema.arrow.clone())?;
+    fn new(schema: &Schema, statistics: EnabledStatistics, draft: &mut Draft) -> Result<Self> {
+        let out = ParquetFile::new(draft, ".parquet", schema.arrow.clone(), statistics)?;
         let stats = schema.columns.iter().map(|column| (!column.ty.is_nested()).then(Default::default));
         Ok(Self { out, stats: stats.collect() })
     }

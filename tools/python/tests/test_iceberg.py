@@ -345,6 +345,10 @@ def test_the_parquet_footers_bounds_hide_no_nan(table, flush):
     export = StaticTable.from_metadata(metadata)
     assert export.scan(expressions.IsNaN("x")).to_arrow()["id"].to_pylist() == [1]
     assert PyIceberg().ids(metadata, "x", "=", 7.5) == [0]
+    # DataFusion 50 skips a file that has statistics for only some columns.
+    (file,) = table.folder.glob("out/data/*")
+    ids, floats = map(pq.read_metadata(file).row_group(0).column, [0, 1])
+    assert ids.is_stats_set == floats.is_stats_set
 
 
 def test_nested_types(readers, table):

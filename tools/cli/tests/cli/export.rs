@@ -157,5 +157,6 @@ fn no_file_has_a_column_order_that_older_readers_refuse() {
     let orders = [&[0x1c, 0, 0].repeat(4)[..], &[0]].concat();
     let files = desk.files("out/data");
     assert_eq!(files.len(), 2);
-    assert!(files.values().all(|bytes| bytes[..bytes.len() - 8].ends_with(&orders)));
+    let scanned = desk.command("scan plant readings --format parquet").output().unwrap().stdout;
+    assert!(files.values().chain([&scanned]).all(|bytes| bytes[..bytes.len() - 8].ends_with(&orders)));
 }

@@ -147,7 +147,11 @@ impl<W: Write + Send> Writer<W> {
             Encoder::JsonArray { has_rows } => {
                 self.out.write_all(if has_rows { b"\n]\n" } else { b"]\n" })?
             }
-            Encoder::Parquet(parquet) => self.out.write_all(&parquet.into_inner()?)?,
+            Encoder::Parquet(parquet) => {
+                let mut tail = parquet.into_inner()?;
+                bergy::layout::use_type_defined_orders(&mut tail);
+                self.out.write_all(&tail)?;
+            }
             Encoder::Workbook(workbook) => workbook.finish(&mut self.out)?,
         }
         self.out.flush().map(|()| self.out)
