@@ -79,7 +79,7 @@ pub mod unstable;
 
 pub use admin::{Damage, DamagedTable, Rescued, RescuedTable, Verified};
 pub use api::{
-    Description, Estimate, History, HistoryEntry, Rows, Scan, Snapshot, Store, Table, TableChange,
+    Description, Estimate, History, HistoryEntry, Outline, Rows, Scan, Snapshot, Store, Table, TableChange,
     Transaction, layout, parse_duration,
 };
 pub use bergy_format::record::Operation;

@@ -1,4 +1,5 @@
-//! Calls that look back through a name, or past a transaction's own writes, give the right rows or refuse.
+//! Calls that could seem to succeed and do nothing: across a swap of tables, in a transaction, or under a spent
+//! commit key. Each gives the right rows, refuses or warns.
 
 use bergy::{At, ErrorKind, Result, Store, TableDef, Version};
 
@@ -68,4 +69,55 @@ fn describe_gives_the_name_that_its_transaction_gave() {
     let table = tx.table("sales").unwrap();
     tx.rename_table("sales", "sold").unwrap();
     assert_eq!(table.describe().unwrap().name, "sold");
+}
+
+#[test]
+fn describe_is_a_read_and_outline_is_not() {
+    let (store, _) = two_tables();
+    for counts_rows in [false, true] {
+        let tx = store.begin().unwrap();
+        let table = tx.table("sales").unwrap();
+        let name = if counts_rows { table.describe().unwrap().name } else { table.outline().unwrap().name };
+        table.append(pairs([(5, 0)])).unwrap();
+        store.table(&name).unwrap().append(pairs([(6, 0)])).unwrap();
+        assert_eq!(tx.commit().err().map(|error| error.kind()), counts_rows.then_some(ErrorKind::Conflict));
+    }
+}
+
+#[test]
+fn the_handle_of_a_created_table_has_no_commit_key() {
+    let (store, _) = two_tables();
+    let keyed = store.with_commit_key("setup");
+    for run in 1..=2 {
+        let table = keyed.create_table(TableDef::new("new", pair_schema())).unwrap();
+        assert!(!table.append(pairs([(1, 0)])).unwrap().repeated);
+        assert_eq!(table.count().unwrap(), run);
+    }
+    let error = keyed.create_table(TableDef::new("another", pair_schema())).unwrap_err();
+    assert!(error.to_string().contains("has this commit key"), "{error}");
+}
+
+#[test]
+fn a_commit_key_from_another_table_is_flagged() {
+    let store = two_tables().0.with_commit_key("load");
+    let first = store.table("sales").unwrap().append(pairs([(5, 0)])).unwrap();
+    for (name, elsewhere) in [("sales", false), ("stage", true)] {
+        let append = |tx: &bergy::Transaction| tx.table(name)?.append(pairs([(6, 0)]));
+        let tx = store.begin().unwrap();
+        append(&tx).unwrap();
+        let repeats = [
+            tx.commit(),
+            store.transact(append).map(|(_, commit)| commit),
+            store.table(name).unwrap().delete("true"),
+            store.drop_table(name),
+        ];
+        for repeat in repeats.map(Result::unwrap) {
+            assert_eq!(
+                (repeat.version, repeat.repeated, repeat.key_used_elsewhere),
+                (first.version, true, elsewhere)
+            );
+        }
+    }
+    let create = store.transact(|tx| tx.create_table(TableDef::new("new", pair_schema())));
+    assert!(create.unwrap().1.key_used_elsewhere);
 }

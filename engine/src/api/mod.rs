@@ -3,6 +3,7 @@
 mod instance;
 pub mod layout;
 mod open;
+mod repeat;
 pub(crate) mod store;
 pub(crate) mod table;
 mod transaction;
@@ -10,5 +11,5 @@ mod transaction;
 pub(crate) use instance::Instance;
 pub(crate) use open::open;
 pub use store::{History, HistoryEntry, Snapshot, Store, TableChange, parse_duration};
-pub use table::{Description, Estimate, Rows, Scan, Table};
+pub use table::{Description, Estimate, Outline, Rows, Scan, Table};
 pub use transaction::Transaction;

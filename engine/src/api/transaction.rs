@@ -79,7 +79,9 @@ impl Transaction {
     /// Publishes its changes as one version, which survives a power cut once this returns.
     pub fn commit(self) -> Result<Commit> {
         let instance = self.store.instance()?;
-        self.session.commit(None).map(|published| instance.after_commit(&published))
+        let targets = self.store.targets(&self.session);
+        let published = self.session.commit(None)?;
+        self.store.check_repeat(instance.after_commit(&published), &targets)
     }
 
     /// Discards its changes.

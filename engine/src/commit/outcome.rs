@@ -18,11 +18,14 @@ pub struct Commit {
     pub rows_deleted: u64,
     /// Its commit key had been used, so nothing was written, and this describes that first commit.
     pub repeated: bool,
+    /// It is a repeat, and the first commit changed none of the tables that this call wrote to. The key was most
+    /// likely used again by mistake: give the write a key of its own.
+    pub key_used_elsewhere: bool,
 }
 
 impl Commit {
     pub(crate) fn new(version: Version, rows_added: u64, rows_deleted: u64) -> Self {
-        Self { version, rows_added, rows_deleted, repeated: false }
+        Self { version, rows_added, rows_deleted, repeated: false, key_used_elsewhere: false }
     }
 
     pub(crate) fn repeating(first: &KeyedCommit) -> Self {

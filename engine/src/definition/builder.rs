@@ -3,13 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow_array::new_empty_array;
 use arrow_schema::{DataType, Schema};
 use bergy_format::record::{Counters, Definition};
 use bergy_format::{Datum, DefinitionId, Field, FieldId, PartitionField, Type, limits};
 
 use super::index::has_automatic_ids;
 use super::partitioning::{parse_partitioning, parse_sort_order};
-use crate::schema::{ROW_ID, TableSchema, check_name, constant, find_column as column, resolve, same_name};
+use crate::schema::{
+    ROW_ID, TableSchema, check_name, conform_array, constant, find_column as column, resolve, same_name,
+};
 use crate::{Error, Result, Value};
 
 const FIRST_PARTITION_FIELD: u32 = 1000;
@@ -218,7 +221,8 @@ impl DefinitionBuilder {
             match position(&self.definition.columns, incoming.name()) {
                 Some(at) => {
                     let mut own = self.definition.columns[at].ty.clone();
-                    self.merge_type(&mut own, ty, 1)?;
+                    self.merge_type(&mut own, ty, 1)
+                        .map_err(|error| error.context(format!("column {:?}", incoming.name())))?;
                     self.definition.columns[at].ty = own;
                 }
                 None => self.push_column(Field::new(incoming.name(), ty))?,
@@ -227,7 +231,8 @@ impl DefinitionBuilder {
         Ok(())
     }
 
-    /// Any other difference is left for the write, which takes the values that fit.
+    /// It refuses a type that no write could convert. Any other difference is left for the write, which takes the
+    /// values that fit.
     fn merge_type(&mut self, own: &mut Type, incoming: Type, depth: usize) -> Result<()> {
         match (own, incoming) {
             (Type::Struct(fields), Type::Struct(incoming)) => {
@@ -245,7 +250,9 @@ impl DefinitionBuilder {
                 self.merge_type(&mut own.ty, incoming.ty, depth + 1)?;
             }
             (own, incoming) if own.widens_to(&incoming) => *own = incoming,
-            _ => {}
+            // A map in a language's own values, such as a dict, shows as one of these until the write converts it.
+            (Type::Map(..), Type::Struct(_) | Type::List(_)) => {}
+            (own, incoming) => drop(conform_array(&new_empty_array(&incoming.data_type()), own)?),
         }
         Ok(())
     }

@@ -1,10 +1,12 @@
 //! A pinned version, which no vacuum removes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bergy_format::record::{Head, TableRecord, TableVersions};
 use bergy_format::{TableId, Version};
+use parking_lot::Mutex;
 
 use super::{At, Directory, TableState, expired_error, load_schema, resolve_version};
 use crate::cache::CacheKey;
@@ -40,6 +42,9 @@ pub(crate) struct PinnedVersion {
     /// What had expired for single tables by the time that the pin was in place. Nothing has for the newest version.
     expired_early: TableVersions,
     hold: Hold,
+    /// The cache keeps a table's newest state. These are the older ones that were wound back from it, and they share
+    /// most of their memory with it.
+    older_states: Mutex<BTreeMap<TableId, TableState>>,
     _pin: Lock,
 }
 
@@ -105,6 +110,7 @@ impl Versions {
             directory,
             expired_early,
             hold,
+            older_states: Mutex::default(),
             _pin: pin,
         })
     }
@@ -186,12 +192,17 @@ impl PinnedVersion {
         if let Some(known) = known.as_deref().filter(|known| known.record.from == record.from) {
             return Ok(known.clone());
         }
+        if let Some(state) = self.older_states.lock().get(&table) {
+            return Ok(state.clone());
+        }
         let load = |reader: Reader<'_>| {
             TableState::load(&self.files, reader, table, record.clone(), known.as_deref())
         };
         let (state, _) = self.versions.catalog.read(load)?;
         if known.is_none_or(|known| known.record.from < state.record.from) {
             self.files.cache.put(CacheKey::State(table), Arc::new(state.clone()), state.parts.memory());
+        } else {
+            self.older_states.lock().insert(table, state.clone());
         }
         Ok(state)
     }

@@ -79,6 +79,12 @@ impl WriteSet {
         self.tables.get_mut(&table).ok_or_else(|| gone(&name))
     }
 
+    /// The tables that it has written to, each with its name if the transaction creates it.
+    pub fn written_tables(&self) -> impl Iterator<Item = (TableId, Option<&String>)> {
+        let written = self.tables.values().filter(|work| work.is_written());
+        written.map(|work| (work.id, self.name_of(work.id).filter(|_| work.base.is_none())))
+    }
+
     pub fn has_changed_rows(&self, table: TableId) -> bool {
         self.tables.get(&table).is_some_and(TableWriteSet::has_changed_rows)
     }

@@ -3,6 +3,8 @@
 use bergy::Commit;
 use indicatif::{HumanBytes, HumanCount};
 
+use crate::terminal::say;
+
 /// `1 row`, `1,200 rows`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
@@ -13,8 +15,12 @@ pub fn size(bytes: u64) -> String {
     HumanBytes(bytes).to_string()
 }
 
-/// What a commit did: `action`, unless its commit key shows that it was done before.
+/// What a commit did: `action`, unless its commit key shows that it was done before. It warns of a key
+/// that was spent on another table.
 pub fn committed(commit: &Commit, action: &str) -> String {
+    if commit.key_used_elsewhere {
+        say("warning: this commit key was first used on another table. Give this write a key of its own");
+    }
     if commit.repeated {
         format!("nothing written: version {} already has this commit key", commit.version)
     } else {

@@ -75,7 +75,7 @@ pub fn import_in_transaction(
             "a message or a commit key belongs to the whole transaction. Give it there",
         ));
     }
-    let existing = unless_missing(transaction.table(table).and_then(|it| it.describe()))?;
+    let existing = unless_missing(transaction.table(table).and_then(|it| it.outline()))?;
     Job::start(table, existing, sources, options.clone(), |_| 1)?.finish_in(transaction)
 }
 
@@ -93,7 +93,7 @@ fn start<'a>(
         options.memory_limit.get_or_insert(store.memory_limit());
         options.threads.get_or_insert(store.threads());
         options.store_path.get_or_insert_with(|| store.path().to_owned());
-        existing = unless_missing(store.table(table).and_then(|it| it.describe()))?;
+        existing = unless_missing(store.table(table).and_then(|it| it.outline()))?;
     }
     Job::start(table, existing, sources, options, later_passes)
 }
@@ -144,7 +144,7 @@ pub fn dry_run(store: Option<&Store>, table: &str, sources: &[Source], options: 
             if ruled && store.is_read_only() {
                 unchecked =
                     Some("the store is open as read-only, so keys and --where were not checked".into());
-                replaced = table.rows;
+                replaced = store.table(&table.name)?.count()?;
             } else if ruled {
                 replaced = job.try_out(store, &mut watched)?.rows_deleted;
             }

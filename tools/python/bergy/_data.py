@@ -207,5 +207,5 @@ def _runs(rows: list[Any], table: _native.Table | None) -> Iterable[list[Any]]:
     keys = rows[0].keys()
     if table is None or all(row.keys() == keys for row in rows):
         return [rows]
-    defaulted = [name for name, _, _, default in table.describe()["columns"] if default is not None]
+    defaulted = table.columns_with_defaults()
     return (list(run) for _, run in groupby(rows, lambda row: [name in row for name in defaulted]))

@@ -10,7 +10,9 @@ use crate::call::{abandonable, call, proceed};
 use crate::data::Data;
 use crate::error::exception;
 use crate::import::{self, ImportOptions};
-use crate::table::{CommitFields, EntryFields, Moment, Table, commit_fields, entries, write};
+use crate::table::{
+    CommitFields, EntryFields, Moment, Table, checked_commit_fields, commit_fields, entries, write,
+};
 use crate::transaction::Transaction;
 
 type DamageFields = (PathBuf, String, Vec<(String, u64, u64)>);
@@ -262,7 +264,7 @@ impl Store {
                 bergy_import::import(store, table, sources, options)
             })
         })?;
-        Ok((commit_fields(imported.commit), imported.warnings))
+        Ok((checked_commit_fields(py, imported.commit)?, imported.warnings))
     }
 
     fn preview_files(

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use bergy::{At, Commit, Description, History, lit};
+use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -21,8 +22,19 @@ pub fn commit_fields(commit: Commit) -> CommitFields {
     (commit.version.0, commit.rows_added, commit.rows_deleted, commit.repeated)
 }
 
+/// [`commit_fields`] for a call that took a commit key.
+pub fn checked_commit_fields(py: Python<'_>, commit: Commit) -> PyResult<CommitFields> {
+    /// The frame above the method of the Python package.
+    const CALLER: i32 = 2;
+    if commit.key_used_elsewhere {
+        let message = c"nothing was written: the commit key was first used on another table. Give this write a key of its own";
+        PyErr::warn(py, &py.get_type::<PyUserWarning>(), message, CALLER)?;
+    }
+    Ok(commit_fields(commit))
+}
+
 pub fn write(py: Python<'_>, work: impl FnOnce() -> bergy::Result<Commit> + Send) -> PyResult<CommitFields> {
-    call(py, work).map(commit_fields)
+    checked_commit_fields(py, call(py, work)?)
 }
 
 pub fn entries(history: History, limit: Option<usize>, maintenance: bool) -> bergy::Result<Vec<EntryFields>> {
@@ -89,6 +101,11 @@ impl Table {
 
     fn schema(&self, py: Python<'_>) -> PyResult<Data> {
         call(py, || self.0.schema().map(Data::empty))
+    }
+
+    fn columns_with_defaults(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        let columns = call(py, || self.0.outline())?.columns.into_iter();
+        Ok(columns.filter(|column| column.default_text().is_some()).map(|column| column.name).collect())
     }
 
     /// The fields of `bergy.Description`, by name.

@@ -23,6 +23,25 @@ def test_append_reports_its_commit(db, jobs):
     assert abs((datetime.now(timezone.utc) - entry.time).total_seconds()) < 600
 
 
+def test_a_commit_key_from_another_table_warns(db, jobs, tmp_path):
+    first = jobs.append([{"id": 4}], commit_key="k")
+    other = db.create_table("other", {"id": "long"})
+    (tmp_path / "rows.csv").write_text("id\n1\n")
+    with pytest.warns(UserWarning, match="another table") as caught:
+        assert other.append([{"id": 1}], commit_key="k").version == first.version
+        db.import_file("other", tmp_path / "rows.csv", commit_key="k")
+        with db.transaction(commit_key="k") as tx:
+            tx.table("other").append([{"id": 1}])
+    assert (len(caught), caught[0].filename, other.count()) == (3, __file__, 0)
+
+
+def test_uneven_rows_are_not_a_read_of_the_table(db, jobs):
+    with db.transaction() as tx:
+        tx.table("jobs").append([{"id": 4}, {"id": 5, "tries": 1}])
+        jobs.append([{"id": 6}])
+    assert jobs.count() == 6
+
+
 def test_a_commit_key_applies_once(db, jobs):
     first = jobs.append([{"id": 4}], commit_key="k")
     again = jobs.append([{"id": 5}], commit_key="k")

@@ -14,15 +14,15 @@ pub fn tables(names: Vec<String>) -> bergy::Result<RecordBatch> {
 }
 
 pub fn columns(table: &Table) -> bergy::Result<RecordBatch> {
-    let described = table.describe()?;
-    let columns = || described.columns.iter();
+    let outline = table.outline()?;
+    let columns = || outline.columns.iter();
     let flags = |flag: &dyn Fn(&Field) -> bool| Arc::new(columns().map(flag).collect::<BooleanArray>());
     Ok(RecordBatch::try_from_iter([
         ("column_name", texts(columns().map(|column| Some(column.name.clone())))),
         ("data_type", texts(columns().map(|column| Some(column.ty.to_string())))),
         ("is_nullable", flags(&|column| !column.required)),
         ("column_default", texts(columns().map(Field::default_text))),
-        ("is_primary_key", flags(&|column| described.primary_key.contains(&column.name))),
+        ("is_primary_key", flags(&|column| outline.primary_key.contains(&column.name))),
     ])?)
 }
 
@@ -45,14 +45,14 @@ pub fn history(table: &Table) -> bergy::Result<RecordBatch> {
 
 /// The statement that makes an empty table like this one, on one line.
 pub fn definition(table: &Table) -> bergy::Result<String> {
-    let described = table.describe()?;
-    let mut items: Vec<_> = described.columns.iter().map(column_sql).collect();
-    if !described.primary_key.is_empty() {
-        let key: Vec<_> = described.primary_key.iter().map(|name| name_sql(name)).collect();
+    let outline = table.outline()?;
+    let mut items: Vec<_> = outline.columns.iter().map(column_sql).collect();
+    if !outline.primary_key.is_empty() {
+        let key: Vec<_> = outline.primary_key.iter().map(|name| name_sql(name)).collect();
         items.push(format!("PRIMARY KEY ({})", key.join(", ")));
     }
     let mut sql = format!("CREATE TABLE {} ({})", name_sql(table.name()), items.join(", "));
-    for (clause, terms) in [("PARTITIONED", &described.partition_by), ("SORTED", &described.sort_by)] {
+    for (clause, terms) in [("PARTITIONED", &outline.partition_by), ("SORTED", &outline.sort_by)] {
         if !terms.is_empty() {
             sql += &format!(" {clause} BY ({})", terms.join(", "));
         }

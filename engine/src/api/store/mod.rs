@@ -17,6 +17,7 @@ use owner::Owner;
 pub use settings::parse_duration;
 
 use crate::api::Instance;
+use crate::api::repeat::Target;
 use crate::api::table::Scope;
 use crate::call::CallContext;
 use crate::commit::{Committer, Published};
@@ -197,24 +198,31 @@ impl Store {
         }
     }
 
-    /// Creates an empty table.
+    /// Creates an empty table. A commit key is spent on the creation, so the table's handle has none.
     pub fn create_table(&self, definition: TableDef) -> Result<Table> {
-        let committer = self.committer()?;
-        if committer.first_commit(&self.call)?.is_some() {
-            return self.table(&definition.name);
-        }
-        // After a lost race for the name, the next run finds the winner's table.
-        let create = |session: &Arc<Session>| session.create(&definition);
-        let ((name, id), published) = self.run(&TransactionOptions::new(), Rerun::AsAsked, create)?;
-        match published.commit.repeated {
-            true => self.table(&name),
-            false => Ok(Table::new(
-                self,
-                published.new_tables.get(&id).copied().unwrap_or(id),
-                name,
-                Scope::Newest,
-            )),
-        }
+        let keyless = self.with_call(|call| call.commit_key = None);
+        let first = match self.committer()?.first_commit(&self.call)? {
+            Some(first) => first,
+            None => {
+                // After a lost race for the name, the next run finds the winner's table.
+                let create = |session: &Arc<Session>| session.create(&definition);
+                let ((name, id), published) = self.run(&TransactionOptions::new(), Rerun::AsAsked, create)?;
+                if !published.commit.repeated {
+                    let id = published.new_tables.get(&id).copied().unwrap_or(id);
+                    return Ok(Table::new(&keyless, id, name, Scope::Newest));
+                }
+                published.commit
+            }
+        };
+        self.check_repeat(first, &[Target::New(definition.name.clone())])?;
+        keyless.table(&definition.name).map_err(|missing| {
+            missing
+                .context(format!("nothing was created, since version {} has this commit key", first.version))
+        })
+    }
+
+    fn change_table(&self, name: &str, statement: impl Fn(&Transaction) -> Result<Commit>) -> Result<Commit> {
+        self.check_repeat(self.change(statement)?, &[Target::Named(name.to_owned())])
     }
 
     fn change(&self, statement: impl Fn(&Transaction) -> Result<Commit>) -> Result<Commit> {
@@ -228,18 +236,18 @@ impl Store {
 
     /// Drops a table. Earlier versions still have it, for as long as they are retained.
     pub fn drop_table(&self, name: &str) -> Result<Commit> {
-        self.change(|transaction| transaction.drop_table(name))
+        self.change_table(name, |transaction| transaction.drop_table(name))
     }
 
     /// Renames a table.
     pub fn rename_table(&self, old: &str, new: &str) -> Result<Commit> {
-        self.change(|transaction| transaction.rename_table(old, new))
+        self.change_table(old, |transaction| transaction.rename_table(old, new))
     }
 
-    /// Like [`Table::restore`], and it also brings back a dropped table, in place of any newer one of its name.
+    /// Like [`Table::restore`], and it also brings back a dropped table, in place of any other that has its name now.
     pub fn restore_table(&self, name: &str, to: impl Into<At>) -> Result<Commit> {
         let to = to.into();
-        self.change(|transaction| transaction.restore_table(name, to.clone()))
+        self.change_table(name, |transaction| transaction.restore_table(name, to.clone()))
     }
 
     /// Makes every table as it was at an earlier version, as a new commit. Tables created since are dropped.
@@ -273,8 +281,11 @@ impl Store {
         options: TransactionOptions,
         mut work: impl FnMut(&Transaction) -> Result<T>,
     ) -> Result<(T, Commit)> {
-        let done = self.run(&options, Rerun::AsAsked, |session| work(&self.lend(session)));
-        done.map(|(value, published)| (value, published.commit))
+        let mut targets = Vec::new();
+        let (value, published) = self.run(&options, Rerun::AsAsked, |session| {
+            work(&self.lend(session)).inspect(|_| targets = self.targets(session))
+        })?;
+        Ok((value, self.check_repeat(published.commit, &targets)?))
     }
 
     /// The newest version of every table.

@@ -5,6 +5,7 @@ use bergy_format::{Field, Version};
 use super::{Reading, Table};
 use crate::Result;
 use crate::definition::{partition_text, sort_text};
+use crate::expr::Predicate;
 use crate::read::Parts;
 use crate::write::split_parts;
 
@@ -42,11 +43,50 @@ pub struct Description {
     pub maintenance_failure: Option<String>,
 }
 
+/// A table's definition.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outline {
+    /// Its name.
+    pub name: String,
+    /// Its columns.
+    pub columns: Vec<Field>,
+    /// Its partitioning, part by part.
+    pub partition_by: Vec<String>,
+    /// The columns of its primary key.
+    pub primary_key: Vec<String>,
+    /// Its sort order, column by column.
+    pub sort_by: Vec<String>,
+}
+
 impl Table {
-    /// The table's definition and size.
+    /// The table's definition. It costs the same however large the table is, and is not a read in a transaction.
+    pub fn outline(&self) -> Result<Outline> {
+        self.outline_of(&self.reading(None)?)
+    }
+
+    fn outline_of(&self, reading: &Reading<'_>) -> Result<Outline> {
+        let schema = &reading.schema;
+        let definition = &schema.definition;
+        Ok(Outline {
+            name: self.present_name(reading)?,
+            columns: schema.columns().to_vec(),
+            partition_by: definition.spec.fields.iter().map(|field| partition_text(schema, field)).collect(),
+            primary_key: schema.key_fields().into_iter().map(|field| field.name).collect(),
+            sort_by: definition.sort_order.iter().map(|field| sort_text(schema, field)).collect(),
+        })
+    }
+
+    /// The table's definition and size. In a transaction it counts the rows, and so is a read of them all.
     pub fn describe(&self) -> Result<Description> {
         let reading = self.reading(None)?;
-        let schema = &reading.schema;
+        if let Some(session) = reading.session {
+            session.with(|writes| {
+                writes.read(self.id, &Predicate::everything());
+                Ok(())
+            })?;
+        }
+        let outline = self.outline_of(&reading)?;
         let sources = reading.parts()?;
         let parts = || sources.iter().flat_map(Parts::iter);
         let bitmaps = || parts().flat_map(|part| &part.bitmaps);
@@ -58,18 +98,12 @@ impl Table {
         let partitions: BTreeSet<_> = unmixed.map(|(partition, _)| partition).chain(mixed.keys()).collect();
         let files = parts().filter(|part| part.piece.is_file()).count() as u64;
         Ok(Description {
-            name: self.present_name(&reading)?,
+            name: outline.name,
             version: reading.view.version,
-            columns: schema.columns().to_vec(),
-            partition_by: schema
-                .definition
-                .spec
-                .fields
-                .iter()
-                .map(|field| partition_text(schema, field))
-                .collect(),
-            primary_key: schema.key_fields().into_iter().map(|field| field.name).collect(),
-            sort_by: schema.definition.sort_order.iter().map(|field| sort_text(schema, field)).collect(),
+            columns: outline.columns,
+            partition_by: outline.partition_by,
+            primary_key: outline.primary_key,
+            sort_by: outline.sort_by,
             rows: reading.rows,
             deleted_rows: parts().map(|part| u64::from(part.piece.info.rows) - part.rows).sum(),
             partitions: partitions.len() as u64,

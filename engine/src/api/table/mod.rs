@@ -13,7 +13,7 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use bergy_format::TableId;
 
-pub use describe::Description;
+pub use describe::{Description, Outline};
 pub use read::{Estimate, Scan};
 pub use structs::Rows;
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Scope, Table};
+use crate::api::repeat::Target;
 use crate::definition::owned;
 use crate::maintenance::compact;
 use crate::transaction::{Overwritten, Rerun, Session, Staged};
@@ -21,7 +22,10 @@ impl Table {
         mut statement: impl FnMut(&Session) -> Result<Commit>,
     ) -> Result<Commit> {
         match &self.scope {
-            Scope::Newest => self.store.single(rerun, |session| statement(session).map(drop)),
+            Scope::Newest => {
+                let commit = self.store.single(rerun, |session| statement(session).map(drop))?;
+                self.store.check_repeat(commit, &[Target::Id(self.id)])
+            }
             Scope::Transaction(session) => statement(session),
             Scope::Snapshot(_) => {
                 Err(Error::invalid("a snapshot cannot be written. Get the table from the store"))

@@ -124,6 +124,14 @@ fn alter_makes_every_schema_change() {
 }
 
 #[test]
+fn a_commit_key_from_another_table_warns() {
+    let desk = Desk::with_readings("--commit-key load");
+    desk.feed("import plant other -", "id\n1\n").exits(0);
+    desk.run("delete plant other --all --commit-key load").exits(0).says("first used on another table");
+    assert_eq!(desk.rows("scan plant other"), ["1"]);
+}
+
+#[test]
 fn a_dry_run_of_a_change_counts_its_rows_and_writes_nothing() {
     let desk = Desk::with_readings("--primary-key id");
     desk.ok("delete plant readings --where 'id = 4' --commit-key once");

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use bergy::{Description, ErrorKind};
+use bergy::{ErrorKind, Outline};
 
 use crate::batches::{Rows, batches};
 use crate::error::{Error, Result, listed, printable, quoted};
@@ -42,7 +42,7 @@ pub(crate) struct Job<'a> {
     pub inputs: Arc<Inputs>,
     survey: Survey,
     /// The table that the plan was made for.
-    pub existing: Option<Description>,
+    pub existing: Option<Outline>,
     pub plan: Arc<Plan>,
     warnings: Vec<String>,
 }
@@ -51,7 +51,7 @@ impl<'a> Job<'a> {
     /// `later_passes` tells how often the caller will read the rows, for the progress.
     pub fn start(
         table: &'a str,
-        existing: Option<Description>,
+        existing: Option<Outline>,
         sources: &[Source],
         options: Options,
         later_passes: impl FnOnce(&[read::Input]) -> u64,
@@ -78,7 +78,7 @@ impl<'a> Job<'a> {
     }
 
     /// Plans again, for the table as another commit has left it.
-    fn replan(&mut self, existing: Option<Description>) -> Result<()> {
+    fn replan(&mut self, existing: Option<Outline>) -> Result<()> {
         let columns = existing.as_ref().map(|it| it.columns.as_slice());
         self.plan = Arc::new(Plan::new(&self.inputs, &self.survey, columns)?);
         self.existing = existing;

@@ -104,7 +104,7 @@ impl Job<'_> {
         let planned =
             self.existing.as_ref().map(|it| it.columns.iter().map(bergy::Field::to_arrow).collect());
         if schema.map(|schema| schema.fields().clone()) != planned {
-            self.replan(table.as_ref().map(Table::describe).transpose()?)?;
+            self.replan(table.as_ref().map(Table::outline).transpose()?)?;
         }
         let rows = self.rows()?;
         let table = match table {

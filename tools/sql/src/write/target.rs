@@ -32,15 +32,9 @@ impl Target {
     pub fn open(planner: &Planner, name: &Ident, alias: Option<&Ident>) -> Result<Self> {
         let table = planner.view.table(name)?;
         let qualifier = TableReference::bare(alias.map_or(table.name(), |alias| &alias.value));
-        let described = table.describe()?;
-        let partitioned = !described.partition_by.is_empty();
-        Ok(Self {
-            table,
-            columns: described.columns,
-            primary_key: described.primary_key,
-            partitioned,
-            qualifier,
-        })
+        let outline = table.outline()?;
+        let partitioned = !outline.partition_by.is_empty();
+        Ok(Self { table, columns: outline.columns, primary_key: outline.primary_key, partitioned, qualifier })
     }
 
     /// Its rows with their ids; if there is a filter, only those that match.
