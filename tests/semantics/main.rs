@@ -3,7 +3,9 @@
 
 mod automatic;
 mod bad_input;
+mod clock_steps;
 mod evolve;
+mod expiry;
 mod filters;
 mod growth;
 mod housekeeping;
@@ -13,6 +15,7 @@ mod model;
 mod options;
 mod processes;
 mod pruning;
+mod readings;
 mod replaced;
 mod retained;
 mod rows;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bergy_format::record::{Counters, Operation};
+use bergy_format::record::{Counters, Expiry, Operation};
 use bergy_format::{DefinitionId, EntryId, Field, TableId};
 
 use super::Claim;
@@ -66,6 +66,8 @@ pub(crate) struct Actions {
     pub name: Name,
     pub new_schemas: Vec<Arc<TableSchema>>,
     pub definition: Option<(DefinitionId, Counters)>,
+    /// Sets when its rows expire, or with `Some(None)` that they do not.
+    pub expiry: Option<Option<Expiry>>,
     /// Retires every entry, whatever is live at publish: a drop or a restore.
     pub clear: bool,
     /// Validation keeps these pointing at the pieces that hold the rows now.
@@ -88,8 +90,12 @@ pub(crate) enum Name {
 impl Actions {
     pub fn changes_anything(&self) -> bool {
         let changes_rows = !self.remove.is_empty() || !self.add.is_empty() || !self.fold.is_empty();
-        self.operation.is_some()
-            && (changes_rows || self.clear || self.definition.is_some() || self.name != Name::Keep)
+        self.operation.is_some() && (changes_rows || self.clear || self.alters())
+    }
+
+    /// Whether it changes the table's definition, expiry or name.
+    pub fn alters(&self) -> bool {
+        self.definition.is_some() || self.expiry.is_some() || self.name != Name::Keep
     }
 
     pub fn is_maintenance(&self) -> bool {
@@ -98,6 +104,19 @@ impl Actions {
 }
 
 impl Proposal {
+    /// A change to one table that the store makes by itself.
+    pub fn of_table(base: Arc<PinnedVersion>, call: CallContext, table: TableProposal) -> Self {
+        Self {
+            base,
+            call,
+            tables: vec![table],
+            whole_store: false,
+            turns: Vec::new(),
+            poisoned: None,
+            _sources: Vec::new(),
+        }
+    }
+
     pub fn changes_anything(&self) -> bool {
         self.tables.iter().any(|table| table.actions.changes_anything())
     }

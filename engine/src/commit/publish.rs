@@ -1,9 +1,13 @@
 //! Turning validated proposals into versions, inside the catalog's write transaction.
 
+mod properties;
+
 use std::collections::BTreeMap;
 
 use bergy_format::record::{Change, Head, KeyedCommit, TableName, TableRecord, VersionRecord};
 use bergy_format::{TableId, Version, limits};
+
+use properties::{check_expiry_column, set_expiries};
 
 use super::table_edit::TableEditor;
 use super::validate::{self, Validated};
@@ -84,12 +88,14 @@ impl<'a, 'w> Publisher<'a, 'w> {
         }
 
         let mut edit = Edit::default();
-        let clock = self.head.clock.observing(self.files.dir.now());
+        let mut clock = self.head.clock.observing(self.files.dir.now());
         let mut published = Published::unchanged(Commit::new(self.head.version, 0, 0));
         if proposal.changes_anything() {
             let directory = Directory::load(self.files, reader, self.head.directory)?;
             validate::check_store(proposal, reader, &self.head, &directory)?;
             check_table_limit(proposal, &directory)?;
+            proposal.tables.iter().try_for_each(|table| check_expiry_column(reader, table))?;
+            clock = edit.observe_clock(self.files, reader, &self.head)?;
             published =
                 self.add_version(proposal, &directory, Head { clock, ..self.head.clone() }, &mut edit)?;
         }
@@ -132,6 +138,7 @@ impl<'a, 'w> Publisher<'a, 'w> {
         let mut new_tables = BTreeMap::new();
         let mut tables = Vec::new();
         let mut changes = Vec::new();
+        let mut expiries = Vec::new();
         let mut cost = self.files.tuning.commit_cost();
         for table in proposal.tables.iter().filter(|table| table.actions.changes_anything()) {
             let (id, before) = if table.is_new {
@@ -150,6 +157,7 @@ impl<'a, 'w> Publisher<'a, 'w> {
                 head.last_write = head.version;
             }
             changes.push(Change { name, ..change });
+            expiries.extend(table.actions.expiry.map(|expiry| (id, expiry)));
 
             let added = || table.actions.add.iter();
             cost += added().map(|part| part.piece.bytes()).sum::<u64>();
@@ -162,6 +170,7 @@ impl<'a, 'w> Publisher<'a, 'w> {
                 rows_removed: table.actions.remove.rows(),
             });
         }
+        set_expiries(self.transaction.reader(), &expiries, &mut head, edit)?;
         head.allowance = head.allowance.saturating_sub(cost);
 
         let total = |rows: fn(&Change) -> u64| changes.iter().map(rows).sum();

@@ -7,7 +7,7 @@ use bergy_format::record::{
 use bergy_format::{EntryId, TableId};
 use roaring::RoaringBitmap;
 
-use super::{Name, TableProposal};
+use super::TableProposal;
 use crate::catalog::{Edit, Entries, WriteTransaction};
 use crate::piece::{Files, Place};
 use crate::read::Part;
@@ -42,7 +42,7 @@ impl TableEditor<'_, '_> {
             record.definition = definition;
             record.counters = counters;
         }
-        if actions.definition.is_some() || actions.name != Name::Keep {
+        if actions.alters() {
             record.altered = version;
         }
         if !operation.is_maintenance() {
@@ -106,6 +106,7 @@ impl TableEditor<'_, '_> {
 
     fn add_piece(&mut self, part: &Part, name: &str) -> Result<()> {
         let mut info = part.piece.info.clone();
+        info.written.get_or_insert(self.record.from);
         if matches!(info.row_ids, RowIds::From(first) if is_staged_row(first)) {
             info.row_ids = RowIds::From(self.record.next_row);
             self.record.next_row += u64::from(info.rows);

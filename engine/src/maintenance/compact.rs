@@ -2,15 +2,17 @@
 
 use bergy_format::TableId;
 
-use super::{Planner, Task, prepare};
+use super::bounds::Damaged;
+use super::step::{Outcome, Step, report};
+use super::{Planner, Task};
 use crate::call::CallContext;
 use crate::commit::Committer;
 use crate::disk::LockId;
 use crate::read::{Hold, PinnedVersion};
 use crate::{ErrorKind, Result};
 
-/// Rows of an older partitioning take two rounds, and a round may be dropped. Writers may add more for ever.
-const ROUNDS: usize = 4;
+/// How often a step may be dropped for a writer's sake before the compaction gives up, and says so.
+const MOST_CONFLICTS: u32 = 16;
 
 /// What a compaction did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,51 +42,79 @@ pub(crate) fn compact(committer: &Committer, call: &CallContext, only: Option<Ta
             .map(|t| Ok(view.state(t)?.parts.len() as u64))
             .sum::<Result<u64>>()
     };
-    let (tables, pieces_before, total) = {
-        let view = committer.versions.pin(None, Hold::Version)?;
-        let rows = |table: TableId| {
-            let plan =
-                Planner { files: &committer.files, state: &view.state(table)? }.manual(tasks(&table)[0]);
-            Ok(plan.parts().map(|part| part.rows).sum::<u64>())
-        };
-        (view.directory.clone(), count_pieces(&view)?, view.directory.ids().map(rows).sum::<Result<u64>>()?)
+    let view = committer.versions.pin(None, Hold::Version)?;
+    let rows_to_rewrite = |table: TableId| {
+        let plan =
+            Planner { files: &committer.files, state: &view.state(table).ok()? }.manual(tasks(&table)[0]);
+        Some(plan.parts().map(|part| part.rows).sum::<u64>())
     };
+    let tables = view.directory.clone();
+    let pieces_before = count_pieces(&view);
+    let total: u64 = tables.ids().filter_map(rows_to_rewrite).sum();
+    drop(view);
+
     let mut done = 0;
+    let mut progress = |rows| {
+        done = total.min(done + rows);
+        call.report(done, total)
+    };
+    let mut damage = None;
     for table in tables.ids() {
         for task in tasks(&table) {
-            run(committer, call, table, *task, &mut |rows| {
-                done = total.min(done + rows);
-                call.report(done, total)
-            })?;
+            match run_task(committer, call, table, *task, &mut progress) {
+                Err(error) if error.kind() == ErrorKind::Corrupt => damage = damage.or(Some(error)),
+                result => result?,
+            }
         }
     }
-    Ok(Compacted {
-        pieces_before,
-        pieces_after: count_pieces(&*committer.versions.pin(None, Hold::Version)?)?,
-    })
+    if let Some(error) = damage {
+        return Err(error.context("all that the damage does not touch was compacted"));
+    }
+    let pieces_after = count_pieces(&*committer.versions.pin(None, Hold::Version)?)?;
+    Ok(Compacted { pieces_before: pieces_before?, pieces_after })
 }
 
-fn run(
+/// Does a task for all that the table has when it starts. What writers add meanwhile cannot keep it going.
+pub(super) fn run_task(
     committer: &Committer,
     call: &CallContext,
     table: TableId,
     task: Task,
     progress: &mut dyn FnMut(u64) -> Result<()>,
 ) -> Result<()> {
-    for _ in 0..ROUNDS {
-        let base = committer.versions.pin(None, Hold::Base)?;
-        let Some(state) = base.name_of(table).map(|_| base.state(table)).transpose()? else { break };
-        let plan = Planner { files: &committer.files, state: &state }.manual(task);
+    let mut damaged = Damaged::new();
+    let mut conflicts = 0;
+    // The last of the entries that are to be dealt with.
+    let mut last_input = None;
+    // Rows that change partitions are merged with those of their new ones in a second round.
+    let mut has_repartitioned = false;
+    while let Some(step) = Step::begin(committer, table, &mut damaged)? {
+        let state = &step.state;
+        let last = *last_input.get_or_insert(state.record.last_entry);
+        let mut plan = step.planner().manual_within(task, &step.bounds);
+        plan.runs.retain(|run| run.parts.iter().any(|part| part.piece.id <= last));
+        plan.folds.retain(|piece| {
+            state.parts.get(*piece).is_some_and(|part| part.bitmaps.iter().any(|bitmap| bitmap.id <= last))
+        });
+        plan.shorten(&step.bounds);
         if plan.is_empty() {
-            break;
+            if !std::mem::take(&mut has_repartitioned) {
+                break;
+            }
+            last_input = None;
+            continue;
         }
-        let repartitions =
+        has_repartitioned |=
             plan.parts().any(|part| part.piece.schema.definition.spec != state.schema.definition.spec);
-        match committer.commit(prepare(base, call, (table, state), plan, progress)?) {
-            Ok(_) if !repartitions => break,
-            Err(error) if error.kind() != ErrorKind::Conflict => return Err(error),
-            _ => {}
+        match step.run(committer, call, plan, &mut damaged, progress)? {
+            Outcome::Dropped(conflict) if conflicts == MOST_CONFLICTS => return Err(conflict),
+            Outcome::Dropped(_) => {
+                conflicts += 1;
+                // A restore gives every entry a new id.
+                last_input = None;
+            }
+            Outcome::Committed | Outcome::FoundDamage => {}
         }
     }
-    Ok(())
+    report(&damaged)
 }

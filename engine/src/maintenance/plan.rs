@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bergy_format::EntryId;
 use bergy_format::record::{Extent, Location, Operation};
 
+use super::bounds::Bounds;
 use crate::piece::Files;
 use crate::read::{Part, TableState};
 use crate::write::piece_fill;
@@ -14,8 +15,6 @@ const EXTENTS_PER_MERGE: usize = 32;
 const FILES_PER_MERGE: usize = 8;
 const LONGEST_MERGE: usize = 1024;
 const BITMAPS_PER_FOLD: usize = 16;
-/// What is still live this many segments behind the tail is moved, so that its segment can go.
-const OLD_SEGMENTS: u64 = 4;
 const RUNS_PER_COMMIT: usize = 256;
 
 /// A kind of maintenance.
@@ -55,6 +54,16 @@ impl Plan {
         self.parts().map(|part| part.raw_bytes()).sum()
     }
 
+    /// Keeps the first runs that together are within the bounds of one merge, and at least one.
+    pub(super) fn shorten(&mut self, bounds: &Bounds) {
+        let mut bytes = 0;
+        let fits = |run: &&Run| {
+            bytes += run.parts.iter().map(|part| part.piece.bytes()).sum::<u64>();
+            bounds.allows_bytes(bytes)
+        };
+        self.runs.truncate(self.runs.iter().take_while(fits).count().max(1));
+    }
+
     pub fn operation(&self) -> Operation {
         if self.runs.is_empty() {
             Operation::Fold
@@ -79,28 +88,38 @@ fn log_runs(parts: &[Arc<Part>]) -> impl Iterator<Item = &[Arc<Part>]> {
     parts.chunk_by(|a, b| a.piece.is_file() == b.piece.is_file()).filter(|run| !run[0].piece.is_file())
 }
 
+fn flushes(parts: &[Arc<Part>], bounds: &Bounds) -> Vec<Run> {
+    log_runs(parts).flat_map(|run| bounds.runs(run)).map(to_files).collect()
+}
+
 impl Planner<'_> {
-    fn partitions(&self) -> impl Iterator<Item = Vec<Arc<Part>>> {
-        self.state.parts.partitions.values().map(|group| group.values().cloned().collect())
+    fn stretches(&self, bounds: &Bounds) -> impl Iterator<Item = Vec<Arc<Part>>> {
+        self.state.parts.partitions.values().flat_map(|group| bounds.stretches(group.values()))
     }
 
     fn fill(&self, rows: u64, bytes: u64) -> f64 {
         piece_fill(self.files, &self.state.schema, rows, bytes)
     }
 
-    fn folds(&self, is_due: impl Fn(&Part) -> bool) -> Vec<EntryId> {
-        self.state.parts.iter().filter(|part| is_due(part)).map(|part| part.piece.id).collect()
+    fn folds(&self, bounds: &Bounds, is_due: impl Fn(&Part) -> bool) -> Vec<EntryId> {
+        let due = self.state.parts.iter().filter(|part| is_due(part) && !bounds.is_damaged(part));
+        due.map(|part| part.piece.id).collect()
     }
 
     pub fn manual(&self, task: Task) -> Plan {
-        let runs =
-            |of: &dyn Fn(&[Arc<Part>]) -> Vec<Run>| self.partitions().flat_map(|parts| of(&parts)).collect();
+        self.manual_within(task, &Bounds::default())
+    }
+
+    pub(super) fn manual_within(&self, task: Task, bounds: &Bounds) -> Plan {
+        let runs = |of: &dyn Fn(&[Arc<Part>]) -> Vec<Run>| {
+            self.stretches(bounds).flat_map(|parts| of(&parts)).collect()
+        };
         match task {
-            Task::Flush => {
-                Plan { runs: runs(&|parts| log_runs(parts).map(to_files).collect()), folds: Vec::new() }
+            Task::Flush => Plan { runs: runs(&|parts| flushes(parts, bounds)), folds: Vec::new() },
+            Task::Compact => Plan { runs: runs(&|parts| self.untidy_runs(parts, bounds)), folds: Vec::new() },
+            Task::Fold => {
+                Plan { runs: Vec::new(), folds: self.folds(bounds, |part| !part.bitmaps.is_empty()) }
             }
-            Task::Compact => Plan { runs: runs(&|parts| self.untidy_runs(parts)), folds: Vec::new() },
-            Task::Fold => Plan { runs: Vec::new(), folds: self.folds(|part| !part.bitmaps.is_empty()) },
         }
     }
 
@@ -116,25 +135,31 @@ impl Planner<'_> {
             && !has_dropped_column
     }
 
-    fn untidy_runs(&self, parts: &[Arc<Part>]) -> Vec<Run> {
+    fn untidy_runs(&self, parts: &[Arc<Part>], bounds: &Bounds) -> Vec<Run> {
         let is_settled =
             |part: &Arc<Part>| self.is_clean(part) && self.fill(part.rows, part.raw_bytes()) >= 0.5;
         let is_untidy = |run: &&[Arc<Part>]| run.len() > 1 || run.iter().any(|part| !self.is_clean(part));
-        let mut runs = parts.split(is_settled).filter(is_untidy);
-        match self.state.schema.definition.sort_order.is_empty() {
-            true => runs.map(to_files).collect(),
-            // A sort is of the whole partition.
-            false => runs.next().map(|_| to_files(parts)).into_iter().collect(),
+        if self.state.schema.definition.sort_order.is_empty() {
+            return parts
+                .split(is_settled)
+                .flat_map(|run| bounds.runs(run))
+                .filter(is_untidy)
+                .map(to_files)
+                .collect();
         }
+        // A sort takes in the settled pieces too.
+        let runs = bounds.runs(parts).into_iter();
+        runs.filter(|run| run.split(is_settled).any(|rest| is_untidy(&rest))).map(to_files).collect()
     }
 
-    /// What is due, within `most_bytes`. `segments` is the number of the newest segment.
-    pub fn automatic(&self, segments: u64, most_bytes: u64) -> Plan {
-        let is_old = |extent: &Extent| extent.segment.origin.saturating_add(OLD_SEGMENTS) <= segments;
-        let (mut plan, mut bytes) = (Plan::default(), 0);
+    /// What is due, within `most_bytes`. What is live in `old_segment` or before it is moved, so that those can go.
+    pub(super) fn automatic(&self, bounds: &Bounds, old_segment: u64, most_bytes: u64) -> Plan {
+        let is_old = |extent: &Extent| extent.segment.origin <= old_segment;
+        let mut plan = Plan::default();
+        let mut bytes = 0;
         for run in self
-            .partitions()
-            .flat_map(|parts| self.due_runs(&parts, &is_old, most_bytes))
+            .stretches(bounds)
+            .flat_map(|parts| self.due_runs(&parts, bounds, &is_old, most_bytes))
             .take(RUNS_PER_COMMIT)
         {
             bytes += run.parts.iter().map(|part| part.raw_bytes()).sum::<u64>();
@@ -143,8 +168,9 @@ impl Planner<'_> {
             }
             plan.runs.push(run);
         }
+        plan.shorten(bounds);
         if plan.is_empty() {
-            plan.folds = self.folds(|part| {
+            plan.folds = self.folds(bounds, |part| {
                 part.bitmaps.len() >= BITMAPS_PER_FOLD
                     || part.bitmaps.iter().any(|bitmap| is_old(&bitmap.info.extent))
             });
@@ -152,7 +178,13 @@ impl Planner<'_> {
         plan
     }
 
-    fn due_runs(&self, parts: &[Arc<Part>], is_old: &impl Fn(&Extent) -> bool, most_bytes: u64) -> Vec<Run> {
+    fn due_runs(
+        &self,
+        parts: &[Arc<Part>],
+        bounds: &Bounds,
+        is_old: &impl Fn(&Extent) -> bool,
+        most_bytes: u64,
+    ) -> Vec<Run> {
         let small = self.files.tuning.small_bytes as u64;
         let extents = || log_runs(parts).flatten();
         let has_old_extent =
@@ -161,15 +193,17 @@ impl Planner<'_> {
             parts: parts.to_vec(),
             to_log: parts.iter().all(|part| !part.piece.is_file()),
         };
-        if let Some(window) = self.tier(parts, FILES_PER_MERGE, most_bytes, |part| part.piece.is_file()) {
+        if let Some(window) =
+            self.tier(parts, bounds, FILES_PER_MERGE, most_bytes, |part| part.piece.is_file())
+        {
             return vec![merge(window)];
         }
-        if has_old_extent || extents().map(|part| part.piece.info.raw_bytes).sum::<u64>() >= 16 * small.max(1)
-        {
+        let in_log: u64 = extents().map(|part| part.piece.info.raw_bytes).sum();
+        if has_old_extent || in_log >= 16 * small.max(1) || !bounds.allows_bytes(in_log) {
             return log_runs(parts).map(to_files).collect();
         }
         let windows =
-            log_runs(parts).filter_map(|run| self.tier(run, EXTENTS_PER_MERGE, most_bytes, |_| true));
+            log_runs(parts).filter_map(|run| self.tier(run, bounds, EXTENTS_PER_MERGE, most_bytes, |_| true));
         let windows: Vec<_> = windows.map(merge).collect();
         if !windows.is_empty() {
             return windows;
@@ -179,6 +213,7 @@ impl Planner<'_> {
             3 * part.rows <= 2 * u64::from(info.rows)
                 && info.raw_bytes >= small / 4
                 && part.raw_bytes() <= most_bytes
+                && !bounds.timeline.as_ref().is_some_and(|timeline| timeline.is_on_its_way_out(part))
         };
         parts.iter().filter(mostly_deleted).map(|part| merge(std::slice::from_ref(part))).collect()
     }
@@ -188,6 +223,7 @@ impl Planner<'_> {
     fn tier<'p>(
         &self,
         parts: &'p [Arc<Part>],
+        bounds: &Bounds,
         least: usize,
         most_bytes: u64,
         counts: fn(&Part) -> bool,
@@ -196,12 +232,19 @@ impl Planner<'_> {
         const FLOOR: u64 = 256;
         let mut best: &[Arc<Part>] = &[];
         for start in 0..parts.len().saturating_sub(least - 1) {
-            let (mut rows, mut bytes, mut largest, mut counted) = (0, 0, 0, 0);
+            let mut rows = 0;
+            let mut bytes = 0;
+            let mut disk_bytes = 0;
+            let mut largest = 0;
+            let mut counted = 0;
             for (len, part) in (1..).zip(parts[start..].iter().take(LONGEST_MERGE)) {
                 let size = part.raw_bytes().max(FLOOR);
-                (rows, bytes, largest) = (rows + part.rows, bytes + size, size.max(largest));
+                rows += part.rows;
+                bytes += size;
+                disk_bytes += part.piece.bytes();
+                largest = size.max(largest);
                 counted += usize::from(counts(part));
-                if bytes > most_bytes || self.fill(rows, bytes) > 1.0 {
+                if bytes > most_bytes || self.fill(rows, bytes) > 1.0 || !bounds.allows_bytes(disk_bytes) {
                     break;
                 }
                 if counted >= least && largest * least as u64 <= 2 * bytes && len > best.len() {

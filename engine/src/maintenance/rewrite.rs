@@ -49,15 +49,7 @@ pub(crate) fn prepare(
         assumes: vec![Assume::InputsPresent],
         actions,
     };
-    Ok(Proposal {
-        base,
-        call: call.unlabelled(),
-        tables: vec![table],
-        whole_store: false,
-        turns: Vec::new(),
-        poisoned: None,
-        _sources: Vec::new(),
-    })
+    Ok(Proposal::of_table(base, call.unlabelled(), table))
 }
 
 /// The first id, if the ids of the run follow one another and will go on doing so.
@@ -102,8 +94,10 @@ fn rewrite(
     }
 
     let (mut pieces, mut next_id) = (stager.finish()?, first_id);
+    let written = run.parts.iter().filter_map(|part| part.piece.info.written).max();
     for piece in &mut pieces {
         piece.info.sorted = is_sorted;
+        piece.info.written = Some(written.unwrap_or_default());
         if let Some(id) = &mut next_id {
             piece.info.row_ids = RowIds::From(*id);
             *id += u64::from(piece.info.rows);

@@ -49,6 +49,10 @@ impl VacuumOptions {
         Self { dry_run, ..self }
     }
 
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
     pub(super) fn automatic() -> Self {
         Self { is_automatic: true, ..Self::default() }
     }
@@ -126,7 +130,7 @@ pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &Vacuum
             let head = &marks.head;
             let allowance =
                 files.tuning.vacuum_allowance(head.version.0.saturating_sub(marks.expired.store.count()));
-            let clock = head.clock.observing(files.dir.now());
+            let clock = edit.observe_clock(files, reader, head)?;
             edit.set_expirations(&marks.expired)?;
             edit.set_head(&Head { allowance, vacuumed_at: clock.steady, clock, ..head.clone() })?;
             Ok(marks)

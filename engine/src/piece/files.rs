@@ -7,6 +7,7 @@ use bergy_format::frame;
 use bergy_format::record::{Extent, Location};
 use roaring::RoaringBitmap;
 
+use super::stopwatch::Stopwatch;
 use super::{ParquetFile, Payload, Piece, Place, Rows};
 use crate::cache::{Cache, CacheKey};
 use crate::disk::{DATA, LOG, Locks, StoreDir};
@@ -25,6 +26,7 @@ pub(crate) struct Files {
     pub budget: Budget,
     pub tuning: Tuning,
     pub read_only: bool,
+    pub stopwatch: Stopwatch,
     memory_maps: bool,
     /// The bytes that may still be read, where there is a limit.
     quota: Option<Arc<AtomicI64>>,
@@ -40,6 +42,7 @@ impl Files {
             budget: Budget { memory_limit: options.memory_limit, threads: options.threads },
             tuning,
             read_only: options.read_only,
+            stopwatch: Stopwatch::start(dir.now()),
             memory_maps: options.memory_maps,
             quota: None,
         }

@@ -14,6 +14,7 @@ mod parquet_write;
 mod place;
 mod scratch;
 mod size;
+mod stopwatch;
 
 use std::ops::Range;
 

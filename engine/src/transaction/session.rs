@@ -1,9 +1,13 @@
 //! The life of a transaction, which its table handles share.
 
+mod expiry;
+
 use std::sync::{Arc, OnceLock};
 
 use bergy_format::{TableId, Version};
 use parking_lot::Mutex;
+
+use expiry::Expiries;
 
 use super::TransactionOptions;
 use super::write_set::WriteSet;
@@ -21,6 +25,7 @@ pub(crate) struct Session {
     stage: Mutex<Stage>,
     /// The first commit with its key, once a statement has relied on there being one.
     repeats: OnceLock<Commit>,
+    expiries: Expiries,
 }
 
 enum Stage {
@@ -49,6 +54,7 @@ impl Session {
             call: call.clone(),
             stage: Stage::Open(WriteSet::new(view, options.isolation)).into(),
             repeats: OnceLock::new(),
+            expiries: Expiries::default(),
         }))
     }
 
@@ -60,6 +66,7 @@ impl Session {
             call,
             stage: Stage::Prepared(proposal).into(),
             repeats: OnceLock::new(),
+            expiries: Expiries::default(),
         })
     }
 
@@ -106,7 +113,9 @@ impl Session {
         self.committer.process.check()?;
         let stage = std::mem::replace(&mut *self.stage.lock(), Stage::Ended);
         match stage {
-            Stage::Open(writes) => writes.propose(self.call.clone()),
+            Stage::Open(writes) => {
+                writes.propose(self.call.clone()).map(|proposal| self.expiries.add_to(proposal))
+            }
             Stage::Prepared(proposal) => Ok(proposal),
             Stage::Ended => Err(ended()),
         }

@@ -119,7 +119,7 @@ record! {
         pub stats: Vec<(FieldId, ColumnStats)>,
     }
     tagged {
-        /// Where maintenance has rewritten the rows, the version that wrote the newest of them.
+        /// The version that wrote the newest of the rows, wherever maintenance has moved them since.
         1 => pub written: Option<Version>,
     }
 }

@@ -2,9 +2,9 @@
 
 use bincode::{Decode, Encode};
 
-use crate::FieldId;
 use crate::seal::Record;
 use crate::tagged::record;
+use crate::{EntryId, FieldId, Type};
 
 record! {
     /// A table's own settings. They have no history, so a restore leaves them as they are.
@@ -19,6 +19,8 @@ record! {
         3 => pub expiry: Option<Expiry>,
         /// The steady time until which no row expires, since the clock has stepped forward.
         4 => pub expiry_waits_until: Option<i64>,
+        /// Pieces that maintenance could not read. Each process tries them once more, and then works round them.
+        5 => pub damaged: Vec<EntryId>,
     }
 }
 
@@ -38,4 +40,16 @@ pub struct Expiry {
     pub column: FieldId,
     /// Microseconds.
     pub age: u64,
+}
+
+impl Expiry {
+    /// The nanoseconds in one step of a column's values, if rows can expire by a column of this type.
+    pub fn unit_nanos(ty: &Type) -> Option<i64> {
+        match ty {
+            Type::Date => Some(86_400_000_000_000),
+            Type::Timestamp | Type::Timestamptz => Some(1000),
+            Type::TimestampNs | Type::TimestamptzNs => Some(1),
+            _ => None,
+        }
+    }
 }

@@ -3,18 +3,24 @@
 use std::time::Duration;
 
 use bergy_format::Version;
-use bergy_format::record::{Head, Retention};
+use bergy_format::record::{Head, Properties, Retention};
 
 use super::Store;
+use crate::api::table::Scope;
 use crate::commit::Claim;
 use crate::error::excerpt;
-use crate::read::resolve_version;
+use crate::read::{Directory, resolve_version};
 use crate::schema::check_name;
-use crate::{At, Error, Result};
+use crate::transaction::gone;
+use crate::{At, Error, Result, Table};
 
 const AGE: &str = "retention.age";
 const COMMITS: &str = "retention.commits";
 const COMMIT_KEYS: &str = "retention.commit-keys";
+const EXPIRY_COLUMN: &str = "expiry.column";
+const EXPIRY_AGE: &str = "expiry.age";
+/// Has a table follow the store again.
+const DEFAULT: &str = "default";
 const FOREVER: &str = "forever";
 const UNITS: [(&str, u64); 6] =
     [("w", 604_800_000), ("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
@@ -45,6 +51,12 @@ fn parse_age(text: &str) -> Result<Option<u64>> {
     } else {
         parse_duration(text).map(seconds).map(Some)
     }
+}
+
+fn parse_commits(text: &str) -> Result<u64> {
+    text.trim()
+        .parse()
+        .map_err(|_| Error::invalid(format!("{COMMITS} is a count, and {:?} is not", excerpt(text))))
 }
 
 fn age_text(seconds: Option<u64>) -> String {
@@ -120,12 +132,11 @@ impl Store {
     /// | `retention.commit-keys` | `30d` | a commit key is kept this long, or `forever` |
     pub fn set_config(&self, key: &str, value: &str) -> Result<()> {
         self.committer()?.edit(&self.call, Claim::Drop, |reader, edit| {
-            let (mut retention, head) = (reader.retention()?, reader.head()?);
-            let not_a_count =
-                |_| Error::invalid(format!("{COMMITS} is a count, and {:?} is not", excerpt(value)));
+            let mut retention = reader.retention()?;
+            let head = reader.head()?;
             match key {
                 AGE => retention.age = parse_age(value)?,
-                COMMITS => retention.commits = value.trim().parse().map_err(not_a_count)?,
+                COMMITS => retention.commits = parse_commits(value)?,
                 COMMIT_KEYS => retention.commit_keys = parse_age(value)?,
                 _ => {
                     let key = excerpt(key);
@@ -136,6 +147,68 @@ impl Store {
             }
             edit.set_retention(&retention)?;
             // The next commit starts a vacuum under the new rule.
+            edit.set_head(&Head { allowance: 0, ..head })
+        })
+    }
+}
+
+impl Table {
+    /// The table's stored settings, with the store's values where it has none of its own.
+    /// One whose rows expire also lists `expiry.column` and `expiry.age`.
+    pub fn config(&self) -> Result<Vec<(String, String)>> {
+        let schema = self.reading(None)?.schema;
+        let catalog = &self.store.versions()?.catalog;
+        let (general, own) = catalog.read(|reader| Ok((reader.retention()?, reader.properties(self.id)?)))?;
+        let mut settings = vec![
+            (AGE, age_text(own.retention_age.unwrap_or(general.age))),
+            (COMMITS, own.retention_commits.unwrap_or(general.commits).to_string()),
+        ];
+        if let Some(expiry) = own.expiry
+            && let Some(field) = schema.field(expiry.column)
+        {
+            let age = match expiry.age % 1_000_000 {
+                0 => age_text(Some(expiry.age / 1_000_000)),
+                _ => format!("{}ms", expiry.age.div_ceil(1000)),
+            };
+            settings.extend([(EXPIRY_COLUMN, field.name.clone()), (EXPIRY_AGE, age)]);
+        }
+        Ok(settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+    }
+
+    /// Gives the table a `retention.age` or `retention.commits` of its own, or with `default` takes that away.
+    ///
+    /// A table with a retention or an expiry of its own is kept by that rule alone: another table's commits do not
+    /// hold its old files. See [`Store::set_config`] for the values.
+    pub fn set_config(&self, key: &str, value: &str) -> Result<()> {
+        if !matches!(self.scope, Scope::Newest) {
+            return Err(Error::invalid(
+                "a setting makes no version, so it takes a table that comes from the store itself",
+            ));
+        }
+        let value = Some(value).filter(|value| !value.trim().eq_ignore_ascii_case(DEFAULT));
+        let committer = self.store.committer()?;
+        committer.edit(self.call(), Claim::Drop, |reader, edit| {
+            let head = reader.head()?;
+            Directory::load(&committer.files, reader, head.directory)?
+                .name_of(self.id)
+                .ok_or_else(|| gone(self.name()))?;
+            let own = reader.properties(self.id)?;
+            let own = match key {
+                AGE => Properties { retention_age: value.map(parse_age).transpose()?, ..own },
+                COMMITS => Properties { retention_commits: value.map(parse_commits).transpose()?, ..own },
+                EXPIRY_COLUMN | EXPIRY_AGE => {
+                    return Err(Error::invalid(format!(
+                        "{key} changes by a commit. Set the table's expiry instead"
+                    )));
+                }
+                _ => {
+                    let key = excerpt(key);
+                    return Err(Error::invalid(format!(
+                        "a table has no setting {key:?}. Use {AGE} or {COMMITS}"
+                    )));
+                }
+            };
+            edit.set_properties(self.id, &own)?;
             edit.set_head(&Head { allowance: 0, ..head })
         })
     }

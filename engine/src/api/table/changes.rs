@@ -124,7 +124,7 @@ fn commits(
     from: Version,
     to: Version,
 ) -> Result<(Vec<Version>, BTreeSet<DefinitionId>)> {
-    let expired = reader.expired()?;
+    let expired = reader.expired_for(table)?;
     let mut commits = Vec::new();
     let mut definitions = BTreeSet::new();
     let mut next = reader.table_record(table, to)?.0.last_write;
