@@ -103,10 +103,11 @@ fn frames_and_their_payloads_decode_or_are_refused() {
             let mutated = mutate(bytes, rng);
             ensure!(frame::read(&mutated).is_err() || mutated.starts_with(bytes), "a changed frame passed");
             let payload = mutate(&bytes[whole.payload.clone()], rng);
-            ensure!(
-                key_index::entries(&payload).count() == payload.len() / key_index::ENTRY_BYTES,
-                "key index"
-            );
+            let entries =
+                key_index::entries(&payload).map(|(hash, position)| key_index::entry(hash, position));
+            let written: Vec<u8> = entries.flat_map(u64::to_le_bytes).collect();
+            let whole_entries = payload.len() - payload.len() % key_index::ENTRY_BYTES;
+            ensure!(written == payload[..whole_entries], "key index {payload:?}");
             if let Ok(bitmap) = frame::decode_bitmap(&payload) {
                 ensure!(
                     frame::decode_bitmap(&frame::encode_bitmap(&bitmap))? == bitmap,
@@ -203,10 +204,15 @@ fn other_text_parses_or_is_refused() {
             if let Ok(ty) =
                 garble("map<string, list<struct<a: decimal(9,2), b: fixed(3)>>>", rng).parse::<bergy::Type>()
             {
-                ensure!(ty.is_valid(), "{ty:?}");
+                ensure!(ty.to_string().parse::<bergy::Type>().is_ok_and(|again| again == ty), "{ty:?}");
             }
             let name = garble("0123456789abcdef0123456789abcdef", rng);
-            ensure!(FileKey::parse(&name).is_none_or(|key| key.to_string() == name), "{name:?}");
+            let is_name =
+                name.len() == 32 && name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+            let expected = is_name.then(|| u128::from_str_radix(&name, 16)).transpose()?;
+            let parsed =
+                FileKey::parse(&name).map(|key| u128::from(key.origin) << 64 | u128::from(key.random));
+            ensure!(parsed == expected, "{name:?}");
             let partitioned =
                 sample::table("t").partition_by(garble("bucket(16, id), truncate(4, note)", rng));
             let outcomes = [

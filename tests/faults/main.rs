@@ -13,6 +13,7 @@ mod fixture;
 mod forged;
 mod full_disk;
 mod fuzz;
+mod growth;
 #[cfg(unix)]
 mod kills;
 #[cfg(unix)]

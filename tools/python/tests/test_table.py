@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import polars as pl
 import pyarrow as pa
+import pytest
 
 import bergy
 
