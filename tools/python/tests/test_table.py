@@ -30,10 +30,12 @@ def test_a_commit_key_from_another_table_warns(db, jobs, tmp_path):
     (tmp_path / "rows.csv").write_text("id\n1\n")
     with pytest.warns(UserWarning, match="another table") as caught:
         assert other.append([{"id": 1}], commit_key="k").version == first.version
+    assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="another table"):
         db.import_file("other", tmp_path / "rows.csv", commit_key="k")
-        with db.transaction(commit_key="k") as tx:
-            tx.table("other").append([{"id": 1}])
-    assert (len(caught), caught[0].filename, other.count()) == (3, __file__, 0)
+    with pytest.warns(UserWarning, match="another table"), db.transaction(commit_key="k") as tx:
+        tx.table("other").append([{"id": 1}])
+    assert other.count() == 0
 
 
 def test_uneven_rows_are_not_a_read_of_the_table(db, jobs):
