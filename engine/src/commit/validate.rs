@@ -145,9 +145,14 @@ fn load_positions(files: &Files, table: &TableProposal) -> Result<()> {
 fn check_record(table: &TableProposal, newest: &TableRecord, base: Version) -> Result<()> {
     let assumes = |wanted: fn(&Assume) -> bool| table.assumes.iter().any(wanted);
     let (version, assumption, assumed, did) = if newest.epoch > base {
-        (newest.epoch, Assumption::SameTable, "that it is still the same table", "dropped or restored it")
+        (
+            newest.epoch,
+            Assumption::SameTable,
+            "that it is still the same table",
+            "dropped, restored or rewrote it",
+        )
     } else if newest.last_write > base && assumes(|assume| matches!(assume, Assume::NoWrites)) {
-        (newest.last_write, Assumption::NoWrites, "no writes to what it restores", "wrote there")
+        (newest.last_write, Assumption::NoWrites, "no writes to what it restores or rewrites", "wrote there")
     } else if newest.altered > base && assumes(|assume| matches!(assume, Assume::SameSchema)) {
         (newest.altered, Assumption::SameSchema, "no other change to its schema or name", "made one")
     } else {

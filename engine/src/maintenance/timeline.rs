@@ -25,7 +25,7 @@ pub(super) struct Timeline {
 impl Timeline {
     /// `clock` is in microseconds. There is none if the definition lacks the column.
     pub fn new(schema: &Arc<TableSchema>, expiry: Expiry, clock: i64) -> Option<Self> {
-        let field = schema.field(expiry.column)?.clone();
+        let field = schema.definition.column_once(expiry.column)?.clone();
         Some(Self {
             schema: schema.clone(),
             unit: Expiry::unit_nanos(&field.ty)?.into(),

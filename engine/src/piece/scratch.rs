@@ -71,6 +71,11 @@ impl Scratch {
         Ok(())
     }
 
+    /// The batches in order, which stay in the queue.
+    pub fn replay(&self) -> impl Iterator<Item = Result<RecordBatch>> {
+        self.blocks.iter().map(|block| self.read(block))
+    }
+
     fn read(&self, block: &Block) -> Result<RecordBatch> {
         let bytes = self.file.read(block.offset, block.len)?;
         if crc32fast::hash(&bytes) != block.checksum {

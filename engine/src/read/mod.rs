@@ -2,7 +2,7 @@
 //!
 //! `pinned` keeps a version from vacuums, and `state` loads a table's pieces. In a scan, `plan` rules out partitions
 //! and pieces, `chunks` rules out row groups and pages and spreads the rest over threads, and `task` reads and filters
-//! one chunk. `diff` compares two states, and `keys` matches the keys of two sets of rows.
+//! one chunk. `diff` compares two states, `keys` matches the keys of two sets of rows, and `join` pairs the rows.
 
 mod at;
 mod batches;
@@ -10,6 +10,7 @@ mod chunks;
 mod diff;
 mod directory;
 mod find;
+mod join;
 mod keys;
 mod order;
 mod parts;
@@ -26,6 +27,7 @@ pub(crate) use chunks::{Chunks, ScanLimits};
 pub(crate) use diff::Diff;
 pub(crate) use directory::Directory;
 pub(crate) use find::{count, find, ids_of, locate, without_moved_rows};
+pub(crate) use join::{KeyJoin, Places};
 pub(crate) use keys::{common_key, first_key, key_filter, rows_with_keys};
 pub(crate) use order::{OrderedScan, Sorter, skip_rows};
 pub(crate) use parts::{Group, Part, Parts};

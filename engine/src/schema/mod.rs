@@ -4,6 +4,7 @@ mod adapt;
 mod conform;
 mod mixed;
 mod names;
+mod retype;
 mod views;
 
 use std::collections::HashMap;
@@ -16,6 +17,7 @@ use bergy_format::{DefinitionId, Field, FieldId, PartitionSpec, Type, arrow_sche
 pub(crate) use adapt::{adapt, constant, fill, strict_cast};
 pub(crate) use conform::{conform_array, conform_batch};
 pub(crate) use names::{check_name, column as find_column, resolve, same_name};
+pub(crate) use retype::retype;
 pub(crate) use views::{conform_keeping_views, text_bytes, view_texts, views_are_dense, without_views};
 
 use crate::{Error, Result};
@@ -89,7 +91,7 @@ impl TableSchema {
         self.definition.primary_key.iter().filter_map(|id| self.field(*id).cloned()).collect()
     }
 
-    /// Whether rows written under this definition can be read under `other`. Only a restore breaks that.
+    /// Whether rows written under this definition can be read under `other`. A restore or a change of type breaks that.
     pub fn reads_as(&self, other: &Self) -> bool {
         fn fits(old: Option<&Field>, new: &Field) -> bool {
             let Some(old) = old else { return !new.required || new.default.is_some() };
@@ -98,7 +100,8 @@ impl TableSchema {
             let type_fits = old.ty == new.ty || old.ty.widens_to(&new.ty) || new.ty.is_nested();
             (old.required || !new.required) && type_fits && new.ty.children().into_iter().all(part_fits)
         }
-        self.id == other.id || other.columns().iter().all(|new| fits(self.field(new.id), new))
+        let reads = |new: &Field| fits(self.field(new.id), new) && self.retyped(other, new.id).is_none();
+        self.id == other.id || other.columns().iter().all(reads)
     }
 
     pub fn has_key(&self) -> bool {

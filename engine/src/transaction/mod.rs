@@ -1,5 +1,7 @@
 //! Transactions. Every write is one: a single statement is a transaction that runs by itself.
 
+mod merge;
+mod redefine;
 mod retry;
 mod session;
 mod staged_rows;
@@ -8,6 +10,7 @@ mod table_write_set;
 mod tables;
 mod write_set;
 
+pub(crate) use merge::{Action, Clause, MergeInput};
 pub(crate) use retry::{Rerun, run};
 pub(crate) use session::Session;
 pub(crate) use statements::{Overwritten, Staged, Statement};

@@ -39,15 +39,15 @@ pub(crate) enum Overwritten {
 
 /// A statement on one table.
 pub(crate) struct Statement<'a> {
-    session: &'a Session,
-    table: TableId,
+    pub(super) session: &'a Session,
+    pub(super) table: TableId,
     /// The name that the caller knows the table by.
-    name: &'a str,
-    call: &'a CallContext,
-    view: Arc<PinnedVersion>,
-    schema: Arc<TableSchema>,
+    pub(super) name: &'a str,
+    pub(super) call: &'a CallContext,
+    pub(super) view: Arc<PinnedVersion>,
+    pub(super) schema: Arc<TableSchema>,
     /// The memory that its small pieces may take.
-    log_bytes: usize,
+    pub(super) log_bytes: usize,
 }
 
 impl Session {
@@ -74,7 +74,7 @@ impl Session {
 }
 
 impl Statement<'_> {
-    fn stager(&self) -> Stager {
+    pub(super) fn stager(&self) -> Stager {
         let files = &self.view.files;
         let log_bytes = self.log_bytes;
         Stager::new(
@@ -84,11 +84,11 @@ impl Statement<'_> {
         )
     }
 
-    fn staged(&self, stager: Stager) -> Result<Staged> {
+    pub(super) fn staged(&self, stager: Stager) -> Result<Staged> {
         Ok(Staged { schema: self.schema.clone(), pieces: stager.finish()?, _view: self.view.clone() })
     }
 
-    fn binder(&self) -> Binder<'_> {
+    pub(super) fn binder(&self) -> Binder<'_> {
         Binder { schema: &*self.schema, now: self.view.files.dir.now() }
     }
 
@@ -123,7 +123,7 @@ impl Statement<'_> {
     }
 
     /// Removes the rows that `choose` picks, given the visible rows and the new ones, and then adds the new ones.
-    fn replace(
+    pub(super) fn replace(
         &self,
         operation: Operation,
         staged: &Staged,
@@ -132,14 +132,11 @@ impl Statement<'_> {
     ) -> Result<Commit> {
         let files = &self.view.files;
         self.session.change(|writes| {
-            let work = writes.work(self.table, self.name)?;
-            if !staged.schema.reads_as(&work.schema) {
-                return Err(Error::invalid(
-                    "the table was restored to another schema while the rows were written",
-                ));
-            }
-            let new = work.number(staged.pieces.clone());
+            let new = writes.work(self.table, self.name)?.number(staged.pieces.clone());
             let old = choose(writes, &new)?;
+            if !staged.schema.reads_as(&writes.work(self.table, self.name)?.schema) {
+                return Err(Error::invalid("the table was given another schema while the rows were written"));
+            }
             writes.resident +=
                 staged.pieces.iter().filter(|piece| !piece.is_file()).map(Piece::bytes).sum::<u64>() as usize;
             let work = writes.work(self.table, self.name)?;
@@ -167,11 +164,11 @@ impl Statement<'_> {
         })
     }
 
-    fn rows(&self, writes: &mut WriteSet) -> Result<[Parts; 2]> {
+    pub(super) fn rows(&self, writes: &mut WriteSet) -> Result<[Parts; 2]> {
         writes.work(self.table, self.name)?.rows(&self.view)
     }
 
-    fn assume(&self, writes: &mut WriteSet, assume: Assume) -> Result<()> {
+    pub(super) fn assume(&self, writes: &mut WriteSet, assume: Assume) -> Result<()> {
         writes.work(self.table, self.name)?.assume(&self.view.files, assume)
     }
 
@@ -205,8 +202,8 @@ impl Statement<'_> {
         Ok(Predicate::partitions(&self.schema, PartitionSet { spec, types, partitions }))
     }
 
-    /// With no names, the key is the primary key.
-    pub fn upsert_key(&self, names: Option<&[String]>) -> Result<Vec<Field>> {
+    /// With no names, the key is the primary key. `statement` is for the message, as in "a merge".
+    pub fn match_key(&self, statement: &str, names: Option<&[String]>) -> Result<Vec<Field>> {
         let mut key = match names {
             Some(names) => {
                 names.iter().map(|name| self.schema.column(name).cloned()).collect::<Result<_>>()?
@@ -222,7 +219,7 @@ impl Statement<'_> {
                 field.name, field.ty
             ))),
             None if key.is_empty() => Err(Error::invalid(format!(
-                "an upsert needs a key. Name the columns to match on, or give table {:?} a primary key when creating it",
+                "{statement} needs a key. Name the columns to match on, or give table {:?} a primary key when creating it",
                 self.name
             ))),
             None => Ok(key),
@@ -304,7 +301,7 @@ impl Statement<'_> {
     }
 
     /// Another thread may have used the transaction since the rows were read.
-    fn still_visible(&self, writes: &mut WriteSet, rows: Parts) -> Result<Parts> {
+    pub(super) fn still_visible(&self, writes: &mut WriteSet, rows: Parts) -> Result<Parts> {
         let files = &self.view.files;
         let [stored, staged] = self.rows(writes)?;
         if stored.intersection(files, &rows)?.rows() + staged.intersection(files, &rows)?.rows()

@@ -39,6 +39,7 @@ pub(crate) struct TableWriteSet {
     pub counters: Counters,
     pub new_schemas: Vec<Arc<TableSchema>>,
     operation: Option<Operation>,
+    /// A restore or a new definition has taken the place of all its rows.
     pub is_restored: bool,
     /// Newest first.
     pub assumes: ListSync<Assume>,
@@ -169,6 +170,16 @@ impl TableWriteSet {
         self.new_schemas.clear();
         self.is_restored = true;
         self.did(Operation::Restore);
+    }
+
+    /// Leaves the table with no rows, under a definition that its old rows need not fit.
+    pub fn redefine(&mut self, schema: Arc<TableSchema>, counters: Counters) {
+        self.stored = Some(Parts::default());
+        self.staged = StagedRows::default();
+        self.new_schemas.push(schema.clone());
+        self.schema = schema;
+        self.counters = counters;
+        self.is_restored = self.base.is_some();
     }
 
     /// The net change from one set of rows to another.

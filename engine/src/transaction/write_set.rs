@@ -30,6 +30,14 @@ pub(crate) struct WriteSet {
     pub(super) sources: Vec<Arc<PinnedVersion>>,
 }
 
+/// What a transaction had written at some moment.
+pub(crate) struct Savepoint {
+    names: Directory,
+    tables: RedBlackTreeMapSync<TableId, TableWriteSet>,
+    resident: usize,
+    whole_store: bool,
+}
+
 pub(crate) fn gone(name: &str) -> Error {
     Error::not_found(format!(
         "the table {name:?} does not exist at this version: it was dropped, or not yet created"
@@ -101,16 +109,24 @@ impl WriteSet {
 
     /// Runs a statement, and undoes all but its reads if it fails.
     pub fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let names = self.names.clone();
-        let tables = self.tables.clone();
-        let resident = self.resident;
-        let whole_store = self.whole_store;
-        work(self).inspect_err(|_| {
-            self.names = names;
-            self.tables = tables;
-            self.resident = resident;
-            self.whole_store = whole_store;
-        })
+        let savepoint = self.savepoint();
+        work(self).inspect_err(|_| self.roll_back(savepoint))
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint {
+            names: self.names.clone(),
+            tables: self.tables.clone(),
+            resident: self.resident,
+            whole_store: self.whole_store,
+        }
+    }
+
+    pub fn roll_back(&mut self, to: Savepoint) {
+        self.names = to.names;
+        self.tables = to.tables;
+        self.resident = to.resident;
+        self.whole_store = to.whole_store;
     }
 
     /// Returns the memory that the next statement's small pieces may take.

@@ -3,6 +3,7 @@
 use std::error::Error as StdError;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::SchemaRef;
 use bergy_format::limits;
 
 use crate::call::CallContext;
@@ -14,20 +15,32 @@ use crate::{Batches, Error, Result};
 ///
 /// Columns match by name, in any order or letter case. A missing one takes its default, or null. Another Arrow
 /// type is converted if no value changes.
-pub struct Input<'a>(pub(crate) Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>);
+pub struct Input<'a>(pub(crate) Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>, Option<SchemaRef>);
 
 impl<'a> Input<'a> {
     /// Batches that are read once, on the calling thread. An error ends the write, and nothing is committed.
     pub fn stream<E: Into<Box<dyn StdError + Send + Sync>>>(
         batches: impl IntoIterator<Item = std::result::Result<RecordBatch, E>> + 'a,
     ) -> Self {
-        Self(Box::new(batches.into_iter().map(|batch| batch.map_err(Error::external))))
+        Self(Box::new(batches.into_iter().map(|batch| batch.map_err(Error::external))), None)
+    }
+
+    /// The columns that it declares, or else those of its first batch, if it has one.
+    pub(crate) fn schema(&mut self) -> Result<Option<SchemaRef>> {
+        if self.1.is_none()
+            && let Some(first) = self.0.next().transpose()?
+        {
+            self.1 = Some(first.schema());
+            let rest = std::mem::replace(&mut self.0, Box::new(std::iter::empty()));
+            self.0 = Box::new(std::iter::once(Ok(first)).chain(rest));
+        }
+        Ok(self.1.clone())
     }
 }
 
 impl From<Vec<RecordBatch>> for Input<'_> {
     fn from(batches: Vec<RecordBatch>) -> Self {
-        Self(Box::new(batches.into_iter().map(Ok)))
+        Self(Box::new(batches.into_iter().map(Ok)), None)
     }
 }
 
@@ -45,13 +58,15 @@ impl From<&RecordBatch> for Input<'_> {
 
 impl From<Batches> for Input<'_> {
     fn from(batches: Batches) -> Self {
-        Self(Box::new(batches))
+        let schema = batches.schema();
+        Self(Box::new(batches), Some(schema))
     }
 }
 
 impl<'a> From<Box<dyn RecordBatchReader + Send + 'a>> for Input<'a> {
     fn from(reader: Box<dyn RecordBatchReader + Send + 'a>) -> Self {
-        Self::stream(reader)
+        let schema = reader.schema();
+        Self(Self::stream(reader).0, Some(schema))
     }
 }
 

@@ -32,6 +32,16 @@ record! {
         /// What a write gives a column that it leaves out, where that is not the column's own default.
         /// That one stays as it is, since it is what rows that are older than the column read as.
         4 => pub write_defaults: Vec<(FieldId, Option<Datum>)>,
+        /// Each column whose type was changed, with an id that it had before. It is listed once for each such id.
+        5 => pub former_ids: Vec<(FieldId, FieldId)>,
+    }
+}
+
+impl Definition {
+    /// The column that has this id, or that had it with another type.
+    pub fn column_once(&self, id: FieldId) -> Option<&Field> {
+        let present = self.former_ids.iter().find(|(_, former)| *former == id).map_or(id, |(own, _)| *own);
+        self.columns.iter().find(|field| field.id == present)
     }
 }
 

@@ -113,7 +113,7 @@ pub enum Operation {
     Update,
     /// Replaced or added rows by key.
     Upsert,
-    /// Ran a SQL `MERGE`.
+    /// Updated, deleted or added rows by the keys of a source.
     Merge,
     /// Did several kinds of thing in one transaction.
     Mixed,

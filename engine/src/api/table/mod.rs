@@ -3,7 +3,9 @@
 mod alter;
 mod changes;
 mod describe;
+mod merge;
 mod read;
+mod replace;
 mod structs;
 mod write;
 
@@ -14,6 +16,7 @@ use arrow_schema::SchemaRef;
 use bergy_format::TableId;
 
 pub use describe::{Description, Outline};
+pub use merge::Merge;
 pub use read::{Estimate, Scan};
 pub use structs::Rows;
 

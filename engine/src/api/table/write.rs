@@ -10,7 +10,7 @@ use crate::transaction::{Overwritten, Rerun, Session, Staged};
 use crate::{At, Commit, Compacted, Error, Expr, Input, Operation, Result, lit, rows};
 
 /// Hands over an input that a statement reads once, however often it runs.
-fn once<'a>(input: &mut Option<Input<'a>>) -> Result<Input<'a>> {
+pub(super) fn once<'a>(input: &mut Option<Input<'a>>) -> Result<Input<'a>> {
     input.take().ok_or_else(|| Error::invalid("the input has been read already"))
 }
 
@@ -77,7 +77,7 @@ impl Table {
         let (mut input, mut copy) = (Some(input), None::<Staged>);
         self.write(Rerun::InTurn(self.id), |session| {
             let statement = self.statement(session)?;
-            let key = statement.upsert_key(key)?;
+            let key = statement.match_key("an upsert", key)?;
             let staged = copy.take().map_or_else(|| statement.stage(once(&mut input)?, None), Ok)?;
             statement.upsert(key, copy.insert(staged))
         })

@@ -42,11 +42,7 @@ pub(super) fn check_expiry_column(reader: Reader<'_>, table: &TableProposal) -> 
         Some(schema) => schema.definition.clone(),
         None => reader.definition(table.id, id)?,
     };
-    if definition
-        .columns
-        .iter()
-        .any(|field| field.id == expiry.column && Expiry::unit_nanos(&field.ty).is_some())
-    {
+    if definition.column_once(expiry.column).is_some_and(|field| Expiry::unit_nanos(&field.ty).is_some()) {
         return Ok(());
     }
     Err(Error::invalid(format!(
