@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use crate::seeds::{self, attempt};
 use crate::site::small_files;
 use plan::{KINDS, Step};
-use run::{Hits, run};
+use run::{BY_ITSELF, Hits, Maintenance, run};
 
 const STEPS: usize = 50;
 /// Twice round the cells of the matrix.
@@ -38,6 +38,7 @@ fn check(seed: u64) -> Hits {
     let small_bytes = if seed % 7 == 6 { 0 } else { 1 << 20 };
     let tuning = Tuning { small_bytes, page_rows: 2, ..small_files() };
     let steps = plan::history(seed, STEPS);
+    let run = |tuning, steps: &[Step]| run(tuning, Maintenance::Scripted, steps);
     attempt(|| run(tuning, &steps)).unwrap_or_else(|_| {
         let steps = shrink(steps, |steps| attempt(|| run(tuning, steps)).is_err());
         let listing: String =
@@ -95,4 +96,19 @@ fn commits_are_serial_and_conflicts_are_real() {
     println!(
         "count: {histories} model histories of {STEPS} steps or more, which hit {cells} cells of the matrix"
     );
+}
+
+/// Segments are tiny, so that flushes and folds are always due. The races are real, so a failure is not shrunk.
+#[test]
+fn automatic_maintenance_changes_no_answer_and_no_verdict() {
+    let commits = Mutex::new(0);
+    let histories = seeds::for_each("BERGY_MAINTAINED_HISTORIES", 10, |seed| {
+        let small_bytes = if seed % 3 == 2 { 0 } else { 1 << 20 };
+        let tuning = Tuning { small_bytes, page_rows: 2, segment_bytes: 256, ..small_files() };
+        let hits = run(tuning, Maintenance::Automatic, &plan::history(seed, 2 * STEPS));
+        *commits.lock() += hits.get(&BY_ITSELF).map_or(0, |hits| hits[0]);
+    });
+    let commits = commits.into_inner();
+    assert!(histories < 10 || commits > 0, "maintenance never ran");
+    println!("\ncount: {histories} model histories beside {commits} commits of automatic maintenance");
 }

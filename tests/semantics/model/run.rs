@@ -4,22 +4,35 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use bergy::unstable::{self, Task, Tuning};
-use bergy::{Commit, ErrorKind, Isolation, Result, Store, Transaction, TransactionOptions, Version};
+use bergy::{Commit, ErrorKind, Isolation, Options, Result, Store, Transaction, TransactionOptions, Version};
 
 use super::calls::{call, values};
 use super::plan::{Action, SLOTS, Step};
 use super::rules::{Truth, Work};
 use super::world::{Serial, State, Statement, Table, find, only_in};
 use crate::rows::sorted;
-use crate::site::{Site, vacuum_to_head};
+use crate::site::{Site, manual, vacuum_to_head};
 
 /// A cell of the conflict matrix: (serializable, the later operation, the earlier one).
 pub type Cell = (bool, &'static str, &'static str);
 
+/// Counts the commits of automatic maintenance.
+pub const BY_ITSELF: Cell = (false, "automatic", "maintenance");
+
 /// How often each cell ended in a commit, and in a conflict.
 pub type Hits = BTreeMap<Cell, [u64; 2]>;
 
+/// Who maintains the store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Maintenance {
+    /// The history's own steps, so that each race is exact.
+    Scripted,
+    /// The store's thread, whenever it likes.
+    Automatic,
+}
+
 struct Run {
+    maintenance: Maintenance,
     site: Site,
     store: Store,
     /// Indexed by version.
@@ -31,19 +44,46 @@ struct Run {
 }
 
 /// Panics where the two disagree.
-pub fn run(tuning: Tuning, steps: &[Step]) -> Hits {
+pub fn run(tuning: Tuning, maintenance: Maintenance, steps: &[Step]) -> Hits {
     let site = Site::new(tuning);
-    let (store, history) = (site.open(), vec![Work::default()]);
-    let mut run = Run { site, store, history, horizon: 0, slots: Default::default(), hits: Hits::new() };
+    let store = site.open_with(&maintenance.options());
+    let history = vec![Work::default()];
+    let mut run =
+        Run { maintenance, site, store, history, horizon: 0, slots: Default::default(), hits: Hits::new() };
     for (serial, step) in steps.iter().enumerate() {
         run.step(serial, step);
     }
+    run.slots = Default::default();
     run.store = run.site.open();
+    run.take_in_maintenance();
     run.check_head(run.head().keys().copied());
     run.hits
 }
 
+impl Maintenance {
+    fn options(self) -> Options {
+        manual().auto_maintenance(self == Self::Automatic)
+    }
+}
+
 impl Run {
+    /// Adds the versions that the store has made by itself, up to the first that is the history's own.
+    /// Returns the newest version of all.
+    fn take_in_maintenance(&mut self) -> Version {
+        let newest = self.store.version().unwrap();
+        if self.maintenance == Maintenance::Automatic {
+            let known = self.version() as u64;
+            let newer =
+                self.store.history().unwrap().map(Result::unwrap).take_while(|it| it.version.0 > known);
+            let first_write = newer.filter(|it| !it.is_maintenance()).last().map(|it| it.version.0);
+            for _ in known + 1..first_write.unwrap_or(newest.0 + 1) {
+                self.history.push(self.work(self.version(), false));
+                self.hits.entry(BY_ITSELF).or_default()[0] += 1;
+            }
+        }
+        newest
+    }
+
     fn version(&self) -> usize {
         self.history.len() - 1
     }
@@ -62,7 +102,9 @@ impl Run {
     }
 
     fn step(&mut self, serial: Serial, step: &Step) {
+        self.take_in_maintenance();
         match *step {
+            Step::Prepare { .. } if self.maintenance == Maintenance::Automatic => {}
             Step::Begin { slot, serializable, back } => {
                 let base = self.back(self.version(), back);
                 let level = if serializable { Isolation::Serializable } else { Isolation::Snapshot };
@@ -89,7 +131,8 @@ impl Run {
                 let mut work = self.work(self.version(), true);
                 self.perform(None, &mut work, serial, table, action);
                 let before = work.base;
-                self.accept(work, self.store.version().unwrap());
+                let newest = self.take_in_maintenance();
+                self.accept(work, newest.min(Version(self.version() as u64 + 1)));
                 self.check_since(before);
             }
             Step::Commit(ref slots) => {
@@ -106,9 +149,10 @@ impl Run {
             Step::Abort(slot) => self.slots[slot] = None,
             Step::Vacuum => {
                 vacuum_to_head(&self.store);
+                self.take_in_maintenance();
                 self.horizon = self.version();
             }
-            Step::Reopen => self.store = self.site.open(),
+            Step::Reopen => self.store = self.site.open_with(&self.maintenance.options()),
             Step::Look { table, back } => self.look(table, self.back(self.version(), back)),
         }
     }
@@ -177,6 +221,7 @@ impl Run {
 
     /// A commit fails if an assumption is false, and only then.
     fn judge(&mut self, work: Work, verdict: Result<Commit>) {
+        self.take_in_maintenance();
         let changes = work.before != work.after || work.maintains.is_some();
         let breaches = if changes || work.meddles() { work.breaches(&self.history) } else { Vec::new() };
         match verdict {
@@ -233,14 +278,21 @@ impl Run {
     /// Checks the tables that the versions after `version` have touched.
     fn check_since(&self, version: usize) {
         match &self.history[version + 1..] {
-            [] => assert_eq!(self.store.version().unwrap().0 as usize, version),
+            [] => self.check_newest(self.store.version().unwrap()),
             newer => self.check_head(newer.iter().flat_map(Work::tables)),
         }
     }
 
+    /// Maintenance that has committed since the last look is checked at the next one.
+    fn check_newest(&self, newest: Version) {
+        let is_exact = self.maintenance == Maintenance::Scripted;
+        let known = self.version() as u64;
+        assert!(newest.0 == known || !is_exact && newest.0 > known, "version {newest}, not {known}");
+    }
+
     fn check_head(&self, tables: impl IntoIterator<Item = Serial>) {
         let snapshot = self.store.snapshot().unwrap();
-        assert_eq!(snapshot.version().0 as usize, self.version());
+        self.check_newest(snapshot.version());
         assert_eq!(
             snapshot.table_names().unwrap(),
             sorted(self.head().values().map(|it| it.shape.name).collect())
