@@ -223,6 +223,28 @@ fn a_long_transaction_over_many_partitions_spills_each_row_to_its_own() {
 }
 
 #[test]
+fn statements_that_each_write_another_partition_share_pieces_and_keep_their_ids() {
+    let store = Site::new(small_files()).open();
+    let tx = store.begin().unwrap();
+    let table =
+        tx.create_table(TableDef::new("t", pair_schema()).primary_key(["id"]).partition_by("v")).unwrap();
+    let mut doomed = Vec::new();
+    for id in 0..300 {
+        // Partitions come in no order, so the order of ids is not that of a scan.
+        table.append(pairs([(id, id * 7 % 300)])).unwrap();
+        if id % 10 == 3 {
+            let row = table.scan().filter(format!("id = {id}")).select([""; 0]).with_row_ids();
+            doomed.extend(collect(row.run().unwrap()));
+        }
+    }
+    assert!(pieces(&table) <= 30, "{} pieces", pieces(&table));
+    table.edit(Operation::Delete, doomed).unwrap();
+    tx.commit().unwrap();
+    let kept = (0..300).filter(|id| id % 10 != 3).map(|id| (id, id * 7 % 300));
+    assert_eq!(sorted_pairs(store.table("t").unwrap().scan()), Vec::from_iter(kept));
+}
+
+#[test]
 fn a_wide_table_in_little_memory_has_bounded_footers_and_compaction_comes_to_rest() {
     let store = Site::new(bergy::unstable::Tuning::default()).open_with(&manual().memory_limit(1 << 20));
     let column: ArrayRef = Arc::new(Int64Array::from_iter_values(0..4));

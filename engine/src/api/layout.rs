@@ -33,7 +33,7 @@ pub struct Layout {
     pub pieces: Vec<Piece>,
 }
 
-/// A run of rows of one partition.
+/// A run of rows of one partition. In the log, a piece may hold a few rows of many, and then has no partitioning.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Piece {

@@ -111,9 +111,12 @@ impl Binder<'_> {
 
     /// Finds a mismatch of types at once, also where no row would meet it.
     fn dry_run(&self, node: &Node) -> Result<()> {
-        let arrays =
-            self.schema.columns().iter().map(|field| new_empty_array(&field.ty.data_type())).collect();
-        node.evaluate(&Frame::new(self.schema.columns(), arrays, 0)).map(drop)
+        let mut used = Vec::new();
+        node.columns(&mut |id| used.push(id));
+        let fields: Vec<_> =
+            self.schema.columns().iter().filter(|field| used.contains(&field.id)).cloned().collect();
+        let arrays = fields.iter().map(|field| new_empty_array(&field.ty.data_type())).collect();
+        node.evaluate(&Frame::new(&fields, arrays, 0)).map(drop)
     }
 
     pub(super) fn compute(

@@ -46,18 +46,18 @@ struct ColumnZones {
 
 /// The file as the Parquet library reads it. The library turns errors into text, so the first is kept here.
 #[derive(Clone)]
-struct Source {
+struct LibraryReader {
     blocks: Arc<BlockReader>,
     failure: Arc<Mutex<Option<Error>>>,
 }
 
-impl Length for Source {
+impl Length for LibraryReader {
     fn len(&self) -> u64 {
         self.blocks.file.len
     }
 }
 
-impl ChunkReader for Source {
+impl ChunkReader for LibraryReader {
     type T = Cursor<Bytes>;
 
     /// Only the footer is read this way, since pages are found through the offset index.
@@ -73,7 +73,7 @@ impl ChunkReader for Source {
     }
 }
 
-impl Source {
+impl LibraryReader {
     fn run<T>(blocks: &Arc<BlockReader>, work: impl FnOnce(Self) -> parquet::errors::Result<T>) -> Result<T> {
         let source = Self { blocks: blocks.clone(), failure: Arc::default() };
         let explain = |error: ParquetError| {
@@ -90,7 +90,7 @@ impl ParquetFile {
         let options = ArrowReaderOptions::new()
             .with_schema(piece.schema.stored_arrow(piece.has_id_column()))
             .with_page_index_policy(PageIndexPolicy::Optional);
-        let metadata = Source::run(&blocks, |source| ArrowReaderMetadata::load(&source, options))?;
+        let metadata = LibraryReader::run(&blocks, |source| ArrowReaderMetadata::load(&source, options))?;
         let footer = metadata.metadata();
         let mut pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
         let sizes = pairs.find(|pair| pair.key == GROUP_BYTES).and_then(|pair| pair.value.as_deref());
@@ -154,7 +154,7 @@ impl ParquetFile {
         let start = (selection.start - self.groups[group].0.start) as usize;
         let is_own = |at: &usize| pages::covers(&self.metadata.parquet_schema().columns()[self.leaves[*at]]);
         let lacks = |what: &str| ParquetError::General(format!("a row group lacks {what}"));
-        Source::run(&self.blocks, |source| {
+        LibraryReader::run(&self.blocks, |source| {
             let others: Vec<_> = columns.iter().copied().filter(|at| !is_own(at)).collect();
             let mut others = self.read_by_library(&source, others, start, selection)?.into_iter();
             let read = |at: &usize| {
@@ -175,7 +175,7 @@ impl ParquetFile {
     /// Gives no arrays unless it finds every row.
     fn read_by_library(
         &self,
-        source: &Source,
+        source: &LibraryReader,
         columns: Vec<usize>,
         start: usize,
         Selection { group, mask, .. }: &Selection,

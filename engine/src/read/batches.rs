@@ -15,13 +15,13 @@ use crate::read::PinnedVersion;
 const SMALL_ROWS: usize = 8192;
 const SMALL_BYTES: usize = 256 << 10;
 
-type Source = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+type BatchStream = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// A stream of rows. It keeps its version from being vacuumed until it ends or is dropped.
 pub struct Batches {
     schema: SchemaRef,
     /// The rows go before the pin.
-    running: Option<(Source, Arc<PinnedVersion>)>,
+    running: Option<(BatchStream, Arc<PinnedVersion>)>,
     /// Read, and too large to join the batch before it.
     next: Option<RecordBatch>,
     rows_left: u64,

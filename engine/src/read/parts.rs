@@ -159,7 +159,7 @@ impl Parts {
     }
 
     /// In the order in which the pieces were added.
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Part>> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Part>> {
         self.by_id.values()
     }
 

@@ -22,13 +22,13 @@ pub(crate) struct Session {
     pub committer: Arc<Committer>,
     pub base: Version,
     call: CallContext,
-    stage: Mutex<Stage>,
+    phase: Mutex<Phase>,
     /// The first commit with its key, once a statement has relied on there being one.
     repeats: OnceLock<Commit>,
     expiries: Expiries,
 }
 
-enum Stage {
+enum Phase {
     Open(WriteSet),
     /// Maintenance, which takes no statements.
     Prepared(Proposal),
@@ -52,7 +52,7 @@ impl Session {
             committer,
             base,
             call: call.clone(),
-            stage: Stage::Open(WriteSet::new(view, options.isolation)).into(),
+            phase: Phase::Open(WriteSet::new(view, options.isolation)).into(),
             repeats: OnceLock::new(),
             expiries: Expiries::default(),
         }))
@@ -64,7 +64,7 @@ impl Session {
             committer,
             base,
             call,
-            stage: Stage::Prepared(proposal).into(),
+            phase: Phase::Prepared(proposal).into(),
             repeats: OnceLock::new(),
             expiries: Expiries::default(),
         })
@@ -72,8 +72,8 @@ impl Session {
 
     pub fn with<T>(&self, work: impl FnOnce(&mut WriteSet) -> Result<T>) -> Result<T> {
         self.committer.process.check()?;
-        match &mut *self.stage.lock() {
-            Stage::Open(writes) => work(writes),
+        match &mut *self.phase.lock() {
+            Phase::Open(writes) => work(writes),
             _ => Err(ended()),
         }
     }
@@ -111,13 +111,13 @@ impl Session {
 
     pub fn propose(&self) -> Result<Proposal> {
         self.committer.process.check()?;
-        let stage = std::mem::replace(&mut *self.stage.lock(), Stage::Ended);
-        match stage {
-            Stage::Open(writes) => {
+        let phase = std::mem::replace(&mut *self.phase.lock(), Phase::Ended);
+        match phase {
+            Phase::Open(writes) => {
                 writes.propose(self.call.clone()).map(|proposal| self.expiries.add_to(proposal))
             }
-            Stage::Prepared(proposal) => Ok(proposal),
-            Stage::Ended => Err(ended()),
+            Phase::Prepared(proposal) => Ok(proposal),
+            Phase::Ended => Err(ended()),
         }
     }
 
@@ -135,7 +135,7 @@ impl Session {
 
     pub fn end(&self) {
         if self.committer.process.is_current() {
-            *self.stage.lock() = Stage::Ended;
+            *self.phase.lock() = Phase::Ended;
         }
     }
 }

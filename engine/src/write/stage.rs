@@ -18,9 +18,9 @@ use crate::schema::{TableSchema, without_views};
 use crate::{Error, Result};
 
 /// An extent and its entry cost several hundred bytes. Partitions with fewer bytes of rows than this share one.
-const TINY_BYTES: usize = 1 << 10;
+pub(crate) const TINY_BYTES: usize = 1 << 10;
 /// Fewer tiny partitions than this keep an extent each, which prunes better.
-const LEAST_MIXED_PARTITIONS: usize = 16;
+pub(crate) const LEAST_MIXED_PARTITIONS: usize = 16;
 
 /// What Arrow spends on a batch beside its values. A view is longer than an offset.
 fn overhead(batch: &RecordBatch) -> usize {

@@ -41,7 +41,7 @@ impl Record for Entry {
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 #[bincode(decode_context = "Context")]
 pub enum EntryBody {
-    /// A run of rows of one partition.
+    /// A run of rows of one partition, or in the log a mixed one.
     Piece(Location, PieceInfo),
     /// Rows deleted from a piece.
     Bitmap(BitmapInfo),
@@ -113,7 +113,7 @@ record! {
         pub row_ids: RowIds,
         /// Whether they are in the definition's sort order.
         pub sorted: bool,
-        /// Their partition, under the definition's spec.
+        /// Their partition, under the definition's spec. A mixed piece has rows of many, and no values here.
         pub partition: Partition,
         /// Statistics of some of the columns.
         pub stats: Vec<(FieldId, ColumnStats)>,

@@ -7,7 +7,8 @@ fn folded(name: &str) -> impl Iterator<Item = char> {
 
 /// Whether two names differ at most in letter case.
 pub fn same_name(a: &str, b: &str) -> bool {
-    folded(a).eq(folded(b))
+    // A wide table compares millions of pairs, and nearly all are ASCII.
+    if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { folded(a).eq(folded(b)) }
 }
 
 /// A key that is equal for the names that [`same_name`] finds the same.
