@@ -15,7 +15,7 @@ use crate::piece::{Files, Piece};
 use crate::read::{Chunks, ScanLimits};
 use crate::read::{Part, Parts, PinnedVersion, TableState};
 use crate::schema::TableSchema;
-use crate::write::{Stager, Staging};
+use crate::write::{Stager, StagerOptions};
 
 /// Writes the new pieces. `progress` hears of the rows read, and may cancel.
 pub(crate) fn prepare(
@@ -72,7 +72,8 @@ fn rewrite(
     let first_id = consecutive_ids(schema, run);
     let (with_row_ids, is_sorted) = (first_id.is_none(), !schema.definition.sort_order.is_empty());
     let log_bytes = if run.to_log { files.budget.chunk_bytes() } else { 0 };
-    let mut stager = Stager::new(files, schema, Staging { with_row_ids, small_bytes: log_bytes, log_bytes });
+    let mut stager =
+        Stager::new(files, schema, StagerOptions { with_row_ids, small_bytes: log_bytes, log_bytes });
     let new_sorter = || Sorter::new(files, call, &schema.stored_columns(true), &schema.definition.sort_order);
     let mut sorter = is_sorted.then(new_sorter).transpose()?;
 

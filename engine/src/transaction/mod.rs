@@ -13,7 +13,7 @@ mod write_set;
 pub(crate) use merge::{Action, Clause, MergeInput};
 pub(crate) use retry::{Rerun, run};
 pub(crate) use session::Session;
-pub(crate) use statements::{Overwritten, Staged, Statement};
+pub(crate) use statements::{Overwritten, StagedInput, Statement};
 pub(crate) use tables::was_another_table;
 pub(crate) use write_set::gone;
 

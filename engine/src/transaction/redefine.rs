@@ -11,7 +11,7 @@ use bergy_format::values::Policy;
 use bergy_format::{Field, Type};
 
 use super::write_set::WriteSet;
-use super::{Overwritten, Staged, Statement};
+use super::{Overwritten, StagedInput, Statement};
 use crate::definition::{DefinitionBuilder, columns_of_input, with_type};
 use crate::expr::{Frame, Node, row_text};
 use crate::read::{Chunks, Parts, ScanLimits};
@@ -132,7 +132,7 @@ impl<'a> Statement<'a> {
         &self,
         operation: Operation,
         next: &Next<'_>,
-        staged: &Staged,
+        staged: &StagedInput,
         check: impl FnOnce(&mut WriteSet) -> Result<()>,
     ) -> Result<Commit> {
         let mut rows_deleted = 0;

@@ -16,7 +16,8 @@ use crate::piece::{Files, Piece};
 use crate::read::{Chunks, Group, Part, Parts, ScanLimits, ids_of};
 use crate::schema::TableSchema;
 use crate::write::{
-    LEAST_MIXED_PARTITIONS, Stager, Staging, TINY_BYTES, is_staged_row, log_piece, number_staged, split_parts,
+    LEAST_MIXED_PARTITIONS, Stager, StagerOptions, TINY_BYTES, is_staged_row, log_piece, number_staged,
+    split_parts,
 };
 
 const PIECES_PER_MERGE: usize = 8;
@@ -175,8 +176,11 @@ impl StagedRows {
         let Some(first) = tail.first() else { return Ok(()) };
         let schema = first.piece.schema.unmixed();
         for rows in split_parts(files, &tail)?.values() {
-            let mut stager =
-                Stager::new(files, &schema, Staging { with_row_ids: false, small_bytes: 0, log_bytes: 0 });
+            let mut stager = Stager::new(
+                files,
+                &schema,
+                StagerOptions { with_row_ids: false, small_bytes: 0, log_bytes: 0 },
+            );
             batches(files, rows, &schema)?.into_iter().try_for_each(|batch| stager.push(batch))?;
             self.replace(files, rows, stager.finish()?, ids_used)?;
         }

@@ -19,12 +19,12 @@ use crate::piece::Piece;
 use crate::read::{Chunks, ScanLimits, find, first_key, ids_of, key_filter, plan, rows_with_keys};
 use crate::read::{Part, Parts, PinnedVersion};
 use crate::schema::{ROW_ID, TableSchema, conform_array, conform_batch};
-use crate::write::{Intake, Stager, Staging, row_by_row, split_parts};
+use crate::write::{Intake, Stager, StagerOptions, row_by_row, split_parts};
 use crate::{Assumption, Commit, Error, Expr, Input, Result};
 
 /// An input that has been read and written out. A statement that is run again reuses it.
 #[derive(Clone)]
-pub(crate) struct Staged {
+pub(crate) struct StagedInput {
     schema: Arc<TableSchema>,
     pieces: Vec<Piece>,
     /// Keeps that definition from a vacuum.
@@ -80,12 +80,12 @@ impl Statement<'_> {
         Stager::new(
             files,
             &self.schema,
-            Staging { with_row_ids: false, small_bytes: files.tuning.small_bytes, log_bytes },
+            StagerOptions { with_row_ids: false, small_bytes: files.tuning.small_bytes, log_bytes },
         )
     }
 
-    pub(super) fn staged(&self, stager: Stager) -> Result<Staged> {
-        Ok(Staged { schema: self.schema.clone(), pieces: stager.finish()?, _view: self.view.clone() })
+    pub(super) fn staged(&self, stager: Stager) -> Result<StagedInput> {
+        Ok(StagedInput { schema: self.schema.clone(), pieces: stager.finish()?, _view: self.view.clone() })
     }
 
     pub(super) fn binder(&self) -> Binder<'_> {
@@ -97,7 +97,7 @@ impl Statement<'_> {
     }
 
     /// `range` is what every row must match.
-    pub fn stage(&self, input: Input<'_>, range: Option<&Predicate>) -> Result<Staged> {
+    pub fn stage(&self, input: Input<'_>, range: Option<&Predicate>) -> Result<StagedInput> {
         let mut stager = self.stager();
         let mut intake = Intake::new(&self.schema, self.call, range.is_none());
         for batch in input.0 {
@@ -126,7 +126,7 @@ impl Statement<'_> {
     pub(super) fn replace(
         &self,
         operation: Operation,
-        staged: &Staged,
+        staged: &StagedInput,
         checks_key: bool,
         choose: impl FnOnce(&mut WriteSet, &Parts) -> Result<Parts>,
     ) -> Result<Commit> {
@@ -187,7 +187,7 @@ impl Statement<'_> {
     }
 
     /// Matches the partitions that the input has rows in.
-    fn partitions_of(&self, input: &Staged) -> Result<Arc<Predicate>> {
+    fn partitions_of(&self, input: &StagedInput) -> Result<Arc<Predicate>> {
         let spec = self.schema.definition.spec.clone();
         let types = spec
             .fields
@@ -226,7 +226,7 @@ impl Statement<'_> {
         }
     }
 
-    pub fn upsert(&self, key: Vec<Field>, staged: &Staged) -> Result<Commit> {
+    pub fn upsert(&self, key: Vec<Field>, staged: &StagedInput) -> Result<Commit> {
         let is_primary = key == self.schema.key_fields();
         self.replace(Operation::Upsert, staged, !is_primary, |writes, new| {
             self.assume(writes, Assume::KeysUnchanged(key.clone(), new.clone()))?;

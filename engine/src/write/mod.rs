@@ -11,4 +11,4 @@ pub use input::Input;
 pub(crate) use input::{Intake, row_by_row};
 pub(crate) use partitions::split_parts;
 pub(crate) use provisional::{is_staged_row, number_staged};
-pub(crate) use stage::{LEAST_MIXED_PARTITIONS, Stager, Staging, TINY_BYTES, log_piece};
+pub(crate) use stage::{LEAST_MIXED_PARTITIONS, Stager, StagerOptions, TINY_BYTES, log_piece};

@@ -53,7 +53,7 @@ pub(crate) fn log_piece(
 
 /// What a stager's rows are like, and which of them may go to the log.
 #[derive(Clone, Copy)]
-pub(crate) struct Staging {
+pub(crate) struct StagerOptions {
     /// The rows end with a column of their ids.
     pub with_row_ids: bool,
     /// The largest piece that may go to the log.
@@ -66,7 +66,7 @@ pub(crate) struct Stager {
     data_files: DataFiles,
     files: Arc<Files>,
     schema: Arc<TableSchema>,
-    options: Staging,
+    options: StagerOptions,
     /// One for every partition that has been seen, also while it is empty.
     buffers: BTreeMap<Partition, Buffer>,
     /// The sum of the buffers' `held_bytes`.
@@ -85,7 +85,7 @@ struct Buffer {
 }
 
 impl Stager {
-    pub fn new(files: &Arc<Files>, schema: &Arc<TableSchema>, options: Staging) -> Self {
+    pub fn new(files: &Arc<Files>, schema: &Arc<TableSchema>, options: StagerOptions) -> Self {
         Self {
             data_files: DataFiles::new(files, schema, options.with_row_ids),
             files: files.clone(),

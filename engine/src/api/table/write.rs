@@ -6,7 +6,7 @@ use super::{Scope, Table};
 use crate::api::repeat::Target;
 use crate::definition::owned;
 use crate::maintenance::compact;
-use crate::transaction::{Overwritten, Rerun, Session, Staged};
+use crate::transaction::{Overwritten, Rerun, Session, StagedInput};
 use crate::{At, Commit, Compacted, Error, Expr, Input, Operation, Result, lit, rows};
 
 /// Hands over an input that a statement reads once, however often it runs.
@@ -74,7 +74,7 @@ impl Table {
     }
 
     fn upsert_by(&self, key: Option<&[String]>, input: Input<'_>) -> Result<Commit> {
-        let (mut input, mut copy) = (Some(input), None::<Staged>);
+        let (mut input, mut copy) = (Some(input), None::<StagedInput>);
         self.write(Rerun::InTurn(self.id), |session| {
             let statement = self.statement(session)?;
             let key = statement.match_key("an upsert", key)?;

@@ -10,7 +10,7 @@ use bergy_format::{DefinitionId, Field, FieldId, Type};
 use crate::piece::{Piece, Scratch, batch_bytes};
 use crate::schema::{TableSchema, resolve};
 use crate::transaction::Statement;
-use crate::write::{Intake, Stager, Staging};
+use crate::write::{Intake, Stager, StagerOptions};
 use crate::{Error, Result};
 
 /// No table has this definition. Pieces of it are never published.
@@ -125,8 +125,11 @@ impl Statement<'_> {
         let definition = Definition { columns: source.fields.clone(), primary_key, ..Definition::default() };
         let schema = TableSchema::new(SCRATCH_DEFINITION, definition);
         let key_schema = self.key_schema(key);
-        let staging =
-            Staging { with_row_ids: false, small_bytes: files.tuning.small_bytes, log_bytes: self.log_bytes };
+        let staging = StagerOptions {
+            with_row_ids: false,
+            small_bytes: files.tuning.small_bytes,
+            log_bytes: self.log_bytes,
+        };
         let mut keys = Stager::new(files, &key_schema, staging);
         let mut intake = Intake::new(&schema, self.call, false);
         let mut held_bytes = 0;
