@@ -79,8 +79,8 @@ pub mod unstable;
 
 pub use admin::{Damage, DamagedTable, Rescued, RescuedTable, Verified};
 pub use api::{
-    Description, Estimate, History, HistoryEntry, Merge, Outline, Rows, Scan, Snapshot, Store, Table,
-    TableChange, Transaction, layout, parse_duration,
+    Change, ChangeKind, Cursor, Description, Estimate, Feed, History, HistoryEntry, Merge, Outline, Rows,
+    Scan, Snapshot, Store, Table, TableChange, Transaction, layout, parse_duration,
 };
 pub use bergy_format::record::Operation;
 pub use bergy_format::{Field, FieldId, Type, Version};

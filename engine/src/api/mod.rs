@@ -11,5 +11,5 @@ mod transaction;
 pub(crate) use instance::Instance;
 pub(crate) use open::open;
 pub use store::{History, HistoryEntry, Snapshot, Store, TableChange, parse_duration};
-pub use table::{Description, Estimate, Merge, Outline, Rows, Scan, Table};
+pub use table::{Change, ChangeKind, Cursor, Description, Estimate, Feed, Merge, Outline, Rows, Scan, Table};
 pub use transaction::Transaction;

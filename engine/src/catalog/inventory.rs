@@ -1,6 +1,8 @@
 //! A walk over every record that says which are still needed, and checks that none of those is missing.
 //! Vacuum, verify and backup all rest on it, so none acts on a catalog that has lost a record.
 
+mod cursors;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use bergy_format::keys::{self, TableKey};
@@ -121,11 +123,13 @@ pub(crate) fn walk(
 
     let Needs { mut definitions, tables } =
         walk_tables(reader, removable_by_table, &expired_by_table, &mut required, visit)?;
-    reader.scan(keys::all(keys::PROPERTIES), Order::Ascending, |key, stored| {
-        reader.check(key, stored)?;
-        let is_needed = tables.contains(&keys::table_in(key).ok_or_else(malformed)?);
-        visit(Item { key, stored, is_needed, content: Content::Other }).map(|()| true)
-    })?;
+    for kind in [keys::PROPERTIES, bergy_format::record::Cursor::PREFIX] {
+        reader.scan(keys::all(kind), Order::Ascending, |key, stored| {
+            reader.check(key, stored)?;
+            let is_needed = tables.contains(&keys::table_in(key).ok_or_else(malformed)?);
+            visit(Item { key, stored, is_needed, content: Content::Other }).map(|()| true)
+        })?;
+    }
     reader.scan(keys::all(keys::DEFINITION), Order::Ascending, |key, stored| {
         reader.decode::<Definition>(key, stored)?;
         visit(Item { key, stored, is_needed: definitions.remove(key).is_some(), content: Content::Other })

@@ -21,7 +21,11 @@ pub(super) enum Held {
 
 /// Every hold. A vacuum asks under the write lock, in the edit that expires versions, so it misses none.
 pub(super) fn holds(reader: Reader<'_>) -> Result<Vec<Held>> {
-    Ok(reader.tags()?.into_values().map(Held::Version).collect())
+    let mut holds: Vec<_> = reader.tags()?.into_values().map(Held::Version).collect();
+    for (table, cursor) in reader.holding_cursors()? {
+        holds.push(Held::ChangesSince(cursor.anchor, table));
+    }
+    Ok(holds)
 }
 
 /// The versions that are kept for each table, by the reason for it.

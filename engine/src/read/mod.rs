@@ -6,9 +6,11 @@
 
 mod at;
 mod batches;
+mod changes;
 mod chunks;
 mod diff;
 mod directory;
+mod feed_range;
 mod find;
 mod join;
 mod keys;
@@ -23,9 +25,11 @@ mod task;
 pub use at::At;
 pub(crate) use at::system_time;
 pub use batches::Batches;
+pub(crate) use changes::{CHANGE_TYPE, COMMIT_VERSION, Changes, INSERT};
 pub(crate) use chunks::{Chunks, ScanLimits};
 pub(crate) use diff::Diff;
 pub(crate) use directory::Directory;
+pub(crate) use feed_range::{FeedRange, Gaps, Resumption, cursor_at, resume};
 pub(crate) use find::{count, find, ids_of, locate, without_moved_rows};
 pub(crate) use join::{KeyJoin, Places};
 pub(crate) use keys::{common_key, first_key, key_filter, rows_with_keys};

@@ -1,6 +1,7 @@
 //! The records of the catalog. Fixed fields are stored in the order declared, so the order is part of the format.
 
 mod clock;
+mod cursor;
 mod definition;
 mod entry;
 mod expired;
@@ -10,6 +11,7 @@ mod store;
 mod table;
 
 pub use clock::Clock;
+pub use cursor::Cursor;
 pub use definition::{AutoId, Check, Counters, Definition, Index, Sequence, SortField};
 pub use entry::{BLOCK_BYTES, BitmapInfo, DataFile, Entry, EntryBody, Extent, Location, PieceInfo, RowIds};
 pub use expired::{Expirations, Expired, TableVersions};

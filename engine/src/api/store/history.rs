@@ -8,6 +8,8 @@ use bergy_format::record::{Operation, VersionRecord};
 use bergy_format::{TableId, Version};
 
 use super::{Snapshot, Store};
+use crate::commit::Claim;
+use crate::error::excerpt;
 use crate::read::system_time;
 use crate::{Commit, Error, ErrorKind, Result, Table};
 
@@ -153,6 +155,16 @@ impl Store {
     pub fn find_commit(&self, key: &str) -> Result<Option<Commit>> {
         let found = self.versions()?.catalog.read(|reader| reader.keyed_commit(key))?;
         Ok(found.map(|first| Commit::new(first.version, first.rows_added, first.rows_deleted)))
+    }
+
+    /// Lets a commit key be used again, as after its commit has been undone.
+    pub fn forget_commit_key(&self, key: &str) -> Result<()> {
+        self.committer()?.edit(&self.call, Claim::Drop, |reader, edit| {
+            let missing = || Error::not_found(format!("no commit has the key {:?}", excerpt(key)));
+            reader.keyed_commit(key)?.ok_or_else(missing)?;
+            edit.remove_commit_key(key);
+            Ok(())
+        })
     }
 
     /// Waits until a commit after `after`, by any process, has changed rows or tables, and returns the newest such

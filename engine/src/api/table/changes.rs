@@ -1,103 +1,192 @@
 //! The change feed.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
-use bergy_format::{Datum, DefinitionId, Field, TableId, Type, Version, arrow_schema_of};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use bergy_format::Version;
+use serde::de::DeserializeOwned;
 
-use super::{Scope, Table};
-use crate::catalog::Reader;
-use crate::read::{Chunks, ScanLimits, without_moved_rows};
-use crate::read::{Diff, Directory, Hold, PinnedVersion, TableState, expired_error, load_schema};
-use crate::schema::constant;
+use super::{Cursor, Rows, Scope, Table};
+use crate::definition::owned;
+use crate::expr::Binder;
+use crate::read::{CHANGE_TYPE, COMMIT_VERSION, Changes, Directory, Gaps, Hold, INSERT, PinnedVersion};
+use crate::rows::from_batch;
 use crate::transaction::was_another_table;
-use crate::{At, Batches, Error, Result, Store};
+use crate::{At, Batches, Error, Expr, Result};
 
-const CHANGE_TYPE: &str = "_change_type";
-const COMMIT_VERSION: &str = "_commit_version";
+/// A read of the rows that commits added and removed, in commit order. It can be run any number of times.
+///
+/// The rows have the columns of the last version, then `_change_type` (`delete` or `insert`; an update is both, in that
+/// order) and `_commit_version`. Maintenance never shows.
+///
+/// A range with an expired commit is refused, unless its start is tagged. Then the net change of the expired commits
+/// comes with the next one that is retained. A [`Cursor`] keeps every commit.
+#[derive(Clone, Debug)]
+#[must_use = "a feed reads nothing until it is run"]
+pub struct Feed {
+    table: Table,
+    start: Start,
+    end: Option<At>,
+    columns: Option<Vec<String>>,
+    filter: Option<Expr>,
+}
+
+#[derive(Clone, Debug)]
+enum Start {
+    At(At),
+    Cursor(Cursor),
+}
+
+/// A row of a [`Feed`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Change<T> {
+    /// Whether the row came or went.
+    pub kind: ChangeKind,
+    /// The commit.
+    pub version: Version,
+    /// The row.
+    pub row: T,
+}
+
+/// What a commit did to a row. An update is a delete and then an insert.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ChangeKind {
+    /// It added the row.
+    Insert,
+    /// It removed the row.
+    Delete,
+}
 
 impl Table {
-    /// The rows that were added and removed after `from`, up to and including `to` or the version that the handle
-    /// reads, in commit order.
-    ///
-    /// They have the columns of that last version, then `_change_type` (`delete` or `insert`; an update is both, in
-    /// that order) and `_commit_version`. Maintenance never shows. Version 0 stands for the beginning.
+    /// Runs the [feed](Self::feed) after `from`, up to and including `to` or the version that the handle reads.
+    pub fn changes(&self, from: impl Into<At>, to: Option<At>) -> Result<Batches> {
+        Feed { end: to, ..self.feed(from) }.run()
+    }
+
+    /// Starts a read of the changes after `from`. Version 0 stands for the beginning.
     ///
     /// It is refused if the table's name was another table's at `from`, since that table's rows would never show as
-    /// deleted. A transaction's own writes have no version yet, so once it has changed the table's rows, `to` is required.
-    pub fn changes(&self, from: impl Into<At>, to: Option<At>) -> Result<Batches> {
-        let start = self.store.versions()?.pin(Some(&from.into()), Hold::AndLater)?;
-        self.check_feed_is_whole(&start, to.as_ref())?;
-        let end = self.reading(Some(&to.map_or_else(|| self.view().map(|view| view.version.into()), Ok)?))?;
-        if start.version > end.view.version {
+    /// deleted. A transaction's own writes have no version yet, so once it has changed the table's rows, the feed
+    /// needs an [end](Feed::until).
+    pub fn feed(&self, from: impl Into<At>) -> Feed {
+        Feed::new(self, Start::At(from.into()))
+    }
+}
+
+impl Feed {
+    fn new(table: &Table, start: Start) -> Self {
+        Self { table: table.clone(), start, end: None, columns: None, filter: None }
+    }
+
+    pub(super) fn from_cursor(table: &Table, cursor: &Cursor) -> Self {
+        Self::new(table, Start::Cursor(cursor.clone()))
+    }
+
+    /// Ends with this version. Otherwise it ends with the one that the table's handle reads.
+    pub fn until(self, end: impl Into<At>) -> Self {
+        Self { end: Some(end.into()), ..self }
+    }
+
+    /// Gives only these columns, in this order. The feed's own two can be among them.
+    pub fn select(self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { columns: Some(owned(columns)), ..self }
+    }
+
+    /// Keeps the rows for which `filter` is true, beside any earlier filter. It prunes as a scan's does, so
+    /// `_change_type = 'insert'` reads no deleted rows.
+    pub fn filter(self, filter: impl Into<Expr>) -> Self {
+        let filter = filter.into();
+        Self { filter: Some(self.filter.map_or(filter.clone(), |earlier| earlier.and(filter))), ..self }
+    }
+
+    /// Streams the rows.
+    pub fn run(&self) -> Result<Batches> {
+        let table = &self.table;
+        let start = self.pin_start()?;
+        let end = self.pin_end()?;
+        let from = match &self.start {
+            Start::At(_) => start.version,
+            Start::Cursor(cursor) => cursor.version()?,
+        };
+        if from > end.version {
+            let end = end.version;
             return Err(Error::invalid(format!(
-                "the start, version {}, is after the end, version {}",
-                start.version, end.view.version
+                "the start, version {from}, is after the end, version {end}"
             )));
         }
-        let mut fields = end.schema.columns().to_vec();
-        if let Some(clash) =
-            fields.iter().find(|field| [CHANGE_TYPE, COMMIT_VERSION].contains(&field.name.as_str()))
+        let mut changes = Changes::new(&start, &end, table.id, self.gaps(&start)?)?;
+        let columns = changes.columns.clone();
+        if let Some(names) = &self.columns {
+            changes
+                .set_columns(names.iter().map(|name| columns.column(name).cloned()).collect::<Result<_>>()?);
+        }
+        if let Some(filter) = &self.filter {
+            changes.set_filter(Binder { schema: &*columns, now: start.files.dir.now() }.predicate(filter)?);
+        }
+        let schema = changes.schema.clone();
+        // The stream reads the catalog, so it keeps the store open.
+        let store = table.store.clone();
+        let batches = changes.inspect(move |_| _ = &store);
+        Ok(Batches::new(schema, batches, start, table.call(), None))
+    }
+
+    /// Its rows as structs, whose fields match columns by name.
+    pub fn rows<T: DeserializeOwned>(&self) -> Result<Vec<Change<T>>> {
+        self.iter()?.collect()
+    }
+
+    /// Streams its rows as structs, in bounded memory.
+    pub fn iter<T: DeserializeOwned>(&self) -> Result<Rows<Change<T>>> {
+        let mut labelled = self.clone();
+        if let Some(columns) = &mut labelled.columns {
+            columns.extend([CHANGE_TYPE, COMMIT_VERSION].map(String::from));
+        }
+        Ok(Rows::new(labelled.run()?, typed_changes))
+    }
+
+    fn pin_start(&self) -> Result<Arc<PinnedVersion>> {
+        let pin = |at: &At| self.table.store.versions()?.pin(Some(at), Hold::AndLater);
+        match &self.start {
+            Start::Cursor(cursor) => pin(&cursor.start()?.into()),
+            Start::At(at) => {
+                let start = pin(at)?;
+                self.check_same_table(&start)?;
+                Ok(start)
+            }
+        }
+    }
+
+    fn pin_end(&self) -> Result<Arc<PinnedVersion>> {
+        let table = &self.table;
+        if let Some(end) = &self.end {
+            return Ok(table.reading(Some(end))?.view);
+        }
+        let view = table.view()?;
+        if let Scope::Transaction(session) = &table.scope
+            && session.with(|writes| Ok(writes.has_changed_rows(table.id)))?
         {
             return Err(Error::invalid(format!(
-                "the change feed adds a column {:?}. Rename the table's own",
-                clash.name
+                "this transaction has written to table {:?}, and a change feed holds only commits. Commit first, or \
+                 end the feed at version {}",
+                table.name(),
+                view.version
             )));
         }
-        let (commits, schemas) = start.versions.catalog.read(|reader| {
-            let (commits, mut definitions) = commits(reader, self.id, start.version, end.view.version)?;
-            if start.name_of(self.id).is_some() {
-                definitions.insert(reader.table_record(self.id, start.version)?.0.definition);
-            }
-            let load = |id| load_schema(&start.files, reader, self.id, id);
-            Ok((commits, definitions.into_iter().map(load).collect::<Result<Vec<_>>>()?))
-        })?;
-        for field in &mut fields {
-            // Rows from before a restore may lack a column that is required now, or have it wider.
-            field.required = false;
-            schemas.iter().for_each(|schema| widen(field, schema.field(field.id).as_slice()));
-        }
-        let extra = [(CHANGE_TYPE, Type::String), (COMMIT_VERSION, Type::Long)]
-            .map(|(name, ty)| Field::new(name, ty));
-        let schema = arrow_schema_of(&[&fields[..], &extra].concat());
-        let mut feed = Feed {
-            commits,
-            state: start.name_of(self.id).map(|_| start.state(self.id)).transpose()?,
-            table: self.id,
-            start: start.clone(),
-            fields,
-            schema: schema.clone(),
-            running: Vec::new(),
-            _store: self.store.clone(),
-        };
-        Ok(Batches::new(
-            schema,
-            std::iter::from_fn(move || feed.next().transpose()),
-            start,
-            self.call(),
-            None,
-        ))
+        view.name_of(table.id).ok_or_else(|| crate::transaction::gone(table.name()))?;
+        Ok(view)
     }
 
     /// Refuses a feed that would leave out changes which its caller can see under the table's name.
-    fn check_feed_is_whole(&self, start: &PinnedVersion, to: Option<&At>) -> Result<()> {
-        let name = self.name();
-        let names = match &self.scope {
-            Scope::Transaction(session) => session.with(|writes| {
-                if to.is_none() && writes.has_changed_rows(self.id) {
-                    let base = writes.view.version;
-                    return Err(Error::invalid(format!(
-                        "this transaction has written to table {name:?}, and a change feed holds only commits. \
-                         Commit first, or end the feed at version {base}"
-                    )));
-                }
-                Ok(writes.names.clone())
-            })?,
-            _ => Directory::clone(&self.view()?.directory),
+    fn check_same_table(&self, start: &PinnedVersion) -> Result<()> {
+        let name = self.table.name();
+        let names = match &self.table.scope {
+            Scope::Transaction(session) => session.with(|writes| Ok(writes.names.clone()))?,
+            _ => Directory::clone(&self.table.view()?.directory),
         };
-        if was_another_table(name, self.id, &names, &start.directory) {
+        if was_another_table(name, self.table.id, &names, &start.directory) {
             return Err(Error::invalid(format!(
                 "at version {}, {name:?} was another table, which this one has replaced, so no changes lead from \
                  there to here. Read the table whole, and follow its changes from the version that you read",
@@ -106,92 +195,25 @@ impl Table {
         }
         Ok(())
     }
+
+    fn gaps(&self, start: &PinnedVersion) -> Result<Gaps> {
+        let Start::At(_) = self.start else { return Ok(Gaps::Refuse) };
+        let tags = start.versions.catalog.read(|reader| reader.tags())?;
+        Ok(if tags.values().any(|tagged| *tagged == start.version) { Gaps::Fold } else { Gaps::Refuse })
+    }
 }
 
-/// Makes `field` and its parts as wide as their namesakes by id among `others`.
-fn widen(field: &mut Field, others: &[&Field]) {
-    let Some(other) = others.iter().find(|other| other.id == field.id) else { return };
-    if field.ty.widens_to(&other.ty) {
-        field.ty = other.ty.clone();
-    }
-    field.ty.children_mut().into_iter().for_each(|part| widen(part, &other.ty.children()));
-}
-
-/// The table's user commits in the range, newest first, and the definitions that they left.
-fn commits(
-    reader: Reader<'_>,
-    table: TableId,
-    from: Version,
-    to: Version,
-) -> Result<(Vec<Version>, BTreeSet<DefinitionId>)> {
-    let expired = reader.expired_for(table)?;
-    let mut commits = Vec::new();
-    let mut definitions = BTreeSet::new();
-    let mut next = reader.table_record(table, to)?.0.last_write;
-    while next > from {
-        if expired.contains(next) {
-            return Err(expired_error(format!("the range includes version {next}, which")));
-        }
-        commits.push(next);
-        let (record, _) = reader.table_record(table, next)?;
-        definitions.insert(record.definition);
-        next = record.previous_write.min(Version(next.0 - 1));
-    }
-    Ok((commits, definitions))
-}
-
-struct Feed {
-    /// Keeps the catalog open.
-    _store: Store,
-    start: Arc<PinnedVersion>,
-    table: TableId,
-    fields: Vec<Field>,
-    schema: SchemaRef,
-    commits: Vec<Version>,
-    /// As of the commit being read.
-    state: Option<TableState>,
-    /// Its changes, last first.
-    running: Vec<(&'static str, Chunks)>,
-}
-
-impl Feed {
-    fn next(&mut self) -> Result<Option<RecordBatch>> {
-        loop {
-            if let (Some((kind, chunks)), Some(state)) = (self.running.last_mut(), &self.state) {
-                let Some(mut chunk) = chunks.next().transpose()? else {
-                    self.running.pop();
-                    continue;
-                };
-                chunk.arrays.push(constant(
-                    Some(&Datum::Bytes(kind.as_bytes().into())),
-                    &Type::String,
-                    chunk.rows,
-                )?);
-                chunk.arrays.push(constant(
-                    Some(&Datum::Int(state.record.from.0 as i64)),
-                    &Type::Long,
-                    chunk.rows,
-                )?);
-                return chunk.batch(&self.schema).map(Some);
-            }
-            let Some(version) = self.commits.pop() else { return Ok(None) };
-            self.advance(version)?;
-        }
-    }
-
-    /// Compares two retained states, so the maintenance between them may have expired.
-    fn advance(&mut self, version: Version) -> Result<()> {
-        let files = &self.start.files;
-        let (after, touched) = self.start.versions.catalog.read(|reader| {
-            let (record, _) = reader.table_record(self.table, version)?;
-            TableState::load(files, reader, self.table, record, self.state.as_ref())
-        })?;
-        let (parts, next_row) =
-            self.state.take().map(|old| (old.parts, old.record.next_row)).unwrap_or_default();
-        let diff = without_moved_rows(files, Diff::between(files, &parts, &after.parts, touched)?, next_row)?;
-        let read = |rows| Chunks::all(files, rows, self.fields.clone(), ScanLimits::full(files));
-        self.running = vec![("insert", read(&diff.added)), ("delete", read(&diff.removed))];
-        self.state = Some(after);
-        Ok(())
-    }
+/// `batch` ends with the feed's own two columns.
+fn typed_changes<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<Change<T>>> {
+    let malformed = || Error::internal("a feed lacks its own columns");
+    let [columns @ .., kinds, versions] = batch.columns() else { return Err(malformed()) };
+    let kinds = kinds.as_string_opt::<i32>().ok_or_else(malformed)?;
+    let versions = versions.as_primitive_opt::<Int64Type>().ok_or_else(malformed)?;
+    let rows = from_batch(&batch.project(&Vec::from_iter(0..columns.len()))?)?;
+    let change = |(at, row)| Change {
+        kind: if kinds.value(at) == INSERT { ChangeKind::Insert } else { ChangeKind::Delete },
+        version: Version(versions.value(at) as u64),
+        row,
+    };
+    Ok(rows.into_iter().enumerate().map(change).collect())
 }

@@ -2,6 +2,7 @@
 
 mod alter;
 mod changes;
+mod cursors;
 mod describe;
 mod merge;
 mod read;
@@ -15,6 +16,8 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use bergy_format::TableId;
 
+pub use changes::{Change, ChangeKind, Feed};
+pub use cursors::Cursor;
 pub use describe::{Description, Outline};
 pub use merge::Merge;
 pub use read::{Estimate, Scan};

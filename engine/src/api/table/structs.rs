@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use arrow_array::RecordBatch;
 use serde::de::DeserializeOwned;
 
 use crate::rows::from_batch;
@@ -10,7 +11,14 @@ use crate::{Batches, Result, Scan};
 /// A stream of rows as structs, which holds one batch of them at a time. It ends after an error.
 pub struct Rows<T> {
     batches: Option<Batches>,
+    convert: fn(&RecordBatch) -> Result<Vec<T>>,
     ready: std::vec::IntoIter<T>,
+}
+
+impl<T> Rows<T> {
+    pub(super) fn new(batches: Batches, convert: fn(&RecordBatch) -> Result<Vec<T>>) -> Self {
+        Self { batches: Some(batches), convert, ready: Vec::new().into_iter() }
+    }
 }
 
 impl Scan {
@@ -28,11 +36,11 @@ impl Scan {
 impl Batches {
     /// The same stream as structs, whose fields match columns by name. Other columns are ignored.
     pub fn into_rows<T: DeserializeOwned>(self) -> Rows<T> {
-        Rows { batches: Some(self), ready: Vec::new().into_iter() }
+        Rows::new(self, from_batch)
     }
 }
 
-impl<T: DeserializeOwned> Iterator for Rows<T> {
+impl<T> Iterator for Rows<T> {
     type Item = Result<T>;
 
     fn next(&mut self) -> Option<Result<T>> {
@@ -40,7 +48,7 @@ impl<T: DeserializeOwned> Iterator for Rows<T> {
             if let Some(row) = self.ready.next() {
                 return Some(Ok(row));
             }
-            match self.batches.as_mut()?.next()?.and_then(|batch| from_batch(&batch)) {
+            match self.batches.as_mut()?.next()?.and_then(|batch| (self.convert)(&batch)) {
                 Ok(rows) => self.ready = rows.into_iter(),
                 Err(error) => {
                     self.batches = None;
