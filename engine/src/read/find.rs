@@ -35,7 +35,7 @@ pub(crate) fn find(
     for chunk in chunks {
         call.check_cancelled()?;
         let chunk = chunk?;
-        found.add(&files, Part::only(&chunk.piece, chunk.bitmap()))?;
+        found.add(files, Part::only(&chunk.piece, chunk.bitmap()))?;
     }
     Ok(found)
 }
@@ -66,7 +66,7 @@ pub(crate) fn ids_of(files: &Arc<Files>, parts: &Parts) -> Result<RoaringTreemap
     let mut all = RoaringTreemap::new();
     for part in parts.iter() {
         if let RowIds::From(first) = part.piece.info.row_ids {
-            let mut positions = part.positions(&files)?.iter();
+            let mut positions = part.positions(files)?.iter();
             while let Some(run) = positions.next_range() {
                 all.insert_range(
                     first.saturating_add((*run.start()).into())..=first.saturating_add((*run.end()).into()),
@@ -105,7 +105,7 @@ pub(crate) fn locate(files: &Arc<Files>, parts: &Parts, wanted: &RoaringTreemap)
             let mut ids = wanted.iter();
             ids.advance_to(first);
             positions.extend(ids.take_while(|id| *id <= last).map(|id| (id - first) as u32));
-            positions &= part.positions(&files)?;
+            positions &= part.positions(files)?;
         }
         found.insert(Part::only(&part.piece, positions));
     }
@@ -122,7 +122,7 @@ pub(crate) fn without_moved_rows(files: &Arc<Files>, mut diff: Diff, next_row: u
     let moved = ids_of(files, &maybe_moved)? & ids_of(files, &diff.removed)?;
     for side in [&mut diff.added, &mut diff.removed] {
         for part in locate(files, side, &moved)?.iter() {
-            side.subtract(&files, part)?;
+            side.subtract(files, part)?;
         }
     }
     Ok(diff)
