@@ -1,7 +1,7 @@
 //! What a caller attaches to its calls, and how they wait.
 
+use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -22,14 +22,25 @@ pub struct Progress {
     pub total: Option<u64>,
 }
 
+type Monitor = Arc<dyn Fn(Progress) -> bool + Send + Sync>;
+
+thread_local! {
+    static THREAD_MONITOR: RefCell<Option<Monitor>> = const { RefCell::new(None) };
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct CallContext {
     pub message: Option<String>,
     pub commit_key: Option<String>,
-    pub monitor: Option<Arc<dyn Fn(Progress) -> bool + Send + Sync>>,
+    pub monitor: Option<Monitor>,
 }
 
 impl CallContext {
+    /// The monitor of the call that this thread is in. See [`Wait::on_this_thread`].
+    pub fn of_this_thread() -> Self {
+        Self { monitor: THREAD_MONITOR.with_borrow(Clone::clone), ..Self::default() }
+    }
+
     pub fn check_labels(&self) -> Result<()> {
         if self.message.as_ref().is_some_and(|message| message.len() > limits::TEXT_BYTES) {
             return Err(Error::invalid(format!("a message takes at most {} bytes", limits::TEXT_BYTES)));
@@ -93,7 +104,7 @@ impl Wait<'_> {
             "the store is busy: waited {} s for {what}. Try again, or raise the lock time-out",
             self.limit.as_secs_f64()
         );
-        Err(Error::new(ErrorKind::Busy, message))
+        Err(Error::time_out(message))
     }
 
     /// Tries until `attempt` gives something, less often as time passes.
@@ -109,27 +120,32 @@ impl Wait<'_> {
         }
     }
 
-    /// Runs a call that has no time-out of its own on a helper thread. A result that comes too late is dropped.
-    pub fn on_thread<T: Send + 'static>(
-        &self,
-        what: &str,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        /// A short time-out is for waits, and should not fail work that nobody is holding up.
-        const GRACE: Duration = Duration::from_millis(100);
-        let (sender, receiver) = sync_channel(1);
-        let failed = |why: String| Error::new(ErrorKind::Io, format!("cannot wait for {what}: {why}"));
-        thread::Builder::new()
-            .spawn(move || sender.send(work()).is_ok())
-            .map_err(|e| failed(e.to_string()))?;
-        let mut slice = GRACE;
-        loop {
-            match receiver.recv_timeout(slice) {
-                Ok(result) => return result,
-                Err(RecvTimeoutError::Timeout) => self.check(what)?,
-                Err(stopped) => return Err(failed(stopped.to_string())),
+    /// Like [`Self::poll`], for what is held for much less than a sleep would take.
+    pub fn spin<T>(&self, what: &str, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+        const SPIN: Duration = Duration::from_millis(1);
+        let start = Instant::now();
+        while start.elapsed() < SPIN {
+            if let Some(found) = attempt()? {
+                return Ok(found);
             }
-            slice = self.slice();
+            thread::yield_now();
         }
+        self.poll(what, attempt)
+    }
+
+    pub fn limit(&self) -> Duration {
+        self.limit
+    }
+
+    /// Runs `work` so that waits inside a library, which cannot be handed the call, still obey its monitor.
+    pub fn on_this_thread<T>(&self, work: impl FnOnce() -> T) -> T {
+        struct Restore(Option<Monitor>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                THREAD_MONITOR.set(self.0.take());
+            }
+        }
+        let _outer = Restore(THREAD_MONITOR.replace(self.call.monitor.clone()));
+        work()
     }
 }

@@ -193,9 +193,33 @@ impl Error {
     }
 
     pub(crate) fn in_file(kind: ErrorKind, path: &Path, message: String) -> Self {
-        let mut error = Self::new(kind, message);
-        error.0.file = Some(path.to_owned());
+        Self::new(kind, message).with_file(path)
+    }
+
+    pub(crate) fn with_file(mut self, path: &Path) -> Self {
+        self.0.file = Some(path.to_owned());
+        self
+    }
+
+    /// A wait that ran out.
+    pub(crate) fn time_out(message: String) -> Self {
+        let mut error = Self::new(ErrorKind::Busy, message);
+        error.0.source = Some(Arc::new(io::Error::from(io::ErrorKind::TimedOut)));
         error
+    }
+
+    /// Whether a file is at fault, rather than this process's rights or means, or a store that has moved.
+    pub(crate) fn is_damage(&self) -> bool {
+        use io::ErrorKind::{OutOfMemory, PermissionDenied, Unsupported};
+        let is_failed_read = self.kind() == ErrorKind::Io
+            && self
+                .io_kind()
+                .is_some_and(|cause| !matches!(cause, PermissionDenied | OutOfMemory | Unsupported));
+        self.file().is_some() && (self.kind() == ErrorKind::Corrupt || is_failed_read)
+    }
+
+    pub(crate) fn is_time_out(&self) -> bool {
+        self.io_kind() == Some(io::ErrorKind::TimedOut)
     }
 
     pub(crate) fn corrupt(path: &Path, problem: impl fmt::Display) -> Self {

@@ -169,6 +169,8 @@ pub struct Tuning {
     pub segment_bytes: u64,
     /// The step in which a segment grows. A sync that changes no length is much quicker.
     pub log_padding: u64,
+    /// The weight of edits after which a checkpoint is due. A small commit weighs about 2.5 KiB.
+    pub checkpoint_bytes: u64,
     /// The size of the reserve file.
     pub reserve_bytes: usize,
 }
@@ -194,6 +196,7 @@ impl Default for Tuning {
             file_rows: 8 << 20,
             segment_bytes: 8 << 20,
             log_padding: 128 << 10,
+            checkpoint_bytes: 640 << 10,
             reserve_bytes: 1 << 20,
         }
     }

@@ -4,10 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use bytes::Bytes;
-pub use redb::{BackendError, StorageBackend};
 
 use crate::commit::Verdict;
-pub use crate::disk::{Disk, Mode, OsDisk, sync_site};
+pub use crate::disk::{Disk, Mode, OsDisk, RawFile, Sharing, Status, sync_site};
 pub use crate::maintenance::Task;
 use crate::maintenance::{self, Planner};
 pub use crate::options::Tuning;

@@ -24,13 +24,16 @@ record! {
         /// The kind of payload.
         pub content: Content,
     }
-    tagged {}
+    tagged {
+        /// If the payload is compressed with zstd, its length before that.
+        3 => pub raw_len: u16,
+    }
 }
 
 impl Header {
     /// The header of a payload that is stored as it is.
     pub fn new(table: TableId, content: Content) -> Self {
-        Self { table, content }
+        Self { table, content, raw_len: 0 }
     }
 }
 
@@ -45,6 +48,8 @@ pub enum Content {
     Bitmap(EntryId),
     /// A [`Label`] for rows of this definition, sealed under an empty key. No entry names such a frame.
     Label(DefinitionId),
+    /// A [`LoggedEdit`](crate::edit::LoggedEdit). It belongs to no table.
+    Edit,
 }
 
 /// What it takes to read a segment's rows once the catalog is lost.
@@ -131,7 +136,7 @@ mod tests {
 
     #[test]
     fn a_frame_has_a_fixed_layout_and_notices_damage() {
-        let header = Header { table: TableId(7), content: Content::Bitmap(EntryId(9)) };
+        let header = Header::new(TableId(7), Content::Bitmap(EntryId(9)));
         let mut bytes = Vec::new();
         let checksum = write(header, b"abc", &mut bytes);
         assert_eq!(bytes[4..], *b"\x03\0\0\0\x02\x07\x01\x09\0\0\0\0abc\0\0\0\0\0");

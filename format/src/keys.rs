@@ -23,6 +23,8 @@ pub const STORE: &[u8] = &[0x05];
 pub const EXPIRED_EARLY: &[u8] = &[0x06];
 /// The first byte of the key of a counter of automatic ids.
 pub const SEQUENCE: u8 = 0x0d;
+/// The end of the log.
+pub const POSITION: &[u8] = &[0x22];
 /// The first byte of a tag's key.
 pub const TAG: u8 = 0x0f;
 /// The first byte of a commit key's key.

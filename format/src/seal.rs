@@ -74,6 +74,14 @@ pub fn body<T: Record>(record: &T) -> Result<Vec<u8>, FormatError> {
     }
 }
 
+/// The body of a number, as format 1 wrote it.
+pub fn untagged_body(number: u32) -> Vec<u8> {
+    let mut body = Vec::new();
+    encode(&number, &mut body);
+    body[0] = UNTAGGED_VERSION;
+    body
+}
+
 /// The bytes to store under `key`.
 pub fn seal(key: &[u8], record: &impl Encode) -> Vec<u8> {
     let mut body = Vec::with_capacity(128);

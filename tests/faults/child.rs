@@ -47,6 +47,11 @@ impl Child {
         writeln!(self.process.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 
+    /// Its standard input, which then stays open after it is killed.
+    pub fn take_input(&mut self) -> std::process::ChildStdin {
+        self.process.stdin.take().unwrap()
+    }
+
     /// Waits for the next answer.
     pub fn hear(&mut self) -> String {
         self.answers.recv_timeout(PATIENCE).unwrap_or_else(|why| panic!("no answer from the child: {why}"))

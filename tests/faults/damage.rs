@@ -1,10 +1,10 @@
 //! Damaged and missing files give the right rows, or an error that names the file.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
-use bergy::unstable::{Disk, OsDisk};
+use bergy::unstable::{self, Disk, OsDisk, Tuning};
 use bergy::{Error, ErrorKind, Store};
 use bergy_tests::SimDisk;
 use fastrand::Rng;
@@ -23,11 +23,13 @@ pub static WHOLE: LazyLock<SimDisk> = LazyLock::new(|| {
     disk
 });
 
-/// The same after its writer was killed, so that the next open has to recover the catalog. Without its last commit
-/// it gives another answer.
+/// The same after its writer was killed, so that the next open has to repair the catalog. Each commit went to a
+/// checkpoint, and without the last it gives another answer.
 static KILLED: LazyLock<SimDisk> = LazyLock::new(|| {
     let disk = WHOLE.fork();
-    let store = sample::open(&disk, STORE, &sample::options()).unwrap();
+    let tuning = Tuning { checkpoint_bytes: 1, ..sample::tuning() };
+    let store =
+        unstable::open(&sample::options().exclusive(true), STORE, Arc::new(disk.clone()), tuning).unwrap();
     for age in ["1d", "forever"] {
         store.set_config("retention.age", age).unwrap();
     }
@@ -300,7 +302,7 @@ fn an_older_copy_of_a_catalog_page_is_not_believed() {
     // The leaves with the first records, among which is the retention rule that was last changed.
     let copies: Vec<_> = (0..whole.len())
         .step_by(PAGE)
-        .filter(|at| whole[*at] == 1 && whole[*at..at + PAGE].windows(5).any(|keys| keys == [0, 1, 2, 3, 4]))
+        .filter(|at| whole[*at] == 1 && whole[*at..at + PAGE].windows(5).any(|keys| keys == [0, 1, 3, 4, 5]))
         .collect();
     let reported = AtomicU64::new(0);
     campaign::run(copies.len().pow(2) as u64, |number, rng| {

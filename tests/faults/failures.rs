@@ -65,7 +65,9 @@ fn check_kind(error: &Error) -> Checked {
 fn run_until_struck(workload: &Workload, tap: &Tap, fault: &Fault) -> Checked<(Option<Store>, Promise)> {
     let store = match sample::open(tap, STORE, &workload.options()) {
         Ok(store) => store,
-        Err(error) => return check_kind(&error).map(|()| (None, workload.promises[0].clone())),
+        Err(error) => {
+            return check_kind(&error).map(|()| (None, workload.before_open.or(&workload.promises[0])));
+        }
     };
     for (step, promises) in workload.steps.iter().zip(workload.promises.windows(2)) {
         let promise = match (step.run)(&store) {

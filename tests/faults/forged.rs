@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
-use bergy::unstable::{self, Disk, Mode};
+use bergy::unstable::{self, Disk};
 use bergy::{Result, Store};
 use bergy_format::keys::{self, TableKey};
 use bergy_format::record::{
@@ -27,28 +27,34 @@ use crate::{allocations, state};
 
 const TABLE: TableDefinition<&[u8], &[u8]> = TableDefinition::new("bergy");
 
-fn catalog(disk: &SimDisk) -> redb::Database {
-    let file = disk.open_file(&Path::new(STORE).join("catalog.redb"), Mode::Write).unwrap();
-    redb::Builder::new().create_with_backend(file).unwrap()
+/// Has redb alone work on a copy of the catalog, and then puts that back.
+fn with_catalog<T>(disk: &SimDisk, work: impl FnOnce(&redb::Database) -> T) -> T {
+    let (path, copy) = (Path::new(STORE).join("catalog.redb"), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&copy, disk.map(&path).unwrap()).unwrap();
+    let outcome = work(&redb::Database::open(&copy).unwrap());
+    sample::put(disk, &path, &std::fs::read(&copy).unwrap());
+    outcome
 }
 
 /// The keys and stored bytes of the fixture's catalog.
 pub static RECORDS: LazyLock<Vec<(Vec<u8>, Vec<u8>)>> = LazyLock::new(|| {
-    let catalog = catalog(&WHOLE.fork());
-    let table = catalog.begin_read().unwrap().open_table(TABLE).unwrap();
-    let records = table.iter().unwrap().map(|record| record.unwrap());
-    records.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())).collect()
+    with_catalog(&WHOLE.fork(), |catalog| {
+        let table = catalog.begin_read().unwrap().open_table(TABLE).unwrap();
+        let records = table.iter().unwrap().map(|record| record.unwrap());
+        records.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())).collect()
+    })
 });
 
 /// Sets or removes a record.
 fn put(disk: &SimDisk, key: &[u8], stored: Option<&[u8]>) -> Checked {
-    let catalog = catalog(disk);
-    let write = catalog.begin_write()?;
-    match stored {
-        Some(stored) => drop(write.open_table(TABLE)?.insert(key, stored)?),
-        None => drop(write.open_table(TABLE)?.remove(key)?),
-    }
-    Ok(write.commit()?)
+    with_catalog(disk, |catalog| {
+        let write = catalog.begin_write()?;
+        match stored {
+            Some(stored) => drop(write.open_table(TABLE)?.insert(key, stored)?),
+            None => drop(write.open_table(TABLE)?.remove(key)?),
+        }
+        Ok(write.commit()?)
+    })
 }
 
 /// The record as text, if it decodes as what its key calls for.

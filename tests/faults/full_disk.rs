@@ -119,6 +119,31 @@ fn a_vacuum_alone_gets_space_back_on_a_full_disk() {
     assert!(disk.used() < full / 2);
 }
 
+/// Deletes, settings and a second process that keeps retrying all want the room that a drop and a vacuum need.
+#[test]
+fn nothing_uses_up_the_way_out_of_a_full_disk() {
+    let disk = stocked();
+    disk.set_capacity(Some(disk.used() + 200_000));
+    let (store, logger) = (open(&disk, false).unwrap(), open(&disk, false).unwrap());
+    let mut rng = Rng::with_seed(0);
+    let mut kept = fill(&logger, 0, &mut rng).unwrap();
+    let message: String = (0..30_000).map(|_| rng.alphanumeric()).collect();
+    let bulk = store.with_message(message).table("bulk").unwrap();
+    let mut deletes = (1..BULK_ROWS).map(|id| {
+        kept = fill(&logger, kept, &mut rng).unwrap();
+        let _ = unstable::maintain(&logger);
+        bulk.delete(bergy::col("id").eq(id))
+    });
+    assert_eq!(deletes.find_map(Result::err).unwrap().kind(), ErrorKind::DiskFull);
+    drop((store, bulk));
+
+    let store = open(&disk, false).unwrap();
+    store.vacuum().and(store.vacuum()).and(store.drop_table("bulk")).unwrap();
+    store.vacuum_with(everything()).unwrap();
+    logger.table("kept").unwrap().append(rows(kept..kept + 1, "kept")).unwrap();
+    check_kept(&store, kept + 1).unwrap();
+}
+
 #[test]
 fn a_store_that_did_not_fit_can_be_made_once_there_is_room() {
     for pages in (0..40).step_by(3) {

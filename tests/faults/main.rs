@@ -7,7 +7,9 @@ mod allocations;
 mod campaign;
 #[cfg(unix)]
 mod child;
+mod company;
 mod damage;
+mod edits;
 mod failures;
 mod fixture;
 mod forged;
@@ -27,6 +29,7 @@ mod sample;
 #[cfg(unix)]
 mod sharing;
 mod state;
+mod surroundings;
 mod survey;
 mod syncs;
 mod workload;

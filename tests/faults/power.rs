@@ -20,7 +20,12 @@ pub fn record(
     let mut recorder = Recorder::new(disk, verdict);
     let (first, last) = (&workload.promises[0], workload.promises.last().unwrap());
     let store = sample::open(&recorder.tap, STORE, &workload.options())?;
-    recorder.end("open", if workload.creates { Kind::Copy } else { Kind::Quiet }, first, first)?;
+    recorder.end(
+        "open",
+        if workload.creates { Kind::Copy } else { Kind::Quiet },
+        &workload.before_open,
+        first,
+    )?;
     for (step, promises) in workload.steps.iter().zip(workload.promises.windows(2)) {
         (step.run)(&store)?;
         recorder.end(step.name, step.kind, &promises[0], &promises[1])?;

@@ -56,6 +56,7 @@ pub fn tuning() -> Tuning {
         file_rows: 200,
         segment_bytes: 3000,
         log_padding: 1024,
+        checkpoint_bytes: 9000,
         reserve_bytes: 8192,
     }
 }

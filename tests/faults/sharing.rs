@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use bergy::unstable::{Disk, OsDisk};
+use bergy::unstable::{Disk, Mode, OsDisk, Sharing};
 use bergy::{ErrorKind, Options, Store};
 use bergy_tests::{Call, SimDisk, Tap, Verdict};
 use tempfile::TempDir;
@@ -53,8 +53,15 @@ fn freeze_then_kill(nth: u64, end: i64, vacuum_first: bool) -> Checked<bool> {
         return Ok(false);
     }
     // redb locks its header against readers for the length of one write of it, which no sync is part of.
-    if !(place.starts_with("frozen Write 320 ") && place.ends_with("catalog.redb")) {
-        ensure!(ids_in(&open(&dir, &sample::options())) == [-1, 0, 1], "{place}: a reader saw the commit");
+    if !(place.starts_with("frozen Write 320 ") && place.ends_with(".redb")) {
+        // What comes after the publish point is the note of it, and a checkpoint.
+        let is_published = place.ends_with("published") || place.ends_with("catalog.redb");
+        let reader = sample::open(&OsDisk, &dir, &sample::options().lock_timeout(Duration::from_secs(5)));
+        let seen = ids_in(&reader.map_err(|error| format!("{place}: {error}"))?);
+        ensure!(
+            seen == [-1, 0, 1] || is_published && seen.len() as i64 == end + 1,
+            "{place}: a reader saw {seen:?}"
+        );
     }
     writer.kill();
     if vacuum_first {
@@ -91,7 +98,7 @@ fn a_write_behind_a_frozen_writer_times_out_and_works_after_its_death() {
         tries.find(|tried| !matches!(tried, Err(error) if error.kind() == ErrorKind::Busy)).unwrap().unwrap()
     };
     append(&has_written, -1);
-    freeze_at_sync(&mut writer, "append 2 4", "catalog.redb");
+    freeze_at_sync(&mut writer, "append 2 4", ".log");
     for store in [&has_written, &has_not] {
         let error = store.table("t").unwrap().append(rows(9..10, "refused")).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Busy, "{error}");
@@ -136,7 +143,7 @@ fn staged_files_outlive_a_vacuum_but_not_their_writer() {
 #[test]
 fn a_read_only_directory_reads_after_every_writer_was_killed() {
     let (dir, mut writer) = store_with_writer();
-    freeze_at_sync(&mut writer, "append 2 4", "catalog.redb");
+    assert_eq!(writer.ask("append 2 3"), "ok");
     writer.kill();
     // Permissions would not stop root.
     for refusal in [std::io::ErrorKind::ReadOnlyFilesystem, std::io::ErrorKind::PermissionDenied] {
@@ -146,7 +153,7 @@ fn a_read_only_directory_reads_after_every_writer_was_killed() {
         });
         for options in [sample::options(), sample::options().read_only(true)] {
             let store = sample::open(&media, &dir, &options).unwrap();
-            assert_eq!(ids_in(&store), [0, 1]);
+            assert_eq!(ids_in(&store), [0, 1, 2]);
             state::verify(&store).unwrap();
             assert!(store.table("t").unwrap().append(rows(5..6, "refused")).is_err());
         }
@@ -221,6 +228,68 @@ fn both_sides_of_a_fork_write_and_every_commit_is_kept() {
 }
 
 #[test]
+#[expect(unsafe_code, reason = "the standard library cannot fork")]
+fn a_forked_child_keeps_no_lock_of_a_parent_that_dies() {
+    if let Some(path) = child::role() {
+        let store = sample::open(&OsDisk, &path, &sample::options().exclusive(true)).unwrap();
+        store.create_table(table("t")).unwrap().append(rows(0..2, "parent")).unwrap();
+        // SAFETY: the child only waits for its input to end, and leaves by `_exit`.
+        unsafe {
+            if libc::fork() == 0 {
+                libc::close(libc::STDOUT_FILENO);
+                libc::read(libc::STDIN_FILENO, [0u8].as_mut_ptr().cast(), 1);
+                libc::_exit(0);
+            }
+        }
+        child::answer("forked");
+        return std::thread::sleep(campaign::PATIENCE);
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let mut parent = Child::start(std::thread::current().name().unwrap(), dir.path().to_str().unwrap());
+    assert_eq!(parent.hear(), "forked");
+    let _input = parent.take_input();
+    parent.kill();
+    let store = open(&dir, &sample::options().lock_timeout(Duration::from_secs(5)));
+    store.table("t").unwrap().append(rows(2..3, "next")).unwrap();
+    assert_eq!(ids_in(&store), [0, 1, 2]);
+}
+
+#[test]
+fn a_reader_that_is_stopped_inside_redb_keeps_no_writer_past_its_time_out() {
+    let disk = SimDisk::new(0);
+    let options = sample::options().lock_timeout(Duration::from_millis(10));
+    let store = sample::open(&disk, STORE, &options).unwrap();
+    let table = store.create_table(table("t")).unwrap();
+    let patient = sample::open(&disk, STORE, &sample::options().lock_timeout(campaign::PATIENCE)).unwrap();
+    // A reader holds redb's header like this, for a moment.
+    let stop_in = |name| {
+        let file = disk.open(&Path::new(STORE).join(name), Mode::Read).unwrap();
+        assert!(file.try_lock(0..320, Sharing::Shared).unwrap());
+        file
+    };
+    let reader = stop_in("recent.redb");
+    assert_eq!(table.append(rows(0..1, "refused")).unwrap_err().kind(), ErrorKind::Busy);
+    let asked = AtomicUsize::new(0);
+    let cancelled = patient.with_monitor(move |_| asked.fetch_add(1, Relaxed) < 20);
+    let keeper = store.table("t").unwrap();
+    // With no other writer left, the next one starts a new file, and the reader holds nobody up.
+    keeper.append(rows(0..1, "first")).unwrap();
+    drop(reader);
+    let reader = stop_in("recent.redb");
+    assert_eq!(
+        cancelled.table("t").unwrap().append(rows(9..10, "")).unwrap_err().kind(),
+        ErrorKind::Interrupted
+    );
+    drop(reader);
+
+    // In the checkpoint file it only puts checkpoints off.
+    let reader = stop_in("catalog.redb");
+    (1..6).for_each(|id| _ = table.append(rows(id..id + 1, "more")).unwrap());
+    drop(reader);
+    assert_eq!(ids_in(&patient), [0, 1, 2, 3, 4, 5]);
+}
+
+#[test]
 fn opening_reading_and_closing_change_nothing_on_disk() {
     let disk = SimDisk::new(0);
     sample::open(&disk, STORE, &Options::new())
@@ -271,7 +340,10 @@ fn catalog_cost(with_reader: bool) -> (usize, usize) {
     let (disk, written) = (SimDisk::new(0), Arc::new(AtomicUsize::new(0)));
     let counter = written.clone();
     let watched = Tap::new(disk.clone(), move |io| {
-        counter.fetch_add(if io.path.ends_with("catalog.redb") { io.bytes } else { 0 }, Relaxed);
+        counter.fetch_add(
+            if io.path.extension().is_some_and(|it| it == "redb") { io.bytes } else { 0 },
+            Relaxed,
+        );
         Verdict::Proceed
     });
     let writer = sample::open(&watched, STORE, &sample::options()).unwrap().create_table(table("t")).unwrap();

@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock};
 
 use bergy::unstable::{self, Disk, Task};
 use bergy::{ErrorKind, Options, Progress, Result, Store, Type, Version};
-use bergy_tests::SimDisk;
+use bergy_tests::{Call, SimDisk, Tap, Verdict};
+use parking_lot::Mutex;
 
 use crate::sample::{self, MANY, STORE, everything, rows, table};
 use crate::state::{BACKUP, KEY, State};
@@ -105,6 +106,48 @@ fn unpacked_store() -> SimDisk {
     copy
 }
 
+/// For a store of format 1, which its first write upgrades.
+const UPGRADED: &[Step] = steps! {
+    Write "upgrade": |s| s.table("people")?.upsert(rows(40..43, "upgraded"));
+};
+
+fn store_of_format_1() -> SimDisk {
+    let disk = SimDisk::new(4);
+    crate::fixture::unpack(&disk, Path::new(STORE));
+    disk.files()
+        .iter()
+        .flat_map(|file| file.ancestors().skip(1))
+        .for_each(|folder| disk.sync_dir(folder).unwrap());
+    disk
+}
+
+/// For a store whose open has to recover a commit.
+const RECOVERED: &[Step] = steps! {
+    Write "write after a kill": |s| s.table("plain")?.append(rows(7..9, "next"));
+};
+
+/// A writer was killed just before the sync of its second commit, which may have begun a segment.
+fn after_kill(begins_segment: bool) -> Workload {
+    let disk = SimDisk::new(5);
+    let killed = Arc::new(Mutex::new(None));
+    let (noted, inner) = (killed.clone(), disk.clone());
+    let tap = Tap::new(disk.clone(), move |io| {
+        if io.call == Call::Sync {
+            *noted.lock() = Some(inner.fork());
+        }
+        Verdict::Proceed
+    });
+    let store = sample::open(&tap, STORE, &sample::options()).unwrap();
+    let plain = store.create_table(table("plain")).unwrap();
+    if begins_segment {
+        store.compact().unwrap();
+    }
+    let before = promise_of(&store, &disk);
+    plain.append(rows(0..2, "unsynced")).unwrap();
+    let killed = killed.lock().take().unwrap();
+    Workload { before_open: before, ..rehearse(&killed, RECOVERED, false) }
+}
+
 /// Interrupts a backup in its last file. It reports the same steps as `verify`.
 fn abandon_backup(store: &Store) -> Result<()> {
     let last = Arc::new(AtomicU64::new(0));
@@ -166,6 +209,8 @@ pub struct Workload {
     pub exclusive: bool,
     /// Whether its open makes the store.
     pub creates: bool,
+    /// What may still be found until its open has returned.
+    pub before_open: Promise,
     /// What holds before each step, and after the last, as a run with no fault showed.
     pub promises: Vec<Promise>,
     start: SimDisk,
@@ -188,18 +233,24 @@ pub static WORKLOADS: LazyLock<Vec<Workload>> = LazyLock::new(|| {
         let disk = SimDisk::new(1);
         SCRIPT.map(|steps| rehearse(&disk, steps, exclusive))
     };
-    [rehearse(&unpacked_store(), UNPACKED, false)]
-        .into_iter()
-        .chain(script(false))
-        .chain(script(true))
-        .collect()
+    [
+        rehearse(&unpacked_store(), UNPACKED, false),
+        after_kill(false),
+        after_kill(true),
+        rehearse(&store_of_format_1(), UPGRADED, false),
+    ]
+    .into_iter()
+    .chain(script(false))
+    .chain(script(true))
+    .collect()
 });
 
+fn promise_of(store: &Store, disk: &SimDisk) -> Promise {
+    Promise { states: vec![Arc::new(State::of(store, disk).unwrap())], version: store.version().unwrap() }
+}
+
 fn rehearse(disk: &SimDisk, steps: &'static [Step], exclusive: bool) -> Workload {
-    let promise = |store: &Store| Promise {
-        states: vec![Arc::new(State::of(store, disk).unwrap())],
-        version: store.version().unwrap(),
-    };
+    let promise = |store: &Store| promise_of(store, disk);
     let start = disk.fork();
     let store = sample::open(disk, STORE, &sample::options().exclusive(exclusive)).unwrap();
     let mut promises = vec![promise(&store)];
@@ -211,5 +262,12 @@ fn rehearse(disk: &SimDisk, steps: &'static [Step], exclusive: bool) -> Workload
         promises.push(after);
     }
     store.close().unwrap();
-    Workload { steps, exclusive, creates: start.files().is_empty(), promises, start }
+    Workload {
+        steps,
+        exclusive,
+        creates: start.files().is_empty(),
+        before_open: promises[0].clone(),
+        promises,
+        start,
+    }
 }

@@ -2,23 +2,23 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::ops::Bound;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bergy::unstable::{BackendError, Disk, Mode, StorageBackend};
+use bergy::unstable::{Disk, Mode, RawFile, Sharing, Status};
 use bytes::Bytes;
 
 /// A kind of I/O.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[expect(missing_docs, reason = "each is named after a method of `Disk` or `StorageBackend`")]
+#[expect(missing_docs, reason = "each is named after a method of `Disk` or `RawFile`")]
 pub enum Call {
     OpenRead,
     OpenWrite,
     Create,
     Map,
-    Len,
+    Status,
     Read,
     Write,
     SetLen,
@@ -97,7 +97,7 @@ impl Tap {
 }
 
 impl Disk for Tap {
-    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn StorageBackend>> {
+    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn RawFile>> {
         let call = match mode {
             Mode::Read => Call::OpenRead,
             Mode::Write => Call::OpenWrite,
@@ -105,6 +105,19 @@ impl Disk for Tap {
         };
         self.ask(call, path)?;
         Ok(Box::new(TappedFile { inner: self.inner.open(path, mode)?, tap: self.clone(), path: path.into() }))
+    }
+
+    fn status(&self, path: &Path) -> io::Result<Status> {
+        self.ask(Call::Status, path)?;
+        self.inner.status(path)
+    }
+
+    fn copy_access(&self, model: &Path, new: &Path) {
+        self.inner.copy_access(model, new);
+    }
+
+    fn shared_file_system(&self, path: &Path) -> Option<String> {
+        self.inner.shared_file_system(path)
     }
 
     fn map(&self, path: &Path) -> io::Result<Bytes> {
@@ -151,64 +164,52 @@ impl Disk for Tap {
 
 #[derive(Debug)]
 struct TappedFile {
-    inner: Box<dyn StorageBackend>,
+    inner: Box<dyn RawFile>,
     tap: Tap,
     path: PathBuf,
 }
 
 impl TappedFile {
-    fn after(&self, call: Call) -> io::Result<&dyn StorageBackend> {
+    fn after(&self, call: Call) -> io::Result<&dyn RawFile> {
         self.tap.ask(call, &self.path).map(|_| &*self.inner)
     }
 }
 
-impl StorageBackend for TappedFile {
-    fn len(&self) -> Result<u64, BackendError> {
-        self.after(Call::Len)?.len()
+impl RawFile for TappedFile {
+    fn status(&self) -> io::Result<Status> {
+        self.after(Call::Status)?.status()
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
         self.after(Call::Read)?.read(offset, out)
     }
 
-    fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        self.after(Call::SetLen)?.set_len(len)
-    }
-
-    fn sync_data(&self) -> Result<(), BackendError> {
-        if self.tap.ask(Call::Sync, &self.path)? { self.inner.sync_data() } else { Ok(()) }
-    }
-
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+    fn write(&self, offset: u64, data: &[u8]) -> io::Result<()> {
         self.tap.ask_about(Io { call: Call::Write, path: &self.path, bytes: data.len() })?;
         self.inner.write(offset, data)
     }
 
-    fn close(&self) -> Result<(), BackendError> {
-        self.inner.close()
+    fn set_len(&self, len: u64) -> io::Result<()> {
+        self.after(Call::SetLen)?.set_len(len)
     }
 
-    fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool, BackendError> {
-        self.after(Call::Lock)?.try_lock_range(start, end)
+    fn sync_data(&self) -> io::Result<()> {
+        if self.tap.ask(Call::Sync, &self.path)? { self.inner.sync_data() } else { Ok(()) }
     }
 
-    fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool, BackendError> {
-        self.after(Call::Lock)?.try_lock_shared_range(start, end)
+    fn try_lock(&self, range: Range<u64>, sharing: Sharing) -> io::Result<bool> {
+        self.after(Call::Lock)?.try_lock(range, sharing)
     }
 
-    fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<(), BackendError> {
-        self.after(Call::Lock)?.lock_range(start, end)
+    fn unlock(&self, range: Range<u64>) -> io::Result<()> {
+        self.inner.unlock(range)
     }
 
-    fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<(), BackendError> {
-        self.after(Call::Lock)?.lock_shared_range(start, end)
+    fn unlock_all(&self) -> io::Result<()> {
+        self.inner.unlock_all()
     }
 
-    fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<(), BackendError> {
-        self.inner.unlock_range(start, end)
-    }
-
-    fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool, BackendError> {
-        self.after(Call::Lock)?.query_lock_range(start, end)
+    fn is_locked(&self, range: Range<u64>) -> io::Result<bool> {
+        self.after(Call::Lock)?.is_locked(range)
     }
 }

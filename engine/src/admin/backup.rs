@@ -25,7 +25,12 @@ pub(crate) fn backup(
     let copied = fill_new_store(
         &target,
         wait,
-        |writer| versions.catalog.read(|reader| Payloads::list(reader, |item| writer.copy(item))),
+        |writer| {
+            versions.catalog.read(|reader| {
+                writer.begin(reader)?;
+                Payloads::list(reader, |item| writer.copy(item))
+            })
+        },
         |payloads| copy_files(versions, call, payloads, &target),
     )?;
     Ok(copied.head.version)
@@ -33,7 +38,7 @@ pub(crate) fn backup(
 
 fn copy_files(versions: &Versions, call: &CallContext, payloads: &Payloads, target: &StoreDir) -> Result<()> {
     let (mut done, total) = (0, payloads.bytes());
-    let tail = payloads.head.tail.map(|tail| ((LOG, tail.segment), tail.len));
+    let tail = payloads.tail.map(|tail| ((LOG, tail.segment), tail.len));
     for (name, references) in &payloads.files {
         // A copy of damage would pass for a good backup.
         for reference in references {
@@ -44,7 +49,6 @@ fn copy_files(versions: &Versions, call: &CallContext, payloads: &Payloads, targ
         let len = tail.filter(|(tail, _)| tail == name).map(|(_, len)| len);
         copy(&versions.files.dir, target, *name, len, call)?;
     }
-    // A tail that no version needs is left out, and the copy's first writer starts another.
     [DATA, LOG].into_iter().try_for_each(|folder| target.sync_folder(folder))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bergy_format::record::{EntryBody, Head, PieceInfo, TableVersions};
+use bergy_format::record::{EntryBody, Head, PieceInfo, TableVersions, Tail};
 use bergy_format::{TableId, Version};
 
 use crate::call::CallContext;
@@ -12,7 +12,7 @@ use crate::catalog::{Content, Item, Names, Reader, walk};
 use crate::disk::{FileName, LockId, file_of};
 use crate::piece::{Piece, Place};
 use crate::read::{Hold, Versions, load_schema};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// What a check found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -61,6 +61,8 @@ pub(super) struct Reference {
 /// Every payload that a retained version has, by file.
 pub(super) struct Payloads {
     pub head: Head,
+    /// The end of the log. Later bytes of that segment belong to no version.
+    pub tail: Option<Tail>,
     expired: TableVersions,
     names: Names,
     pub files: BTreeMap<FileName, Vec<Reference>>,
@@ -108,7 +110,9 @@ impl Payloads {
             }
             if item.is_needed { keep(&item) } else { Ok(()) }
         })?;
-        Ok(Self { head: reader.head()?, expired: expired.tables, names, files })
+        let head = reader.head()?;
+        let end = reader.log_position()?.map(|end| Tail { segment: end.segment, len: end.offset });
+        Ok(Self { tail: end.or(head.tail), head, expired: expired.tables, names, files })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -133,10 +137,10 @@ impl Payloads {
     }
 }
 
-/// A file that cannot be read counts as damaged. Any other error ends the check.
+/// A file that the disk fails to read counts as damaged. Any other error, such as a denied read, ends the check.
 fn as_damage(error: Error) -> Result<Damage> {
-    match (error.kind(), error.file()) {
-        (ErrorKind::Corrupt | ErrorKind::Io, Some(file)) => {
+    match error.file() {
+        Some(file) if error.is_damage() => {
             Ok(Damage { file: file.to_owned(), problem: error.problem(), tables: Vec::new() })
         }
         _ => Err(error),

@@ -10,7 +10,9 @@ use crate::options::Tuning;
 use crate::{Options, Rescued, Result};
 
 pub(crate) fn open(options: &Options, path: &Path, disk: Arc<dyn Disk>, tuning: Tuning) -> Result<Store> {
-    Instance::open(&StoreDir::new(disk, path)?, options, tuning).map(Store::new)
+    let store = Store::new(Instance::open(&StoreDir::new(disk, path)?, options, tuning)?);
+    store.warnings().iter().for_each(|warning| tracing::warn!(warning));
+    Ok(store)
 }
 
 impl Options {
@@ -26,5 +28,21 @@ impl Options {
     /// of their own, whose names end in `_unlisted`, since they may have been deleted or may be there twice.
     pub fn rescue(&self, path: impl AsRef<Path>, destination: impl AsRef<Path>) -> Result<Rescued> {
         rescue(self, path.as_ref(), destination.as_ref(), Arc::new(OsDisk))
+    }
+}
+
+impl Store {
+    /// What is risky about where the store is, such as a network file system. It is usually empty.
+    pub fn warnings(&self) -> Vec<String> {
+        let Ok(committer) = self.committer() else { return Vec::new() };
+        let dir = &committer.files.dir;
+        let warn = |name| {
+            format!(
+                "{:?} is on a shared file system ({name}), where locks and cached writes may not reach other machines. \
+                 Use the store from one machine only, or move it to a local disk",
+                dir.root
+            )
+        };
+        dir.disk.shared_file_system(&dir.root).map(warn).into_iter().collect()
     }
 }

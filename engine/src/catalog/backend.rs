@@ -1,66 +1,149 @@
 //! What redb sees as its file.
 
-use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::io;
+use std::ops::{Bound, Range};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::header::{open_flags, seal_flags};
-use super::pages::{Checker, PAGE};
-use crate::disk::note_sync_site;
+use super::pages::Checker;
+use crate::Error;
+use crate::call::CallContext;
+use crate::disk::{RawFile, Sharing, note_sync_site};
 
 type Outcome<T> = Result<T, BackendError>;
 
-/// How far a commit came. It cannot take effect before a header write has been followed by a sync.
+/// redb holds its own locks for moments, so a very short time-out should not fail for one of those.
+pub(super) const LEAST_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// What the owner of a database can see of its backend, and tell it.
 #[derive(Debug, Default)]
-pub(super) struct CommitProgress {
-    header_written: AtomicBool,
-    synced: AtomicBool,
+pub(super) struct BackendState {
+    header_writes: AtomicU32,
+    is_abandoned: AtomicBool,
 }
 
-impl CommitProgress {
-    pub fn reset(&self) {
-        self.header_written.store(false, SeqCst);
-        self.synced.store(false, SeqCst);
+impl BackendState {
+    pub fn begin_commit(&self) {
+        self.header_writes.store(0, SeqCst);
     }
 
+    /// redb writes a commit to its header's spare slot, and only with the second write makes that slot the current one.
     pub fn may_have_committed(&self) -> bool {
-        self.synced.load(SeqCst)
+        self.header_writes.load(SeqCst) >= 2
+    }
+
+    /// Makes every later lock and write fail, so that closing the database waits for nobody and changes nothing.
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, SeqCst);
     }
 }
 
-/// The catalog file, which gives redb no damaged page.
+/// A file that gives redb no damaged page, and no wait without an end.
 #[derive(Debug)]
 pub(super) struct Backend {
-    file: Box<dyn StorageBackend>,
-    pub exposure: Arc<CommitProgress>,
+    file: Arc<dyn RawFile>,
+    path: PathBuf,
+    timeout: Duration,
+    /// False for a file that is thrown away after a crash.
+    syncs: bool,
+    pub state: Arc<BackendState>,
     checker: Checker,
+    /// redb has locked its header against readers.
+    holds_header: AtomicBool,
+    /// A sync that was asked for then, and put off so that no reader waits for the disk. It comes before any later write.
+    owes_sync: AtomicBool,
+}
+
+fn backend_error(error: io::Error) -> BackendError {
+    if error.kind() == io::ErrorKind::Unsupported {
+        BackendError::Unsupported
+    } else {
+        BackendError::Io(error)
+    }
+}
+
+fn range(start: Bound<u64>, end: Bound<u64>) -> Range<u64> {
+    let start = match start {
+        Bound::Included(at) => at,
+        Bound::Excluded(at) => at.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match end {
+        Bound::Included(at) => at.saturating_add(1),
+        Bound::Excluded(at) => at,
+        Bound::Unbounded => u64::MAX,
+    };
+    start..end
 }
 
 impl Backend {
-    pub fn new(file: Box<dyn StorageBackend>) -> Self {
-        Self { file, exposure: Arc::default(), checker: Checker::default() }
-    }
-}
-
-macro_rules! forward_locks {
-    ($($name:ident -> $ty:ty),*) => {$(
-        fn $name(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<$ty> {
-            self.file.$name(start, end)
+    pub fn new(file: Arc<dyn RawFile>, path: PathBuf, timeout: Duration) -> Self {
+        Self {
+            file,
+            path,
+            timeout,
+            syncs: true,
+            state: Arc::default(),
+            checker: Checker::default(),
+            holds_header: false.into(),
+            owes_sync: false.into(),
         }
-    )*};
+    }
+
+    pub fn without_syncs(self) -> Self {
+        Self { syncs: false, ..self }
+    }
+
+    fn check_in_use(&self) -> Outcome<()> {
+        match self.state.is_abandoned.load(SeqCst) {
+            true => Err(BackendError::Io(io::Error::other("the handle was given up"))),
+            false => Ok(()),
+        }
+    }
+
+    fn settle_sync(&self) -> Outcome<()> {
+        if self.owes_sync.swap(false, SeqCst) {
+            note_sync_site();
+            self.file.sync_data().map_err(BackendError::Io)?;
+        }
+        Ok(())
+    }
+
+    fn try_lock(&self, range: Range<u64>, sharing: Sharing) -> Outcome<bool> {
+        self.check_in_use()?;
+        self.file.try_lock(range, sharing).map_err(backend_error)
+    }
+
+    /// The holder may be a process that was stopped, so this polls, and obeys the time-out and the caller's monitor.
+    fn lock(&self, range: Range<u64>, sharing: Sharing) -> Outcome<()> {
+        if self.try_lock(range.clone(), sharing)? {
+            return Ok(());
+        }
+        let call = CallContext::of_this_thread();
+        let take = || {
+            let taken = self.file.try_lock(range.clone(), sharing);
+            Ok(taken.map_err(|error| Error::io(&self.path, "lock", error))?.then_some(()))
+        };
+        let what = "another process to let go of the catalog (one that is stopped never does)";
+        call.wait(self.timeout.max(LEAST_TIMEOUT)).spin(what, take).map_err(|error| {
+            self.state.abandon();
+            BackendError::Io(io::Error::other(error.with_file(&self.path)))
+        })
+    }
 }
 
 impl StorageBackend for Backend {
     fn len(&self) -> Outcome<u64> {
-        self.file.len()
+        self.file.len().map_err(BackendError::Io)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
-        self.file.read(offset, out)?;
+        self.file.read(offset, out).map_err(BackendError::Io)?;
         match offset {
             0 => open_flags(out).map(|()| self.checker.start(out)),
             _ => self.checker.check(offset, out),
@@ -69,113 +152,61 @@ impl StorageBackend for Backend {
     }
 
     fn set_len(&self, len: u64) -> Outcome<()> {
-        self.file.set_len(len)
+        self.check_in_use().and_then(|()| self.settle_sync())?;
+        self.file.set_len(len).map_err(BackendError::Io)
     }
 
     fn sync_data(&self) -> Outcome<()> {
-        self.exposure.synced.fetch_or(self.exposure.header_written.load(SeqCst), SeqCst);
-        note_sync_site();
-        self.file.sync_data()
+        self.owes_sync.store(self.syncs, SeqCst);
+        if self.holds_header.load(SeqCst) { Ok(()) } else { self.settle_sync() }
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
+        self.check_in_use().and_then(|()| self.settle_sync())?;
         if offset > 0 {
             self.checker.forget(offset, data.len());
-            return self.file.write(offset, data);
+            return self.file.write(offset, data).map_err(BackendError::Io);
         }
-        self.exposure.header_written.store(true, SeqCst);
+        self.state.header_writes.fetch_add(1, SeqCst);
         let mut header = data.to_vec();
         seal_flags(&mut header);
-        self.file.write(0, &header)
+        self.file.write(0, &header).map_err(BackendError::Io)
     }
 
     fn close(&self) -> Outcome<()> {
-        self.file.close()
-    }
-
-    forward_locks! {
-        try_lock_range -> bool, try_lock_shared_range -> bool, query_lock_range -> bool,
-        lock_range -> (), lock_shared_range -> (), unlock_range -> ()
-    }
-}
-
-/// A file that cannot be written, with redb's recovery kept in memory on top of it.
-#[derive(Debug)]
-pub(super) struct Overlay {
-    file: Box<dyn StorageBackend>,
-    changes: Mutex<Changes>,
-}
-
-#[derive(Debug)]
-struct Changes {
-    len: u64,
-    /// How much of the file still shows through.
-    file_len: u64,
-    pages: BTreeMap<u64, Vec<u8>>,
-}
-
-impl Overlay {
-    pub fn new(file: Box<dyn StorageBackend>, len: u64) -> Self {
-        Self { file, changes: Mutex::new(Changes { len, file_len: len, pages: BTreeMap::new() }) }
-    }
-
-    fn page(&self, changes: &Changes, number: u64) -> Outcome<Vec<u8>> {
-        if let Some(page) = changes.pages.get(&number) {
-            return Ok(page.clone());
+        match self.file.unlock_all() {
+            Err(error) if error.kind() != io::ErrorKind::Unsupported => Err(BackendError::Io(error)),
+            _ => Ok(()),
         }
-        let mut page = vec![0; PAGE as usize];
-        let stored = changes.file_len.saturating_sub(number * PAGE).min(PAGE) as usize;
-        if stored > 0 {
-            self.file.read(number * PAGE, &mut page[..stored])?;
-        }
-        Ok(page)
-    }
-}
-
-/// Splits a span into page numbers, each with its start within the page and its range within the span.
-fn pages(offset: u64, len: usize) -> impl Iterator<Item = (u64, usize, std::ops::Range<usize>)> {
-    let end = offset + len as u64;
-    (offset / PAGE..end.div_ceil(PAGE)).map(move |number| {
-        let (from, to) = (offset.max(number * PAGE), end.min((number + 1) * PAGE));
-        (number, (from % PAGE) as usize, (from - offset) as usize..(to - offset) as usize)
-    })
-}
-
-impl StorageBackend for Overlay {
-    fn len(&self) -> Outcome<u64> {
-        Ok(self.changes.lock().len)
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
-        let changes = self.changes.lock();
-        if offset.saturating_add(out.len() as u64) > changes.len {
-            return Err(BackendError::Io(std::io::ErrorKind::UnexpectedEof.into()));
-        }
-        for (number, start, span) in pages(offset, out.len()) {
-            out[span.clone()].copy_from_slice(&self.page(&changes, number)?[start..start + span.len()]);
-        }
+    fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
+        self.try_lock(range(start, end), Sharing::Exclusive)
+    }
+
+    fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
+        self.try_lock(range(start, end), Sharing::Shared)
+    }
+
+    fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
+        let range = range(start, end);
+        self.lock(range.clone(), Sharing::Exclusive)?;
+        self.holds_header.fetch_or(range.start == 0, SeqCst);
         Ok(())
     }
 
-    fn set_len(&self, len: u64) -> Outcome<()> {
-        let mut changes = self.changes.lock();
-        changes.pages.retain(|number, _| number * PAGE < len);
-        (changes.len, changes.file_len) = (len, changes.file_len.min(len));
-        Ok(())
+    fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
+        self.lock(range(start, end), Sharing::Shared)
     }
 
-    fn sync_data(&self) -> Outcome<()> {
-        Ok(())
+    fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
+        let range = range(start, end);
+        let frees_header = range.start == 0 && self.holds_header.swap(false, SeqCst);
+        self.file.unlock(range).map_err(backend_error)?;
+        if frees_header { self.settle_sync() } else { Ok(()) }
     }
 
-    fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
-        let mut changes = self.changes.lock();
-        for (number, start, span) in pages(offset, data.len()) {
-            let mut page = self.page(&changes, number)?;
-            page[start..start + span.len()].copy_from_slice(&data[span]);
-            changes.pages.insert(number, page);
-        }
-        changes.len = changes.len.max(offset + data.len() as u64);
-        Ok(())
+    fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
+        self.file.is_locked(range(start, end)).map_err(backend_error)
     }
 }

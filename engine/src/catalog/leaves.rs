@@ -3,12 +3,14 @@
 
 use std::ops::Range;
 
+use bergy_format::edit::{LogPosition, Step};
 use bergy_format::keys::{self, TableKey};
 use bergy_format::record::{Definition, Entry, Head, TableList, TableName, TableRecord, VersionRecord};
 use bergy_format::{DefinitionId, EntryId, TableId, Version, seal};
 
 use super::pages::{PAGE, boundaries};
 use crate::disk::{CATALOG, Mode, StoreDir};
+use crate::log::Replay;
 use crate::{Error, Result};
 
 /// A leaf grows past one page only for a large record.
@@ -17,6 +19,7 @@ const LARGEST_LEAF: u64 = 128 << 20;
 /// Something that was once true of the store. `until` is the version that retired a record.
 pub(crate) enum Finding {
     Head(Head),
+    LogEnd(LogPosition),
     Version(Version, VersionRecord),
     TableList(Version, TableList),
     Name {
@@ -44,6 +47,7 @@ impl Finding {
     pub(super) fn of(key: &[u8], stored: &[u8]) -> Option<Self> {
         Some(match *key.first()? {
             _ if key == keys::HEAD => Self::Head(seal::open(key, stored).ok()?),
+            _ if key == keys::POSITION => Self::LogEnd(seal::open(key, stored).ok()?),
             keys::VERSION => Self::Version(keys::version_in(key)?, seal::open(key, stored).ok()?),
             keys::TABLE_LIST => Self::TableList(keys::version_in(key)?, seal::open(key, stored).ok()?),
             keys::NAME => {
@@ -66,8 +70,31 @@ impl Finding {
     }
 }
 
-/// Visits what every leaf holds. Returns the first error, if some of the file could not be read.
-pub(crate) fn scan_leaves(dir: &StoreDir, mut visit: impl FnMut(Finding)) -> Result<()> {
+/// Visits all that the checkpoint file and the edits after it say. Returns the first error, if some was unreadable.
+pub(crate) fn salvage(dir: &StoreDir, mut visit: impl FnMut(Finding)) -> Result<()> {
+    let mut checkpoint: Option<LogPosition> = None;
+    let scanned = scan_leaves(dir, |finding| match finding {
+        Finding::LogEnd(end) => {
+            checkpoint = checkpoint.filter(|known| known.sequence > end.sequence).or(Some(end))
+        }
+        other => visit(other),
+    });
+    let Some(checkpoint) = checkpoint else { return scanned };
+    let replay = Replay::from(dir, checkpoint)?;
+    for step in replay.edits.iter().flat_map(|edit| &edit.steps) {
+        let finding = match step {
+            Step::Put { key, body } => Finding::of(key, &seal::seal_body(key, body)),
+            Step::Move { from, .. } => TableKey::parse(from)
+                .map(|key| Finding::Retired(key.table, key.entry.0..key.entry.0.saturating_add(1))),
+            Step::Remove { .. } => None,
+        };
+        finding.into_iter().for_each(&mut visit);
+    }
+    visit(Finding::LogEnd(replay.end));
+    scanned
+}
+
+fn scan_leaves(dir: &StoreDir, mut visit: impl FnMut(Finding)) -> Result<()> {
     let file = dir.open(dir.root.join(CATALOG), Mode::Read)?;
     let len = file.len()?;
     let mut failure = None::<Error>;

@@ -1,354 +1,215 @@
-//! The catalog: the only code that knows redb.
+//! The catalog: the only code that knows redb and the layout of keys.
+//!
+//! Its records lie in two databases. `catalog.redb` holds the last checkpoint, and `recent.redb` all that changed
+//! since. A commit makes its edit durable in the log, and then publishes it in `recent.redb` with no sync.
 //!
 //! A transaction here is brief and never spans a scan or user code, since redb cannot reuse pages while an
 //! older read transaction lives.
 
 mod backend;
+mod checkpoint;
+mod checkpoint_file;
+mod copy_on_write;
 mod create;
+mod database;
 mod edit;
 mod header;
 mod inventory;
+mod layers;
 mod leaves;
-mod open;
+mod membership;
 mod pages;
 mod queries;
+mod reading;
+mod recent;
 mod records;
 mod transaction;
 mod upgrade;
+mod writing;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bergy_format::edit::LogPosition;
 use bergy_format::{FORMAT_VERSION, keys};
-use parking_lot::Mutex;
-use redb::{CompactionMode, ReadableDatabase, TableDefinition, TransactionError};
+use parking_lot::{Mutex, MutexGuard};
 
-use create::make_durable;
-pub(crate) use create::{ensure_store, fill_new_store};
+use checkpoint_file::{Base, CheckpointFile};
+pub(crate) use create::{check_unused, ensure_store, fill_new_store};
+use database::Database;
 pub(crate) use edit::{Edit, RecordId};
 pub(crate) use inventory::{Content, Item, Names, walk};
-pub(crate) use leaves::{Finding, scan_leaves};
-use open::{ANOTHER_WRITER, Attempt, Handle, Opener, Shared, redb_error};
+pub(crate) use leaves::{Finding, salvage};
+use membership::Membership;
 pub(crate) use queries::Entries;
+use reading::Replayed;
+use recent::{FileId, RecentFile};
 pub(crate) use records::Reader;
-use records::Writer;
 pub(crate) use transaction::WriteTransaction;
+pub(crate) use writing::CatalogWriter;
 
-use crate::call::{CallContext, Wait};
-use crate::disk::{LockId, Locks, StoreDir};
-use crate::log::{Log, LogWriter};
+use crate::call::CallContext;
+use crate::disk::{Locks, Mode, Status, StoreDir};
+use crate::log::Tail;
 use crate::options::Tuning;
 use crate::process::Process;
-use crate::{Error, ErrorKind, Options, Result};
-
-/// One table holds every record, since a commit pays for each table that it touches.
-const RECORDS: TableDefinition<'_, &[u8], &[u8]> = TableDefinition::new("bergy");
+use crate::{Error, Options, Result};
 
 pub(crate) struct Catalog {
-    opener: Opener,
-    path: PathBuf,
+    dir: StoreDir,
     locks: Arc<Locks>,
-    log: Arc<Log>,
+    checkpoint_file: CheckpointFile,
+    recent_file: RecentFile,
     tuning: Tuning,
     timeout: Duration,
     process: Process,
-    slot: Mutex<Slot>,
-    /// Held to open the file, so that threads do not each open it.
+    state: Mutex<State>,
+    /// Held to open the checkpoint file, so that threads do not each open it.
     opening: Mutex<()>,
     /// Held to write.
-    writing: Mutex<()>,
+    tail: Mutex<Tail>,
 }
 
-/// The right to change the catalog.
-pub(crate) struct CatalogWriter(Arc<Catalog>);
-
-impl CatalogWriter {
-    pub fn write<T>(
-        &self,
-        wait: Wait<'_>,
-        work: impl FnOnce(&mut WriteTransaction<'_>) -> Result<T>,
-    ) -> Result<T> {
-        self.0.write(wait, work)
-    }
-
-    pub fn checkpoint(&self, wait: Wait<'_>) -> Result<()> {
-        self.0.write(wait, |_| Ok(()))
-    }
-
-    pub fn compact(&self) -> Result<()> {
-        self.0.compact()
-    }
-
-    pub fn close(&self) {
-        self.0.close();
-    }
-}
-
+/// What is open. A failure leaves a redb handle useless, so it is taken out, and the next use opens the file again.
 #[derive(Default)]
-struct Slot {
-    /// Empty after a failure, which leaves a redb handle useless.
-    handle: Option<Arc<Shared>>,
-    closed: bool,
+struct State {
+    base: Option<Base>,
+    /// The checkpoint file as it was when that was opened, or last wrote it.
+    base_status: Option<Status>,
+    /// `recent.redb`, open for reading.
+    followed: Option<(FileId, Arc<Database>)>,
+    replayed: Option<Arc<Replayed>>,
+    /// Present from this handle's first write on.
+    membership: Option<Arc<Membership>>,
+    /// The furthest that this handle has seen the log reach.
+    seen: Option<LogPosition>,
+    /// The weight of the log below which no checkpoint is tried again after a commit.
+    next_checkpoint: u64,
+    is_closed: bool,
 }
 
 impl Catalog {
     pub fn open(
         dir: &StoreDir,
         locks: Arc<Locks>,
-        log: Arc<Log>,
         options: &Options,
         tuning: Tuning,
     ) -> Result<(Arc<Self>, CatalogWriter)> {
-        let opener = Opener {
-            dir: dir.clone(),
-            exclusive: options.exclusive,
-            read_only: options.read_only,
-            cache_bytes: (options.memory_limit / 16).min(32 << 20),
-        };
+        let path = CheckpointFile::path_in(dir);
+        dir.anchor(dir.open(path.clone(), Mode::Read)?)?;
+        let cache_bytes = (options.memory_limit / 16).min(32 << 20);
+        let timeout = options.lock_timeout;
         let catalog = Arc::new(Self {
-            log,
-            tuning,
-            path: opener.path(),
-            opener,
+            dir: dir.clone(),
+            checkpoint_file: CheckpointFile {
+                dir: dir.clone(),
+                path,
+                exclusive: options.exclusive,
+                read_only: options.read_only,
+                cache_bytes,
+                timeout,
+            },
+            recent_file: RecentFile {
+                dir: dir.clone(),
+                path: RecentFile::path_in(dir),
+                locks: locks.clone(),
+                cache_bytes: cache_bytes / 4,
+                timeout,
+            },
             locks,
-            timeout: options.lock_timeout,
+            tuning,
+            timeout,
             process: Process::current(),
-            slot: Mutex::default(),
+            state: Mutex::default(),
             opening: Mutex::default(),
-            writing: Mutex::default(),
+            tail: Mutex::new(Tail::new()),
         });
-        match catalog.read(|reader| reader.require::<u32>(keys::FORMAT))? {
-            ..=FORMAT_VERSION => Ok((catalog.clone(), CatalogWriter(catalog))),
-            newer => Err(Error::newer(&catalog.path, &format!("it has format {newer}"))),
+        // The checkpoint says this first, since a newer format may keep its log in another way.
+        let base = catalog.base()?.database().begin_read()?;
+        let format = database::guarded(catalog.path(), || base.reader().require::<u32>(keys::FORMAT))?;
+        drop(base);
+        if format > FORMAT_VERSION {
+            return Err(Error::newer(catalog.path(), &format!("it has format {format}")));
         }
+        catalog.read(|reader| reader.head())?;
+        Ok((catalog.clone(), CatalogWriter(catalog)))
     }
 
     pub fn path(&self) -> &PathBuf {
-        &self.path
+        &self.checkpoint_file.path
     }
 
-    fn current(&self) -> Result<Option<Arc<Shared>>> {
-        self.process.check()?;
-        let slot = self.slot.lock();
-        if slot.closed { Err(Error::invalid("the store is closed")) } else { Ok(slot.handle.clone()) }
+    fn state(&self) -> Result<MutexGuard<'_, State>> {
+        let state = self.state.lock();
+        if state.is_closed { Err(Error::invalid("the store is closed")) } else { Ok(state) }
     }
 
-    fn install(&self, handle: Handle) -> Arc<Shared> {
-        let handle = Arc::new(Shared(handle));
-        let mut slot = self.slot.lock();
-        let old = if slot.closed { None } else { slot.handle.replace(handle.clone()) };
-        drop(slot);
-        drop(old);
-        handle
-    }
-
-    fn discard(&self, handle: &Arc<Shared>) {
-        self.slot.lock().handle.take_if(|current| Arc::ptr_eq(current, handle));
-    }
-
-    fn for_reading(&self) -> Result<Arc<Shared>> {
-        if let Some(handle) = self.current()? {
-            // A recovery in memory is right only until a process that can write has recovered the file.
-            return match handle.0 {
-                Handle::Recovered(_) => match self.opener.try_read_only(false)? {
-                    Attempt::Open(newer) => Ok(self.install(newer)),
-                    Attempt::NeedsRecovery => Ok(handle),
-                },
-                _ => Ok(handle),
-            };
+    /// The checkpoint file, open for reading.
+    fn base(&self) -> Result<Base> {
+        if let Some(base @ Base::Open(_)) = self.state()?.base.clone() {
+            return Ok(base);
         }
         let _opening = self.opening.lock();
-        match self.current()? {
-            Some(handle) => Ok(handle),
-            None => Ok(self.install(self.opener.for_reading(CallContext::default().wait(self.timeout))?)),
+        let known = self.state()?.base.clone();
+        let base = match known {
+            Some(Base::RepairedInMemory(old)) if !self.checkpoint_file.exclusive => {
+                self.checkpoint_file.try_read_only(false)?.map_or(Base::RepairedInMemory(old), Base::Open)
+            }
+            Some(base) => return Ok(base),
+            None => self.checkpoint_file.for_reading(CallContext::of_this_thread().wait(self.timeout))?,
+        };
+        self.note_base_status()?;
+        self.state()?.base = Some(base.clone());
+        Ok(base)
+    }
+
+    fn note_base_status(&self) -> Result<()> {
+        let status = self.dir.status(self.path())?;
+        self.state()?.base_status = status;
+        Ok(())
+    }
+
+    /// Makes a writer read the checkpoint file afresh if another has written to it. redb notices only the commits of
+    /// its own kind, and would go on from its cache if a backup had been copied over the file.
+    fn reopen_base_if_written(&self) -> Result<()> {
+        let status = self.dir.status(self.path())?;
+        let state = self.state()?;
+        if state.base_status != status {
+            let writable = state.base.iter().map(Base::database).filter(|database| database.is_writable());
+            writable.for_each(|database| database.backend.abandon());
+            self.forget_handles(state);
         }
+        Ok(())
     }
 
-    fn for_writing(&self, wait: Wait<'_>) -> Result<Arc<Shared>> {
-        let _opening = self.opening.lock();
-        match self.current()? {
-            Some(handle) if matches!(handle.0, Handle::ReadWrite(..)) => return Ok(handle),
-            Some(handle) if self.opener.exclusive => self.discard(&handle),
-            _ => {}
+    /// Drops the handles that a failure may have spoilt, and says whether it was one of theirs.
+    fn forget_failed(&self, error: &Error) -> bool {
+        let is_own = [self.path(), &self.recent_file.path].iter().any(|path| error.file() == Some(path));
+        if is_own {
+            self.forget_handles(self.state.lock());
         }
-        Ok(self.install(self.opener.for_writing(wait, false)?))
+        is_own
     }
 
-    /// Runs `work` on the newest commit. It may run again, if the catalog had to be reopened under it.
-    pub fn read<T>(&self, mut work: impl FnMut(Reader<'_>) -> Result<T>) -> Result<T> {
-        let begin = || {
-            let handle = self.for_reading()?;
-            let table = self.opener.guarded(|| {
-                let transaction = match &handle.0 {
-                    Handle::ReadOnly(database) => database.begin_read(),
-                    Handle::ReadWrite(database, _) => database.read().begin_read(),
-                    Handle::Recovered(database) => database.begin_read(),
-                    Handle::Closed => Err(redb::StorageError::DatabaseClosed.into()),
-                };
-                let transaction = transaction.map_err(|error| redb_error(&self.path, error))?;
-                transaction.open_table(RECORDS).map_err(|error| redb_error(&self.path, error))
-            });
-            Ok((self.watch(&handle, table)?, handle))
-        };
-        // Another thread's failed commit may have just poisoned the handle.
-        let (table, handle) = begin()
-            .or_else(|error: Error| if error.kind() == ErrorKind::Io { begin() } else { Err(error) })?;
-        let path = &self.path;
-        self.watch(
-            &handle,
-            self.opener.guarded(move || work(Reader { source: &table, path, committed: true })),
-        )
+    fn forget_handles(&self, mut state: MutexGuard<'_, State>) {
+        // With the checkpoint file closed, other processes can commit, which exclusive mode must then read.
+        let membership = state.membership.take_if(|_| self.checkpoint_file.exclusive);
+        let handles = (membership, state.followed.take(), state.replayed.take(), state.base.take());
+        // Closing a file can take a while.
+        drop(state);
+        drop(handles);
     }
 
-    /// Drops a handle on which redb has met a failure, so that the next use reopens the file.
-    fn watch<T>(&self, handle: &Arc<Shared>, result: Result<T>) -> Result<T> {
-        result.inspect_err(|error| {
-            if error.file() == Some(&self.path) {
-                self.discard(handle);
-            }
-        })
-    }
-
-    /// Runs `work` as the store's one writer, and commits what it changed.
-    fn write<T>(
-        &self,
-        wait: Wait<'_>,
-        work: impl FnOnce(&mut WriteTransaction<'_>) -> Result<T>,
-    ) -> Result<T> {
-        self.process.check()?;
-        let _writing = loop {
-            match self.writing.try_lock_for(wait.slice()) {
-                Some(guard) => break guard,
-                None => wait.check(ANOTHER_WRITER)?,
-            }
-        };
-        let handle = self.for_writing(wait)?;
-        let result = self.opener.guarded(|| {
-            let transaction = self.begin_write(&handle, wait)?;
-            let table = transaction.open_table(RECORDS).map_err(|error| redb_error(&self.path, error))?;
-            let mut writer = Writer::new(table, &self.path);
-            // The creator may have died before it could do this.
-            if writer.reader().head()?.version.0 == 0 {
-                make_durable(&self.opener.dir)?;
-            }
-            if writer.reader().store()?.is_none() {
-                let edit = upgrade::upgrade(writer.reader(), &self.opener.dir)?;
-                writer.apply(&edit.steps)?;
-            }
-            let head = writer.reader().head()?;
-            writer.reader().check_features(&head.write_features, "writing")?;
-            let log = LogWriter::new(&self.log, &self.opener.dir, &self.tuning, &head);
-            let mut writing = WriteTransaction { records: writer, log };
-            let outcome = work(&mut writing)?;
-            let changed = writing.finish()?;
-            match changed {
-                true => self.commit(&handle.0, transaction)?,
-                false => transaction.abort().map_err(|error| redb_error(&self.path, error))?,
-            }
-            Ok(outcome)
-        });
-        self.watch(&handle, result)
-    }
-
-    fn begin_write(&self, handle: &Arc<Shared>, wait: Wait<'_>) -> Result<redb::WriteTransaction> {
-        let path = self.path.clone();
-        let handle = handle.clone();
-        let begin = move |block: bool| {
-            let Handle::ReadWrite(database, _) = &handle.0 else { return Ok(None) };
-            match if block { database.read().begin_write() } else { database.read().try_begin_write() } {
-                Err(TransactionError::WouldBlock) => Ok(None),
-                result => result.map(Some).map_err(|error| redb_error(&path, error)),
-            }
-        };
-        // Whoever waits holds the queue byte, so that a busy process cannot keep taking the lock ahead of it.
-        let at_once = match self.locks.is_held(LockId::Queue)? {
-            true => None,
-            false => begin(self.opener.exclusive)?,
-        };
-        let transaction = match at_once {
-            Some(transaction) => Some(transaction),
-            None => {
-                let (locks, opener) = (self.locks.clone(), self.opener.clone());
-                wait.on_thread(ANOTHER_WRITER, move || {
-                    locks.holding(LockId::Queue, || opener.guarded(|| begin(true)))
-                })?
-            }
-        };
-        transaction.ok_or_else(|| Error::invalid("the catalog is not open for writing"))
-    }
-
-    fn commit(&self, handle: &Handle, mut transaction: redb::WriteTransaction) -> Result<()> {
-        let Handle::ReadWrite(_, exposure) = handle else { return Ok(()) };
-        // A shared catalog does this anyway. In one phase, a failed sync leaves pages that only the cache holds,
-        // the next open adopts them, and a later power cut ruins the file.
-        transaction.set_two_phase_commit(true);
-        exposure.reset();
-        self.opener.guarded(|| transaction.commit().map_err(|error| redb_error(&self.path, error))).map_err(
-            |error| {
-                if matches!(error.kind(), ErrorKind::DiskFull | ErrorKind::Corrupt)
-                    && !exposure.may_have_committed()
-                {
-                    return error;
-                }
-                let message = format!(
-                    "it is not known whether the commit took effect: {error}. It is whole or absent. \
-                 Look at the history, or repeat it with the same commit key"
-                );
-                Error::in_file(ErrorKind::OutcomeUnknown, &self.path, message)
-            },
-        )
-    }
-
-    /// Checks every page of the file against its checksum.
+    /// Checks every page of the checkpoint file against its checksum.
     pub fn check_pages(&self) -> Result<()> {
-        let handle = self.for_reading()?;
-        match &handle.0 {
-            Handle::ReadWrite(database, _) if self.opener.exclusive => {
-                let _writing = self.writing.lock();
-                let check = || match database.write().check_integrity() {
-                    Ok(true) | Err(redb::DatabaseError::TransactionInProgress) => Ok(()),
-                    Ok(false) => Err(Error::corrupt(&self.path, "some pages failed their checksums")),
-                    Err(error) => Err(redb_error(&self.path, error)),
-                };
-                self.watch(&handle, self.opener.guarded(check))
+        let result = match self.base()? {
+            Base::Open(database) if self.checkpoint_file.exclusive && database.is_writable() => {
+                let _writing = self.tail.lock();
+                database.check_pages().and_then(|()| self.note_base_status())
             }
-            _ => self.opener.try_read_only(true).map(drop),
-        }
-    }
-
-    /// Shrinks the file, unless some process is using it just now.
-    fn compact(&self) -> Result<()> {
-        let (Some(_writing), Some(handle)) = (self.writing.try_lock(), self.current()?) else {
-            return Ok(());
+            _ => self.checkpoint_file.try_read_only(true).map(drop),
         };
-        let Handle::ReadWrite(database, _) = &handle.0 else { return Ok(()) };
-        let Some(mut database) = database.try_write() else { return Ok(()) };
-        let compact = || {
-            // Compaction would wait for a writer, with no time-out.
-            match database.try_begin_write() {
-                Err(TransactionError::WouldBlock) => return Ok(()),
-                idle => drop(idle.map_err(|error| redb_error(&self.path, error))?),
-            }
-            match database.compact(CompactionMode::Maximum) {
-                Err(redb::CompactionError::Storage(error)) => Err(redb_error(&self.path, error)),
-                _ => Ok(()),
-            }
-        };
-        self.watch(&handle, self.opener.guarded(compact))
-    }
-
-    fn close(&self) {
-        let handle = std::mem::replace(&mut *self.slot.lock(), Slot { handle: None, closed: true }).handle;
-        if handle.as_ref().is_some_and(|handle| matches!(handle.0, Handle::ReadWrite(..))) {
-            // A clean close spares the next open a recovery, which is not worth a long wait.
-            let close = move || {
-                drop(handle);
-                Ok(())
-            };
-            let _ = CallContext::default()
-                .wait(self.timeout.min(Duration::from_secs(5)))
-                .on_thread(ANOTHER_WRITER, close);
-        }
+        result.inspect_err(|error| _ = self.forget_failed(error))
     }
 }

@@ -28,7 +28,7 @@ struct Claims {
 /// What a parent says of a page.
 #[derive(Clone, Copy, Debug)]
 struct Claim {
-    /// The low half.
+    /// The low 64 bits of the page's XXH3-128.
     checksum: u64,
     tree: Tree,
 }
@@ -141,7 +141,7 @@ impl Checker {
         Ok(())
     }
 
-    /// Comes before a write.
+    /// Drops the claims about pages that this handle is about to overwrite.
     pub fn forget(&self, offset: u64, len: usize) {
         let mut claims = self.0.lock();
         for page in (offset..offset + len as u64).step_by(PAGE as usize) {
@@ -152,36 +152,12 @@ impl Checker {
 
 #[cfg(test)]
 mod tests {
-    use redb::backends::InMemoryBackend;
-    use redb::{BackendError, Builder, Key, StorageBackend, TableDefinition, WriteTransaction};
+    use std::sync::Arc;
+
+    use redb::{Builder, Key, TableDefinition, WriteTransaction};
 
     use super::super::backend::Backend;
-
-    /// Outlives the database.
-    #[derive(Clone, Debug, Default)]
-    struct Kept(std::sync::Arc<InMemoryBackend>);
-
-    impl StorageBackend for Kept {
-        fn len(&self) -> Result<u64, BackendError> {
-            self.0.len()
-        }
-
-        fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-            self.0.read(offset, out)
-        }
-
-        fn set_len(&self, len: u64) -> Result<(), BackendError> {
-            self.0.set_len(len)
-        }
-
-        fn sync_data(&self) -> Result<(), BackendError> {
-            Ok(())
-        }
-
-        fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-            self.0.write(offset, data)
-        }
-    }
+    use crate::disk::{Disk, Mode, OsDisk, RawFile};
 
     fn fill<'a, K: Key + 'static, V: Key + 'static>(
         write: &WriteTransaction,
@@ -195,9 +171,11 @@ mod tests {
     /// redb's own tables have these shapes, and get branches only in a large or busy catalog.
     #[test]
     fn every_shape_of_tree_passes_and_every_page_of_it_is_checked() {
-        let file = Kept::default();
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("file");
+        let file: Arc<dyn RawFile> = OsDisk.open(&path, Mode::Create).unwrap().into();
         let open = |check| {
-            let backend = Backend::new(Box::new(file.clone()));
+            let backend = Backend::new(file.clone(), path.clone(), Default::default());
             Builder::new().set_check_integrity_on_open(check).create_with_backend(backend)
         };
         let (database, large) = (open(false).unwrap(), "x".repeat(10_000));

@@ -228,15 +228,4 @@ impl Reader<'_> {
         })?;
         if is_wanted && next.0 > 0 { Err(self.corrupt(format!("version {next} is missing"))) } else { Ok(()) }
     }
-
-    /// The number of the segment that takes the next commit.
-    pub fn tail_segment(&self) -> Result<u64> {
-        self.first_needed_segment()
-    }
-
-    /// The number of the oldest segment that must stay even if no entry names it.
-    pub fn first_needed_segment(&self) -> Result<u64> {
-        let head = self.head()?;
-        Ok(head.segments + u64::from(head.tail.is_none()))
-    }
 }

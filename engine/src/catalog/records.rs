@@ -1,60 +1,21 @@
-//! Checked records by key, within one redb transaction.
+//! Checked records by key, within one transaction.
 
 use std::ops::Range;
 use std::path::Path;
 
-use bergy_format::edit::Step;
+use bergy_format::edit::{LogPosition, Step};
+use bergy_format::keys;
 use bergy_format::seal::{self, Record};
-use redb::{ReadableTable, Table};
+use redb::{ReadOnlyTable, ReadableTable, Table};
 
-use super::open::redb_error;
+use super::database::{Bytes, Database, RECORDS, ReadTable, redb_error};
+pub(super) use super::layers::Order;
+use super::layers::{Layer, Layers, RecordSource, Visit};
 use crate::{Error, Result};
-
-type Bytes = &'static [u8];
-type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<bool>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Order {
-    Ascending,
-    Descending,
-}
-
-/// Hides whether the transaction reads or writes.
-pub(super) trait Source {
-    fn visit_one(&self, path: &Path, key: &[u8], visit: Visit<'_>) -> Result<()>;
-    fn visit_range(&self, path: &Path, range: Range<&[u8]>, order: Order, visit: Visit<'_>) -> Result<()>;
-}
-
-impl<T: ReadableTable<Bytes, Bytes>> Source for T {
-    fn visit_one(&self, path: &Path, key: &[u8], visit: Visit<'_>) -> Result<()> {
-        let found = self.get(key).map_err(|error| redb_error(path, error))?;
-        found.map_or(Ok(()), |stored| visit(key, stored.value()).map(drop))
-    }
-
-    fn visit_range(&self, path: &Path, range: Range<&[u8]>, order: Order, visit: Visit<'_>) -> Result<()> {
-        let mut records = self.range(range.clone()).map_err(|error| redb_error(path, error))?;
-        let ascending = order == Order::Ascending;
-        let mut previous = Vec::new();
-        while let Some(record) = if ascending { records.next() } else { records.next_back() } {
-            let (key, stored) = record.map_err(|error| redb_error(path, error))?;
-            let key = key.value();
-            // A damaged page can lead anywhere, in circles too.
-            let in_order = previous.is_empty() || key != previous && (key > &previous[..]) == ascending;
-            if !in_order || !range.contains(&key) {
-                return Err(Error::corrupt(path, "its keys are out of order"));
-            }
-            key.clone_into(&mut previous);
-            if !visit(key, stored.value())? {
-                break;
-            }
-        }
-        Ok(())
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reader<'a> {
-    pub(super) source: &'a dyn Source,
+    pub(super) source: &'a dyn RecordSource,
     pub(super) path: &'a Path,
     /// False inside a write transaction, whose records must not be cached: it may yet fail.
     pub committed: bool,
@@ -76,29 +37,21 @@ impl Reader<'_> {
 
     fn find<T>(&self, key: &[u8], read: impl Fn(&[u8]) -> Result<T>) -> Result<Option<T>> {
         let mut found = None;
-        self.source.visit_one(self.path, key, &mut |_, stored| {
+        self.source.visit_one(key, &mut |_, stored| {
             found = Some(read(stored)?);
             Ok(true)
         })?;
         Ok(found)
     }
 
-    /// A record that may be absent. A damaged key would sit beside the gap, so the neighbours are checked.
+    /// A record that may be absent. No damaged key can hide it, since every page is checked as it is read.
     pub(super) fn get<T: Record>(&self, key: &[u8]) -> Result<Option<T>> {
-        let found = self.find(key, |stored| self.decode(key, stored))?;
-        if found.is_none() {
-            for (range, order) in
-                [(Vec::new()..key.to_vec(), Order::Descending), (key.to_vec()..vec![0xff], Order::Ascending)]
-            {
-                self.scan(range, order, |key, stored| self.check(key, stored).map(|_| false))?;
-            }
-        }
-        Ok(found)
+        self.find(key, |stored| self.decode(key, stored))
     }
 
     /// A record that another record, or the format, says is there.
     pub(super) fn require<T: Record>(&self, key: &[u8]) -> Result<T> {
-        self.find(key, |stored| self.decode(key, stored))?.ok_or_else(|| self.corrupt("a record is missing"))
+        self.get(key)?.ok_or_else(|| self.corrupt("a record is missing"))
     }
 
     /// Visits keys and their unchecked bytes for as long as `visit` returns true.
@@ -111,23 +64,124 @@ impl Reader<'_> {
         if range.is_empty() {
             return Ok(());
         }
-        self.source.visit_range(self.path, &range.start[..]..&range.end[..], order, &mut visit)
+        self.source.visit_range(&range.start[..]..&range.end[..], order, &mut visit)
+    }
+
+    /// The end of the log as of these records. A store of format 1 has none.
+    pub fn log_position(&self) -> Result<Option<LogPosition>> {
+        self.get(keys::POSITION)
+    }
+
+    /// The number of the segment that takes the next commit.
+    pub fn tail_segment(&self) -> Result<u64> {
+        match self.log_position()? {
+            Some(position) => Ok(position.segment.origin),
+            None => self.head().map(|head| head.segments + u64::from(head.tail.is_none())),
+        }
+    }
+
+    /// The number of the oldest segment that recovery may need, even if no entry names it.
+    pub fn first_needed_segment(&self) -> Result<u64> {
+        Self { source: self.source.checkpoint(), ..*self }.tail_segment()
     }
 }
 
-pub(super) struct Writer<'a> {
-    table: Table<'a, Bytes, Bytes>,
-    path: &'a Path,
-    pub(super) changed: bool,
+type StoredTable = ReadOnlyTable<Bytes, Bytes>;
+
+impl ReadTable {
+    pub(super) fn layer(&self) -> Layer<'_, StoredTable> {
+        Layer { table: &self.table, path: &self.database.path }
+    }
+
+    fn alone(&self) -> Layers<'_, StoredTable, StoredTable> {
+        Layers { top: None, bottom: Some(self.layer()) }
+    }
+
+    pub(super) fn reader(&self) -> Reader<'_> {
+        Reader { source: self, path: &self.database.path, committed: true }
+    }
 }
 
-impl<'a> Writer<'a> {
-    pub(super) fn new(table: Table<'a, Bytes, Bytes>, path: &'a Path) -> Self {
-        Self { table, path, changed: false }
+impl RecordSource for ReadTable {
+    fn visit_one(&self, key: &[u8], visit: Visit<'_>) -> Result<()> {
+        self.alone().visit_one(key, visit)
+    }
+
+    fn visit_range(&self, range: Range<&[u8]>, order: Order, visit: Visit<'_>) -> Result<()> {
+        self.alone().visit_range(range, order, visit)
+    }
+
+    fn checkpoint(&self) -> &dyn RecordSource {
+        self
+    }
+}
+
+/// The records of one moment: a checkpoint, and those that changed after it.
+pub(super) struct ReadTransaction {
+    pub recent: Option<ReadTable>,
+    pub base: ReadTable,
+}
+
+impl ReadTransaction {
+    fn layers(&self) -> Layers<'_, StoredTable, StoredTable> {
+        Layers { top: self.recent.as_ref().map(ReadTable::layer), bottom: Some(self.base.layer()) }
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader { source: &self.table, path: self.path, committed: false }
+        Reader { source: self, ..self.base.reader() }
+    }
+}
+
+impl RecordSource for ReadTransaction {
+    fn visit_one(&self, key: &[u8], visit: Visit<'_>) -> Result<()> {
+        self.layers().visit_one(key, visit)
+    }
+
+    fn visit_range(&self, range: Range<&[u8]>, order: Order, visit: Visit<'_>) -> Result<()> {
+        self.layers().visit_range(range, order, visit)
+    }
+
+    fn checkpoint(&self) -> &dyn RecordSource {
+        &self.base
+    }
+}
+
+/// Changes the records of one database.
+pub(super) struct Writer<'a> {
+    table: Table<'a, Bytes, Bytes>,
+    path: &'a Path,
+    /// The checkpoint that they lie over, if they are the recent ones.
+    base: Option<&'a ReadTable>,
+}
+
+impl<'a> Writer<'a> {
+    /// For the checkpoint's own file.
+    pub fn new(transaction: &'a redb::WriteTransaction, path: &'a Path) -> Result<Self> {
+        let table = transaction.open_table(RECORDS).map_err(|error| redb_error(path, error))?;
+        Ok(Self { table, path, base: None })
+    }
+
+    pub fn over(
+        transaction: &'a redb::WriteTransaction,
+        recent: &'a Database,
+        base: &'a ReadTable,
+    ) -> Result<Self> {
+        Ok(Self { base: Some(base), ..Self::new(transaction, &recent.path)? })
+    }
+
+    fn layers(&self) -> Layers<'_, Table<'a, Bytes, Bytes>, StoredTable> {
+        Layers {
+            top: Some(Layer { table: &self.table, path: self.path }),
+            bottom: self.base.map(ReadTable::layer),
+        }
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader {
+            source: self,
+            path: self.base.map_or(self.path, |base| &base.database.path),
+            committed: false,
+        }
     }
 
     /// The one function that changes records, for a commit and for recovery alike.
@@ -139,14 +193,20 @@ impl<'a> Writer<'a> {
         })
     }
 
+    /// It is in no edit, since it says where that edit ends.
+    pub fn set_position(&mut self, position: &LogPosition) -> Result<()> {
+        self.put_sealed(keys::POSITION, &seal::seal(keys::POSITION, position))
+    }
+
     pub fn put_sealed(&mut self, key: &[u8], stored: &[u8]) -> Result<()> {
-        self.changed = true;
         self.table.insert(key, stored).map(drop).map_err(|error| redb_error(self.path, error))
     }
 
     fn remove(&mut self, key: &[u8]) -> Result<()> {
-        self.changed = true;
-        self.table.remove(key).map(drop).map_err(|error| redb_error(self.path, error))
+        match self.base {
+            Some(_) => self.put_sealed(key, &[]),
+            None => self.table.remove(key).map(drop).map_err(|error| redb_error(self.path, error)),
+        }
     }
 
     /// Gives a record another key.
@@ -156,5 +216,38 @@ impl<'a> Writer<'a> {
         let moved = moved.ok_or_else(|| reader.corrupt("a record is missing"))?;
         self.remove(from)?;
         self.put_sealed(to, &moved)
+    }
+
+    /// Makes in `target` every change that these recent records stand for.
+    pub fn copy_into(&self, target: &mut Writer<'_>) -> Result<()> {
+        for record in self.table.iter().map_err(|error| redb_error(self.path, error))? {
+            let (key, stored) = record.map_err(|error| redb_error(self.path, error))?;
+            match (key.value(), stored.value()) {
+                (key, []) => target.remove(key)?,
+                (key, stored) => {
+                    seal::check(key, stored).map_err(|error| Error::decoding(self.path, error))?;
+                    target.put_sealed(key, stored)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn clear(&mut self) -> Result<()> {
+        self.table.retain(|_, _| false).map_err(|error| redb_error(self.path, error))
+    }
+}
+
+impl RecordSource for Writer<'_> {
+    fn visit_one(&self, key: &[u8], visit: Visit<'_>) -> Result<()> {
+        self.layers().visit_one(key, visit)
+    }
+
+    fn visit_range(&self, range: Range<&[u8]>, order: Order, visit: Visit<'_>) -> Result<()> {
+        self.layers().visit_range(range, order, visit)
+    }
+
+    fn checkpoint(&self) -> &dyn RecordSource {
+        self.base.map_or(self, |base| base)
     }
 }

@@ -1,6 +1,6 @@
-//! The store's one write transaction: payloads go to the log, and edits to the catalog.
+//! The store's one write transaction, as its callers see it: payloads go to the log, and edits to the catalog.
 
-use bergy_format::record::Head;
+use bergy_format::edit::Step;
 
 use super::records::Writer;
 use super::{Edit, Reader};
@@ -10,9 +10,15 @@ use crate::log::LogWriter;
 pub(crate) struct WriteTransaction<'a> {
     pub(super) records: Writer<'a>,
     pub log: LogWriter<'a>,
+    /// All that has been applied. It goes to the log as one edit.
+    pub(super) steps: Vec<Step>,
 }
 
-impl WriteTransaction<'_> {
+impl<'a> WriteTransaction<'a> {
+    pub(super) fn into_parts(self) -> (Writer<'a>, LogWriter<'a>, Vec<Step>) {
+        (self.records, self.log, self.steps)
+    }
+
     /// Shows the edits applied so far.
     pub fn reader(&self) -> Reader<'_> {
         self.records.reader()
@@ -20,26 +26,8 @@ impl WriteTransaction<'_> {
 
     /// A failure here must end the transaction, since part of the edit may have been applied.
     pub fn apply(&mut self, edit: Edit) -> Result<()> {
-        self.records.apply(&edit.steps)
-    }
-
-    /// Makes the transaction commit even if it changes nothing, which settles what a dead writer left undecided.
-    pub fn force_commit(&mut self) {
-        self.records.changed = true;
-    }
-
-    /// Returns whether there is anything to commit.
-    pub(super) fn finish(mut self) -> Result<bool> {
-        let head = self.reader().head()?;
-        let (tail, segments) = self.log.end();
-        if (tail, segments) != (head.tail, head.segments) || self.records.changed {
-            let mut edit = Edit::default();
-            edit.set_head(&Head { tail, segments, ..head })?;
-            self.apply(edit)?;
-        }
-        self.log.write()?;
-        let Self { log, records } = self;
-        log.sync()?;
-        Ok(records.changed)
+        self.records.apply(&edit.steps)?;
+        self.steps.extend(edit.steps);
+        Ok(())
     }
 }

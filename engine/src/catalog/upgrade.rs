@@ -1,8 +1,10 @@
 //! From format 1 to format 2. Older records stay readable as they are, so no payload and no history is rewritten.
 
+use bergy_format::edit::{LogPosition, Step};
 use bergy_format::record::{Clock, Head, StoreRecord, TableName};
-use bergy_format::{FORMAT_VERSION, keys};
+use bergy_format::{FORMAT_VERSION, keys, seal};
 
+use super::records::Writer;
 use super::{Edit, Entries, Reader};
 use crate::Result;
 use crate::disk::StoreDir;
@@ -11,12 +13,27 @@ pub(super) fn new_store_id(dir: &StoreDir) -> u128 {
     u128::from(dir.disk.random()) << 64 | u128::from(dir.disk.random())
 }
 
-/// The edit that upgrades a store of format 1. It rewrites the head, which a release that knows only format 1 reads
-/// in every call, and then refuses as newer.
-pub(super) fn upgrade(reader: Reader<'_>, dir: &StoreDir) -> Result<Edit> {
+/// It has the layout of format 1 in every format, so that any release can name the format that it refuses.
+pub(super) fn format_record() -> Step {
+    Step::Put { key: keys::FORMAT.into(), body: seal::untagged_body(FORMAT_VERSION) }
+}
+
+/// Upgrades a store of format 1, in one transaction of its checkpoint file. That rewrites the head, which a release
+/// that knows only format 1 reads in every call, and then refuses as newer.
+pub(super) fn upgrade(writer: &mut Writer<'_>, dir: &StoreDir) -> Result<()> {
+    // A writer that died may have come as far as this, unseen by readers.
+    if writer.reader().log_position()?.is_some() {
+        return Ok(());
+    }
+    let segments = writer.reader().head()?.segments;
+    writer.apply(&upgrading_edit(writer.reader(), dir)?.steps)?;
+    writer.set_position(&LogPosition::first(dir.disk.random(), segments + 1))
+}
+
+fn upgrading_edit(reader: Reader<'_>, dir: &StoreDir) -> Result<Edit> {
     let head = reader.head()?;
     let mut edit = Edit::default();
-    edit.put(keys::FORMAT, &FORMAT_VERSION)?;
+    edit.steps.push(format_record());
     edit.put(keys::STORE, &StoreRecord { id: new_store_id(dir), names_from: head.directory })?;
 
     for (name, version) in reader.tags()? {
@@ -45,6 +62,11 @@ pub(super) fn upgrade(reader: Reader<'_>, dir: &StoreDir) -> Result<Edit> {
         latest = latest.max(Some(record.time));
         Ok(true)
     })?;
-    edit.set_head(&Head { clock: Clock::at(latest.unwrap_or_else(|| dir.now())), tables, ..head })?;
+    edit.set_head(&Head {
+        clock: Clock::at(latest.unwrap_or_else(|| dir.now())),
+        tables,
+        tail: None,
+        ..head
+    })?;
     Ok(edit)
 }

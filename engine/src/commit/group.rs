@@ -7,7 +7,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::publish::Publisher;
 use super::{Committer, Proposal, Verdict};
 use crate::call::{CallContext, WAIT_SLICE};
+use crate::disk::{DATA, StoreDir, changed_error};
 use crate::error::no_panic;
+use crate::piece::Place;
 use crate::{Error, ErrorKind, Result};
 
 const MOST_IN_GROUP: usize = 256;
@@ -35,6 +37,7 @@ impl Queue {
         proposal: &mut Option<Proposal>,
     ) -> Result<Verdict> {
         committer.process.check()?;
+        proposal.iter().try_for_each(|proposal| check_staged_files(&committer.files.dir, proposal))?;
         let wait = committer.wait(call);
         let mut state = self.state.lock();
         let ticket = state.next_ticket;
@@ -81,6 +84,19 @@ impl Queue {
         state.waiting.extend(members);
         Ok(())
     }
+}
+
+/// Fails if a data file that the proposal has written is no longer there.
+fn check_staged_files(dir: &StoreDir, proposal: &Proposal) -> Result<()> {
+    for part in proposal.tables.iter().flat_map(|table| table.actions.add.iter()) {
+        if let Place::Staged(file, _) = &part.piece.place {
+            let path = dir.path((DATA, file.key));
+            if dir.len(path.clone())? != Some(file.len) {
+                return Err(changed_error(&path));
+            }
+        }
+    }
+    Ok(())
 }
 
 impl Committer {

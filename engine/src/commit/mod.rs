@@ -147,7 +147,15 @@ impl Committer {
     /// Makes the catalog file hold every commit, so that recovery needs no segment before the tail.
     pub fn checkpoint(&self, call: &CallContext, claim: Claim) -> Result<()> {
         self.check_writable()?;
-        self.reserve.spending(claim, || self.writer.checkpoint(self.wait(call)))
+        let checkpoint = || self.writer.checkpoint(self.wait(call));
+        if self.versions.catalog.read(|reader| Ok(reader.first_needed_segment()? < reader.tail_segment()?))? {
+            return self.reserve.spending(claim, checkpoint);
+        }
+        // It would free no segment, so on a full disk it is not worth the reserve.
+        match self.reserve.spending(Claim::None, checkpoint) {
+            Err(error) if error.kind() == crate::ErrorKind::DiskFull => Ok(()),
+            result => result,
+        }
     }
 
     /// Shrinks the catalog file, unless some process is using it just now.
@@ -172,7 +180,7 @@ impl Committer {
         let locks = Locks::open(dir, options.exclusive, options.read_only)?;
         let files =
             Arc::new(Files::new(dir, locks.clone(), Cache::new(options.memory_limit / 4), options, tuning));
-        let (catalog, writer) = Catalog::open(dir, locks, files.log.clone(), options, tuning)?;
+        let (catalog, writer) = Catalog::open(dir, locks, options, tuning)?;
         Ok(Arc::new(Self {
             versions: Versions::new(catalog, files.clone()),
             reserve: Reserve::new(files.clone()),

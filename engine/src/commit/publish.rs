@@ -73,8 +73,6 @@ impl<'a, 'w> Publisher<'a, 'w> {
         if let Some(key) = &proposal.call.commit_key
             && let Some(first) = reader.keyed_commit(key)?
         {
-            // The first may have come from a writer that died before its last sync.
-            self.transaction.force_commit();
             return Ok(Decision::without_edit(Verdict::Published(Published::unchanged(Commit::repeating(
                 &first,
             )))));

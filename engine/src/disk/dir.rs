@@ -8,12 +8,16 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bergy_format::FileKey;
 use bergy_format::record::Location;
+use parking_lot::RwLock;
 
-use super::{Disk, File, Mode, note_sync_site};
+use super::anchor::Anchor;
+use super::{Disk, File, Mode, Status, note_sync_site};
 use crate::{Error, Result};
 
 pub(crate) const CATALOG: &str = "catalog.redb";
 pub(crate) const NEW_CATALOG: &str = "catalog.new";
+pub(crate) const RECENT: &str = "recent.redb";
+pub(crate) const PUBLISHED: &str = "published";
 pub(crate) const LOCK: &str = "lock";
 pub(crate) const RESERVE: &str = "reserve";
 
@@ -42,6 +46,7 @@ pub(crate) struct StoreDir {
     pub disk: Arc<dyn Disk>,
     pub root: Arc<Path>,
     has_folders: Arc<AtomicBool>,
+    pub(super) anchors: Arc<RwLock<Vec<Anchor>>>,
 }
 
 impl StoreDir {
@@ -50,7 +55,7 @@ impl StoreDir {
             return Err(Error::invalid("the path of a store cannot be empty"));
         }
         let root = disk.absolute(path).map_err(|error| Error::io(path, "find", error))?.into();
-        Ok(Self { disk, root, has_folders: Arc::default() })
+        Ok(Self { disk, root, has_folders: Arc::default(), anchors: Arc::default() })
     }
 
     /// Refuses a place for a copy of `store` that would be lost, moved and copied along with it.
@@ -84,49 +89,97 @@ impl StoreDir {
         micros(self.disk.now())
     }
 
+    /// Opens a file that should be there.
     pub fn open(&self, path: PathBuf, mode: Mode) -> Result<File> {
         match self.disk.open(&path, mode) {
-            Ok(backend) => Ok(File { backend, path }),
+            Ok(raw) => Ok(File { raw: raw.into(), path, mode }),
             Err(error) if mode == Mode::Create => Err(Error::io(&path, "create", error)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::reading(&path, error)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(self.missing(&path)),
             Err(error) => Err(Error::io(&path, "open", error)),
+        }
+    }
+
+    /// The error for a file that the catalog names and that is not there. That is damage, unless the store has moved.
+    pub fn missing(&self, path: &Path) -> Error {
+        self.check_catalog().err().unwrap_or_else(|| Error::reading(path, io::ErrorKind::NotFound.into()))
+    }
+
+    pub fn open_if_there(&self, path: PathBuf, mode: Mode) -> Result<Option<File>> {
+        match self.disk.open(&path, mode) {
+            Ok(raw) => Ok(Some(File { raw: raw.into(), path, mode })),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(Error::io(&path, "open", error)),
+        }
+    }
+
+    /// What the file system says of a file, if it exists.
+    pub fn status(&self, path: &Path) -> Result<Option<Status>> {
+        match self.disk.status(path) {
+            Ok(status) => Ok(Some(status)),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(Error::io(path, "open", error)),
         }
     }
 
     /// The length of a file, if it exists.
     pub fn len(&self, path: PathBuf) -> Result<Option<u64>> {
-        match self.disk.open(&path, Mode::Read) {
-            Ok(backend) => File { backend, path }.len().map(Some),
-            Err(error) if is_absent(&error) => Ok(None),
-            Err(error) => Err(Error::io(&path, "open", error)),
-        }
+        Ok(self.status(&path)?.map(|status| status.len))
     }
 
     pub fn create(&self, name: FileName) -> Result<File> {
         // Archives and version control leave empty folders out. One that is there may not be durable yet either,
         // since whoever made it again may have died before this sync.
         if !self.has_folders.load(SeqCst) {
-            [DATA, LOG].iter().try_for_each(|folder| self.create_dirs(&self.root.join(folder.name)))?;
+            self.check_anchors()?;
+            for folder in [DATA, LOG].map(|folder| self.root.join(folder.name)) {
+                match self.disk.create_dir(&folder) {
+                    Ok(()) => self.disk.copy_access(&self.root.join(CATALOG), &folder),
+                    Err(error) => {
+                        ignore_existing(error).map_err(|error| Error::io(&folder, "create", error))?
+                    }
+                }
+            }
             self.sync(&self.root)?;
             self.has_folders.store(true, SeqCst);
         }
         self.create_file(self.path(name))
     }
 
-    /// Opens a file for writing, and makes it if it is missing.
+    /// Opens a file for writing, and makes it if it is missing. A new one gets the catalog's owner and mode, so that
+    /// a write by root or under a strict umask shuts nobody out.
     pub fn create_file(&self, path: PathBuf) -> Result<File> {
-        self.open(path, Mode::Create)
+        self.check_anchors()?;
+        let is_new = self.status(&path)?.is_none();
+        let file = self.open(path, Mode::Create)?;
+        if is_new {
+            self.disk.copy_access(&self.root.join(CATALOG), file.path());
+        }
+        Ok(file)
     }
 
-    /// The space that removing a payload file would free.
+    /// The space that removing a payload file would free. One with another name, as in an export, frees none.
     pub fn freeable(&self, name: FileName) -> Result<u64> {
-        Ok(self.len(self.path(name))?.unwrap_or(0))
+        Ok(self.status(&self.path(name))?.filter(|status| status.links <= 1).map_or(0, |status| status.len))
     }
 
-    /// Removes a payload file that no version needs, and returns the space that this freed, unless it was gone.
+    /// Removes a payload file that no version needs, and returns the space that this freed. `None` if it was gone, or
+    /// if the system refuses while another process has it mapped.
     pub fn discard(&self, name: FileName) -> Result<Option<u64>> {
+        let path = self.path(name);
         let bytes = self.freeable(name)?;
-        Ok(self.remove(&self.path(name))?.then_some(bytes))
+        // Without the right to write it, it is only removed.
+        let file = self.disk.open(&path, Mode::Write).ok();
+        self.check_anchors()?;
+        match self.remove(&path) {
+            Ok(true) => {}
+            Err(error) if error.io_kind() != Some(io::ErrorKind::ResourceBusy) => return Err(error),
+            _ => return Ok(None),
+        }
+        // An idle process that has it open or mapped would keep its space. No pinned version has it, so none reads it.
+        if let Some(file) = file.filter(|file| file.status().is_ok_and(|status| status.links == 0)) {
+            let _ = file.set_len(0);
+        }
+        Ok(Some(bytes))
     }
 
     /// Makes a directory and those above it.

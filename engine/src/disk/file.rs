@@ -1,25 +1,19 @@
 //! An open file whose errors carry its name.
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use redb::{BackendError, StorageBackend};
-
-use super::note_sync_site;
+use super::{Mode, RawFile, Sharing, Status, note_sync_site};
 use crate::{Error, Result};
 
-#[derive(Debug)]
+/// Clones are the same open.
+#[derive(Clone, Debug)]
 pub(crate) struct File {
-    pub(super) backend: Box<dyn StorageBackend>,
+    pub raw: Arc<dyn RawFile>,
     pub(super) path: PathBuf,
-}
-
-pub(crate) fn io_of(error: BackendError) -> io::Error {
-    match error {
-        BackendError::Io(error) => error,
-        BackendError::Unsupported => io::ErrorKind::Unsupported.into(),
-        other => io::Error::other(other.to_string()),
-    }
+    pub(super) mode: Mode,
 }
 
 impl File {
@@ -27,12 +21,16 @@ impl File {
         &self.path
     }
 
-    pub fn into_backend(self) -> Box<dyn StorageBackend> {
-        self.backend
+    pub fn is_writable(&self) -> bool {
+        self.mode != Mode::Read
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        self.raw.status().map_err(|error| Error::io(&self.path, "measure", error))
     }
 
     pub fn len(&self) -> Result<u64> {
-        self.backend.len().map_err(|error| Error::io(&self.path, "measure", io_of(error)))
+        Ok(self.status()?.len)
     }
 
     pub fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
@@ -42,21 +40,41 @@ impl File {
             return Err(Error::reading(&self.path, io::ErrorKind::UnexpectedEof.into()));
         }
         let mut bytes = vec![0; len];
-        self.backend.read(offset, &mut bytes).map_err(|error| Error::reading(&self.path, io_of(error)))?;
+        self.raw.read(offset, &mut bytes).map_err(|error| Error::reading(&self.path, error))?;
         Ok(bytes)
     }
 
+    /// Like [`Self::read`], where the file may rightly end before that.
+    pub fn read_if_there(&self, offset: u64, len: usize) -> Result<Option<Vec<u8>>> {
+        match self.read(offset, len) {
+            Err(error) if error.kind() == crate::ErrorKind::Corrupt => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.backend.write(offset, bytes).map_err(|error| Error::io(&self.path, "write", io_of(error)))
+        self.raw.write(offset, bytes).map_err(|error| Error::io(&self.path, "write", error))
     }
 
     pub fn set_len(&self, len: u64) -> Result<()> {
-        self.backend.set_len(len).map_err(|error| Error::io(&self.path, "resize", io_of(error)))
+        self.raw.set_len(len).map_err(|error| Error::io(&self.path, "resize", error))
     }
 
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
         note_sync_site();
-        self.backend.sync_data().map_err(|error| Error::io(&self.path, "sync", io_of(error)))
+        self.raw.sync_data().map_err(|error| Error::io(&self.path, "sync", error))
+    }
+
+    pub(super) fn try_lock(&self, range: Range<u64>, sharing: Sharing) -> Result<bool> {
+        self.raw.try_lock(range, sharing).map_err(|error| self.lock_error(error))
+    }
+
+    pub(super) fn is_locked(&self, range: Range<u64>) -> Result<bool> {
+        self.raw.is_locked(range).map_err(|error| self.lock_error(error))
+    }
+
+    fn lock_error(&self, error: io::Error) -> Error {
+        Error::io(&self.path, "lock", error)
     }
 }

@@ -154,8 +154,10 @@ impl BlockReader {
             true => Ok(()),
             false => Err(Error::corrupt(&path, format!("it has {len} bytes, and should have {}", file.len))),
         };
-        let (trailer, body) = if mapped {
-            let map = dir.disk.map(&path).map_err(|error| Error::reading(&path, error))?;
+        // A 32-bit process soon runs out of addresses, and some file systems have no maps. The plain open then serves,
+        // or says why the file cannot be read at all.
+        let map = mapped.then(|| dir.disk.map(&path).ok()).flatten();
+        let (trailer, body) = if let Some(map) = map {
             check_len(map.len() as u64)?;
             (
                 map.slice(file.body_len as usize..),

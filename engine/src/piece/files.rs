@@ -71,14 +71,24 @@ impl Files {
         self.charge(if piece.is_file() { u64::MAX } else { piece.bytes() })?;
         let Some(location) = piece.location() else { return self.load(piece).map(Arc::new) };
         if let Some(payload) = self.cache.get(CacheKey::Payload(location)) {
-            return Ok(payload);
+            // A vacuum that could not see this process's pin has emptied the file, and reading its map would end the process.
+            if let Location::File(file) = location
+                && self.dir.len(self.dir.path((DATA, file.key)))? != Some(file.len)
+            {
+                self.cache.remove(CacheKey::Payload(location));
+            } else {
+                return Ok(payload);
+            }
         }
         let payload = Arc::new(self.load(piece)?);
         if matches!(piece.place, Place::Stored(_)) {
             // The least weight bounds how many maps or open files the cache holds.
             let least = self.cache.budget() / if self.memory_maps { 2048 } else { 64 };
             let bytes = match &*payload {
-                Payload::Rows(_) => piece.bytes() as usize + 256 * piece.schema.columns().len(),
+                // A frame may be compressed.
+                Payload::Rows(_) => {
+                    piece.bytes().max(piece.info.raw_bytes) as usize + 256 * piece.schema.columns().len()
+                }
                 Payload::File(file) => file.memory().max(least),
             };
             self.cache.put(CacheKey::Payload(location), payload.clone(), bytes);

@@ -20,6 +20,8 @@ pub(super) struct File {
     seen: Content,
     durable: Content,
     unsynced: Vec<Change>,
+    /// Stands for the time of the last change.
+    pub changes: i128,
 }
 
 impl File {
@@ -28,11 +30,13 @@ impl File {
     }
 
     pub fn write(&mut self, offset: u64, data: &[u8]) {
+        self.changes += 1;
         self.seen.write(offset, data);
         self.unsynced.push(Change::Write(offset, data.into()));
     }
 
     pub fn set_len(&mut self, len: u64) {
+        self.changes += 1;
         self.seen.set_len(len);
         self.unsynced.push(Change::SetLen(len));
     }
@@ -56,7 +60,7 @@ impl File {
 
     pub fn after_power_cut(&self, loss: Loss, rng: &mut Rng) -> File {
         let content = self.survivor(loss, rng);
-        File { seen: content.clone(), durable: content, unsynced: Vec::new() }
+        File { seen: content.clone(), durable: content, unsynced: Vec::new(), changes: 0 }
     }
 
     fn survivor(&self, loss: Loss, rng: &mut Rng) -> Content {

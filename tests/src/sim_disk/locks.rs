@@ -1,6 +1,6 @@
 //! Byte-range locks that belong to one open of a file, like Linux's open file description locks.
 
-use std::ops::{Bound, Range};
+use std::ops::Range;
 
 #[derive(Clone)]
 pub(super) struct Lock {
@@ -16,20 +16,6 @@ impl Lock {
     }
 }
 
-pub(super) fn range(start: Bound<u64>, end: Bound<u64>) -> Range<u64> {
-    let start = match start {
-        Bound::Included(at) => at,
-        Bound::Excluded(at) => at.saturating_add(1),
-        Bound::Unbounded => 0,
-    };
-    let end = match end {
-        Bound::Included(at) => at.saturating_add(1),
-        Bound::Excluded(at) => at,
-        Bound::Unbounded => u64::MAX,
-    };
-    start..end
-}
-
 #[derive(Default)]
 pub(super) struct Locks(Vec<Lock>);
 
@@ -37,6 +23,10 @@ impl Locks {
     pub fn blocks(&self, wanted: &Lock) -> bool {
         let in_the_way = |held: &Lock| held.owner != wanted.owner && (held.exclusive || wanted.exclusive);
         self.0.iter().any(|held| held.overlaps(wanted) && in_the_way(held))
+    }
+
+    pub fn has_exactly(&self, lock: &Lock) -> bool {
+        self.0.iter().any(|held| held.owner == lock.owner && held.range == lock.range)
     }
 
     /// Replaces whatever the owner held in that range.

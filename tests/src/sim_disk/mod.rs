@@ -15,15 +15,15 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bergy::unstable::{Disk, Mode, StorageBackend};
+use bergy::unstable::{Disk, Mode, RawFile, Status};
 use bytes::Bytes;
 use fastrand::Rng;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 
 use content::PAGE;
 use directory::{Directory, Node, Relink};
 use file::File;
-use handle::Handle;
+use handle::{Handle, Map};
 use locks::Locks;
 
 /// 2026-01-01 00:00 UTC.
@@ -51,12 +51,7 @@ impl Loss {
 /// A simulated disk. Clones are the same disk. It starts with an empty root directory, which is also the
 /// working directory, and a clock that moves only when told to.
 #[derive(Clone)]
-pub struct SimDisk(Arc<Shared>);
-
-struct Shared {
-    state: Mutex<State>,
-    unlocked: Condvar,
-}
+pub struct SimDisk(Arc<Mutex<State>>);
 
 struct State {
     files: Vec<Arc<File>>,
@@ -64,6 +59,10 @@ struct State {
     directories: Vec<Arc<Directory>>,
     /// The file behind each open handle.
     opens: BTreeMap<u64, usize>,
+    /// Those of the opens that are maps.
+    maps: BTreeMap<u64, usize>,
+    is_windows: bool,
+    shared_name: Option<String>,
     next_owner: u64,
     locks: Locks,
     /// In pages.
@@ -95,13 +94,25 @@ impl SimDisk {
         now: SystemTime,
         rng: Rng,
     ) -> SimDisk {
-        let (opens, locks) = Default::default();
-        let state = State { files, directories, opens, next_owner: 0, locks, capacity: None, now, rng };
-        SimDisk(Arc::new(Shared { state: Mutex::new(state), unlocked: Condvar::new() }))
+        let (opens, maps, locks) = Default::default();
+        let state = State {
+            files,
+            directories,
+            opens,
+            maps,
+            is_windows: false,
+            shared_name: None,
+            next_owner: 0,
+            locks,
+            capacity: None,
+            now,
+            rng,
+        };
+        SimDisk(Arc::new(Mutex::new(state)))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock()
+        self.0.lock()
     }
 
     /// A copy as it would be if every process were killed now: no locks, and unsynced changes still unsynced.
@@ -157,8 +168,18 @@ impl SimDisk {
         self.state().used_pages() * PAGE
     }
 
-    /// [`Disk::open`], with a type that redb takes.
-    pub fn open_file(&self, path: &Path, mode: Mode) -> io::Result<impl StorageBackend + use<>> {
+    /// Applies Windows' rules from now on: locks are mandatory and are freed by their very range, and a mapped file
+    /// cannot be removed.
+    pub fn act_as_windows(&self) {
+        self.state().is_windows = true;
+    }
+
+    /// Makes it say that it is a network file system.
+    pub fn act_as_shared(&self, name: &str) {
+        self.state().shared_name = Some(name.to_owned());
+    }
+
+    fn open_file(&self, path: &Path, mode: Mode) -> io::Result<Handle> {
         let mut state = self.state();
         let file = match state.file(path) {
             Err(error) if error.kind() == ErrorKind::NotFound && matches!(mode, Mode::Create) => {
@@ -214,6 +235,17 @@ impl State {
         Ok((self.directory(parent)?, name.to_owned()))
     }
 
+    fn status(&self, file: usize) -> Status {
+        let nodes = self.directories.iter().flat_map(|directory| directory.entries().values());
+        let is_named = nodes.into_iter().any(|node| matches!(node, Node::File(id) if *id == file));
+        Status {
+            id: (0, file as u64),
+            len: self.files[file].content().len(),
+            modified: self.files[file].changes,
+            links: is_named.into(),
+        }
+    }
+
     fn relink(&mut self, directory: usize, remove: Option<OsString>, add: Option<(OsString, Node)>) {
         Arc::make_mut(&mut self.directories[directory]).relink(Relink { remove, add });
     }
@@ -240,13 +272,24 @@ impl State {
 }
 
 impl Disk for SimDisk {
-    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn StorageBackend>> {
+    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn RawFile>> {
         Ok(Box::new(self.open_file(path, mode)?))
     }
 
-    fn map(&self, path: &Path) -> io::Result<Bytes> {
+    fn status(&self, path: &Path) -> io::Result<Status> {
         let state = self.state();
-        Ok(state.files[state.file(path)?].content().to_vec().into())
+        Ok(state.status(state.file(path)?))
+    }
+
+    fn map(&self, path: &Path) -> io::Result<Bytes> {
+        let open = self.open_file(path, Mode::Read)?;
+        let mut state = self.state();
+        state.maps.insert(open.owner, open.file);
+        Ok(Bytes::from_owner(Map { bytes: state.files[open.file].content().to_vec(), open }))
+    }
+
+    fn shared_file_system(&self, _: &Path) -> Option<String> {
+        self.state().shared_name.clone()
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
@@ -275,7 +318,7 @@ impl Disk for SimDisk {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut state = self.state();
-        let node = Node::File(state.file(from)?);
+        let node = state.node(from)?;
         let ((source, old), (target, new)) = (state.place(from)?, state.place(to)?);
         if source == target {
             state.relink(target, Some(old), Some((new, node)));
@@ -288,7 +331,10 @@ impl Disk for SimDisk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         let mut state = self.state();
-        state.file(path)?;
+        let file = state.file(path)?;
+        if state.is_windows && state.maps.values().any(|mapped| *mapped == file) {
+            return Err(ErrorKind::ResourceBusy.into());
+        }
         let (directory, name) = state.place(path)?;
         state.relink(directory, Some(name), None);
         Ok(())

@@ -1,14 +1,15 @@
 use std::collections::BTreeSet;
-use std::ops::Bound::{Excluded, Included, Unbounded};
+
+use bergy::unstable::Sharing::{Exclusive, Shared};
 
 use super::*;
 
-fn create(disk: &SimDisk, name: &str) -> Box<dyn StorageBackend> {
+fn create(disk: &SimDisk, name: &str) -> Box<dyn RawFile> {
     disk.open(Path::new(name), Mode::Create).unwrap()
 }
 
 /// A file whose name and bytes are durable.
-fn synced(disk: &SimDisk, name: &str, bytes: &[u8]) -> Box<dyn StorageBackend> {
+fn synced(disk: &SimDisk, name: &str, bytes: &[u8]) -> Box<dyn RawFile> {
     let file = create(disk, name);
     file.write(0, bytes).unwrap();
     file.sync_data().unwrap();
@@ -102,14 +103,13 @@ fn a_removed_file_takes_space_until_it_is_closed() {
 fn locks_belong_to_one_open_and_end_with_it() {
     let disk = SimDisk::new(0);
     let (first, second) = (create(&disk, "f"), create(&disk, "f"));
-    assert!(first.try_lock_shared_range(Included(0), Excluded(10)).unwrap());
-    first.unlock_range(Included(4), Included(4)).unwrap();
-    assert!(second.try_lock_shared_range(Included(0), Included(0)).unwrap());
-    assert!(second.try_lock_range(Included(4), Included(4)).unwrap());
-    assert!(!second.try_lock_range(Included(5), Included(5)).unwrap());
-    assert!(second.query_lock_range(Included(9), Unbounded).unwrap());
-    assert!(!second.query_lock_range(Excluded(9), Unbounded).unwrap());
-    let waiter = std::thread::spawn(move || second.lock_range(Unbounded, Unbounded).is_ok());
+    assert!(first.try_lock(0..10, Shared).unwrap());
+    first.unlock(4..5).unwrap();
+    assert!(second.try_lock(0..1, Shared).unwrap());
+    assert!(second.try_lock(4..5, Exclusive).unwrap());
+    assert!(!second.try_lock(5..6, Exclusive).unwrap());
+    assert!(second.is_locked(9..u64::MAX).unwrap());
+    assert!(!second.is_locked(10..u64::MAX).unwrap());
     drop(first);
-    assert!(waiter.join().unwrap());
+    assert!(second.try_lock(0..u64::MAX, Exclusive).unwrap());
 }

@@ -7,6 +7,7 @@ use bergy::{ErrorKind, Options, Store};
 use clap::Args;
 
 use crate::arguments::StorePath;
+use crate::terminal::say;
 
 #[derive(Args)]
 #[command(next_help_heading = "Store options")]
@@ -59,7 +60,7 @@ impl OpenFlags {
 
     /// A store that must be there already.
     pub fn open(&self, store: &StorePath) -> bergy::Result<Store> {
-        self.options().must_exist(true).open(&store.path)
+        self.options().must_exist(true).open(&store.path).inspect(warn)
     }
 
     /// For the commands that can create a store: `None` if they may, and would have to.
@@ -72,6 +73,10 @@ impl OpenFlags {
     }
 
     pub fn create(&self, store: &StorePath) -> bergy::Result<Store> {
-        self.options().open(&store.path)
+        self.options().open(&store.path).inspect(warn)
     }
+}
+
+fn warn(store: &Store) {
+    store.warnings().iter().for_each(|warning| say(format!("warning: {warning}")));
 }

@@ -101,6 +101,10 @@ impl Store {
         self.0.path()
     }
 
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings()
+    }
+
     fn labelled(&self, message: Option<String>, commit_key: Option<String>) -> Self {
         let mut store = self.0.clone();
         if let Some(message) = message {

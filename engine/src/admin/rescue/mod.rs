@@ -12,12 +12,13 @@ use std::sync::Arc;
 use copy::{Remains, Remnant};
 
 use crate::cache::Cache;
+use crate::catalog::check_unused;
 use crate::commit::Committer;
-use crate::disk::{CATALOG, Disk, Locks, StoreDir};
+use crate::disk::{Disk, Locks, StoreDir};
 use crate::options::Tuning;
 use crate::piece::Files;
 use crate::read::{Hold, Part, PinnedVersion};
-use crate::{Error, ErrorKind, Options, Result};
+use crate::{Error, Options, Result};
 
 /// What a rescue saved and lost.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,12 +50,7 @@ pub(crate) fn rescue(
 ) -> Result<Rescued> {
     let (dir, folder) = (StoreDir::new(disk.clone(), path)?, StoreDir::new(disk, destination)?);
     folder.check_outside(&dir)?;
-    if !folder.names(&folder.root)?.is_empty() {
-        return Err(Error::invalid(format!(
-            "{} is in use. Name a new or empty folder",
-            folder.root.display()
-        )));
-    }
+    check_unused(&folder)?;
     let files = Files::new(
         &dir,
         Locks::open(&dir, true, true)?,
@@ -70,10 +66,8 @@ pub(crate) fn rescue(
         source.as_ref().map_err(Error::clone).and_then(|source| source.versions.pin(None, Hold::Version));
     let tables = match view.as_ref().map_err(Error::clone).and_then(|view| listed(view)) {
         Ok(tables) => tables,
-        Err(error)
-            if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Io)
-                && error.file() == Some(&files.dir.root.join(CATALOG)) =>
-        {
+        // Listing the tables reads only the catalog, and the edits in the log.
+        Err(error) if error.is_damage() => {
             report.problems.push(error.problem());
             salvage::tables(&files, &mut report.problems)?
         }

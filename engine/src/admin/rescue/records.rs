@@ -17,6 +17,8 @@ use crate::schema::TableSchema;
 #[derive(Default)]
 pub(super) struct Records {
     head: Option<Head>,
+    /// The segment and the offset where the last edit that could be read ends.
+    log_end: Option<(u64, u64)>,
     /// The newest of format 1's lists of tables.
     list: Option<(Version, TableList)>,
     /// The newest version that any record says wrote a directory.
@@ -55,6 +57,7 @@ impl Records {
                 let order = |head: &Head| (head.version, head.tables);
                 self.head = self.head.take().filter(|known| order(known) > order(&head)).or(Some(head));
             }
+            Finding::LogEnd(end) => self.log_end = Some((end.segment.origin, end.offset)),
             Finding::TableList(version, list) => self.list = self.list.take().max(Some((version, list))),
             Finding::Name { table, until, name: TableName { from, name } } => {
                 let table = self.table(table);
@@ -114,7 +117,8 @@ impl Records {
     /// Whether the frame lies past the log as the newest head has it.
     pub fn ends_before(&self, extent: &Extent) -> bool {
         let tail = self.head.as_ref().and_then(|head| head.tail);
-        tail.is_none_or(|tail| (tail.segment.origin, tail.len) <= (extent.segment.origin, extent.offset))
+        let end = self.log_end.or(tail.map(|tail| (tail.segment.origin, tail.len)));
+        end.is_none_or(|end| end <= (extent.segment.origin, extent.offset))
     }
 
     /// The best name there is for a table.

@@ -10,7 +10,7 @@ use super::copy::{Remains, Remnant, shortened};
 use super::records::{Records, TableRecords};
 use super::strays::{self, Stray};
 use crate::Result;
-use crate::catalog::scan_leaves;
+use crate::catalog::salvage;
 use crate::disk::{FileName, file_of};
 use crate::piece::{Files, Piece, Place};
 
@@ -21,8 +21,7 @@ const UNLISTED: &str = "these rows lie in files that the catalog does not accoun
 
 pub(super) fn tables(files: &Files, problems: &mut Vec<String>) -> Result<Vec<Remains>> {
     let mut records = Records::default();
-    problems
-        .extend(scan_leaves(&files.dir, |finding| records.add(finding)).err().map(|error| error.problem()));
+    problems.extend(salvage(&files.dir, |finding| records.add(finding)).err().map(|error| error.problem()));
     problems.push(match records.version() {
         Version(0) => "no commit could be read from the catalog".to_owned(),
         version => {

@@ -7,9 +7,12 @@ use bergy_format::frame::{self, Content, Label};
 use bergy_format::record::{Definition, Extent, Location, PieceInfo, RowIds};
 use bergy_format::{DefinitionId, Field, FieldId, FileKey, TableId, Version, seal};
 
+use bytes::Bytes;
+
 use super::records::Records;
 use crate::Result;
 use crate::disk::{DATA, FileName, LOG, Mode, StoreDir};
+use crate::log::payload_of;
 use crate::piece::{Piece, Place, extent_rows, inspect};
 use crate::schema::TableSchema;
 
@@ -69,14 +72,16 @@ fn scan_segment(
     found: &mut Vec<Found>,
 ) -> Result<()> {
     let file = dir.open(dir.path((LOG, segment)), Mode::Read)?;
-    let (bytes, mut offset) = (file.read(0, file.len()? as usize)?, 0);
+    let bytes = Bytes::from(file.read(0, file.len()? as usize)?);
+    let mut offset = 0;
     while let Some(rest) = bytes.get(offset..) {
         // After damage, the next frame may start at any boundary.
         let Ok(frame) = frame::read(rest) else {
             offset += frame::ALIGNMENT;
             continue;
         };
-        let (table, payload) = (frame.header.table, &rest[frame.payload]);
+        let table = frame.header.table;
+        let payload = &payload_of(&frame, &bytes.slice(offset..)).unwrap_or_default();
         let extent =
             Extent { segment, offset: offset as u64, len: frame.len as u32, checksum: frame.checksum };
         match frame.header.content {
@@ -92,7 +97,7 @@ fn scan_segment(
                         table.name.take().filter(|(version, _)| version.0 > 0).or(Some((Version(0), name)));
                 }
             }
-            Content::Bitmap(_) => {}
+            Content::Bitmap(_) | Content::Edit => {}
         }
         offset += frame.len;
     }

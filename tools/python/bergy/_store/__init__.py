@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 from .. import _arguments as args
 from .. import _native
 from .._arguments import Span, StrPath
@@ -47,7 +49,10 @@ def open(
         "lock_timeout": args.span("lock_timeout", lock_timeout),
         "auto_maintenance": auto_maintenance,
     }
-    return Store(_native.Store(args.path(path), keywords))
+    native = _native.Store(args.path(path), keywords)
+    for warning in native.warnings():
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+    return Store(native)
 
 
 def rescue(path: StrPath, dir: StrPath) -> Rescued:
