@@ -38,7 +38,8 @@ impl RowBuilder {
         self.push_item(&Item::of(row)?)
     }
 
-    fn push_item(&mut self, row: &Item) -> Result<()> {
+    /// The same for a row that has been taken apart already.
+    pub fn push_item(&mut self, row: &Item) -> Result<()> {
         let rows = self.rows();
         let pushed = match self.columns.push(row) {
             Some(Ok(bytes)) if bytes > limits::ROW_BYTES => {
