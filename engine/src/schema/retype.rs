@@ -3,10 +3,12 @@
 //! Such a column gets a new id, since what pieces say of the old one, their statistics and key indexes, is in the old
 //! type. The definition lists its former ids, by which the change feed and a table's settings still find it.
 
-use arrow_array::{Array, ArrayRef};
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_schema::{DataType, TimeUnit};
 use bergy_format::values::{Policy, Reason, convert};
-use bergy_format::{Field, FieldId, Type};
+use bergy_format::{Column, Field, FieldId, Type, datum_text};
 
 use super::{TableSchema, strict_cast};
 use crate::Result;
@@ -39,13 +41,20 @@ impl TableSchema {
 ///
 /// So text is parsed and values are printed, and yet with [`Policy::Exact`] no number is rounded.
 pub(crate) fn retype(array: &ArrayRef, ty: &Type, least: Policy) -> Result<ArrayRef> {
-    // Arrow's parser would cut text short to fit these types, so it is parsed into a finer one first.
-    let finer = match (array.data_type(), ty) {
+    let by_way_of = match (array.data_type(), ty) {
+        (DataType::FixedSizeBinary(16), Type::String) => {
+            let texts = Column::of(array)?.iter().map(|cell| cell.map(|cell| datum_text(cell, &Type::Uuid)));
+            return Ok(Arc::new(texts.collect::<StringArray>()));
+        }
+        (DataType::Binary, Type::String) | (DataType::Utf8, Type::Binary) => {
+            return strict_cast(array, &ty.data_type());
+        }
+        // Arrow's parser would cut text short to fit these types, so it is parsed into a finer one first.
         (DataType::Utf8, Type::Decimal { .. }) => Some(DataType::Decimal256(76, 38)),
         (DataType::Utf8, Type::Date) => Some(DataType::Timestamp(TimeUnit::Microsecond, None)),
         _ => None,
     };
-    let parsed = finer.and_then(|finer| strict_cast(array, &finer).ok());
+    let parsed = by_way_of.and_then(|finer| strict_cast(array, &finer).ok());
     let array = parsed.as_ref().unwrap_or(array);
     let mut result = convert(array, ty, least);
     for policy in [Policy::Assign, Policy::Parse].into_iter().filter(|policy| *policy > least) {

@@ -170,7 +170,12 @@ impl Conversion<'_> {
         arrays[self.at] = match self.is_given {
             true => retype(&values, self.ty, Policy::Assign)?,
             false => retype(&values, self.ty, Policy::Exact).map_err(|error| {
-                Error::new(error.kind(), format!("{error}. Give an expression to convert it with (using)"))
+                let cause =
+                    if rows.num_rows() == 0 { "no value converts".to_owned() } else { error.to_string() };
+                Error::new(
+                    error.kind(),
+                    format!("{cause}. Say how to convert it, with `using` and an expression"),
+                )
             })?,
         };
         Ok(RecordBatch::try_from_iter(self.fields.iter().map(|field| &field.name).zip(arrays))?)

@@ -6,9 +6,9 @@ use bergy::arrow_array::cast::AsArray;
 use bergy::arrow_array::types::Int64Type;
 use bergy::arrow_array::{Array, ArrayRef, Int64Array, RecordBatch};
 use bergy::arrow_schema::{DataType, Schema};
-use bergy::{Batches, Expr, Result, Store, Table, TableDef, Transaction, Type, Version, col, lit};
+use bergy::{Batches, Expr, Merge, Result, Store, Table, TableDef, Transaction, Type, Version, col, lit};
 
-use super::plan::{Action, Filter, ID, P, Partitioning};
+use super::plan::{Action, Filter, ID, P, Partitioning, V};
 use super::world::{Answer, Shape, Statement, Values};
 use crate::rows::sorted;
 use crate::script::merge;
@@ -115,6 +115,18 @@ fn on_table(table: &Table, statement: &Statement, in_transaction: bool) -> Resul
             table.update([(name, col(name) + 1)], filter(shape, which))
         }
         Action::Upsert(_) | Action::Merge(_) => table.upsert_on([key], rows()),
+        Action::MergeByClauses(_, synced) => {
+            let v = &shape.column(V).name;
+            let merge = table
+                .merge(rows().project(&[ID, V]).unwrap())
+                .on([key])
+                .when_matched_delete(format!("source.{v} = 0"))
+                .when_matched_update(format!("source.{v} >= target.{v}"))
+                .when_not_matched_insert(lit(true));
+            let sync =
+                |merge: Merge<'static>, range| merge.when_not_matched_by_source_delete(filter(shape, range));
+            synced.into_iter().fold(merge, sync).execute()
+        }
         Action::AddColumn(Some(default)) => table.add_column_with_default(&new_name, Type::Long, default),
         Action::AddColumn(None) => table.add_column(&new_name, Type::Long),
         Action::DropLastColumn => table.drop_column(&shape.columns[shape.columns.len() - 1].name),

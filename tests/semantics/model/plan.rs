@@ -10,6 +10,7 @@ pub const KINDS: [&str; 6] = ["append", "overwrite", "delete", "update", "upsert
 /// Every table starts with these columns, and may gain more.
 pub const ID: usize = 0;
 pub const P: usize = 1;
+pub const V: usize = 2;
 
 /// Columns are given by position, modulo their number.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +43,9 @@ pub enum Action {
     Update(Filter, usize),
     Upsert(Vec<NewRow>),
     Merge(Vec<NewRow>),
+    /// The engine's merge, of `id` and `v` alone. A `v` of 0 deletes its row, one that is not lower than the row's
+    /// updates it, and a new id is inserted. Rows that match the filter and that the source lacks are deleted.
+    MergeByClauses(Vec<NewRow>, Option<Filter>),
     AddColumn(Option<i64>),
     DropLastColumn,
     RenameColumn(usize),
@@ -141,8 +145,12 @@ impl Dice {
             20..=34 => self.overwrite(),
             35..=51 => Action::Delete(self.filter()),
             52..=68 => Action::Update(self.filter(), self.0.usize(..5)),
-            69..=77 => Action::Upsert(self.rows()),
-            78..=83 => Action::Merge(self.rows()),
+            69..=73 => Action::Upsert(self.rows()),
+            74..=76 => Action::Merge(self.rows()),
+            77..=83 => {
+                let low = self.0.i64(0..10);
+                Action::MergeByClauses(self.rows(), self.0.bool().then_some(Filter::Ids(low, low + 2)))
+            }
             84..=86 => Action::AddColumn(self.0.bool().then(|| self.0.i64(0..3))),
             87 | 88 => Action::DropLastColumn,
             89 => Action::RenameColumn(self.0.usize(..5)),

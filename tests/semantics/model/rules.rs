@@ -185,8 +185,14 @@ impl Work {
             ("NoWrites", self.restores(table).min(written)),
             ("SameSchema", self.alters(table).min(other.alters(table))),
             ("SameSchema", truth(self.serializable && self.read_a_column_dropped_by(other, table), false)),
-            ("RangeUnchanged", truth(hits(is_overwrite), true)),
-            ("KeysUnchanged", truth(hits(|it| matches!(it, Action::Upsert(_) | Action::Merge(_))), true)),
+            (
+                "RangeUnchanged",
+                truth(
+                    hits(is_overwrite) || hits(|it| matches!(it, Action::MergeByClauses(_, Some(_)))),
+                    true,
+                ),
+            ),
+            ("KeysUnchanged", truth(hits(matches_keys), true)),
             ("RowsPresent", truth(same_rows && !self.drops(table), true).min(not_two_deletes)),
             // Whether the key is still taken is checked on the published state.
             ("KeysFree", truth(self.shares_a_key(&added, table), false)),
@@ -233,6 +239,10 @@ impl Work {
 
 fn is_overwrite(action: &Action) -> bool {
     matches!(action, Action::Overwrite(..) | Action::OverwritePartitions(_))
+}
+
+fn matches_keys(action: &Action) -> bool {
+    matches!(action, Action::Upsert(_) | Action::Merge(_) | Action::MergeByClauses(..))
 }
 
 fn is_alteration(action: &Action) -> bool {

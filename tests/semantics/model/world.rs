@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::plan::{Action, Filter, ID, NewRow, P, Partitioning};
+use super::plan::{Action, Filter, ID, NewRow, P, Partitioning, V};
 
 /// The number of the step that made a table, a column or a row is its identity.
 pub type Serial = usize;
@@ -145,6 +145,7 @@ impl Statement {
             Append(rows) | Overwrite(_, rows) | OverwritePartitions(rows) | Upsert(rows) | Merge(rows) => {
                 rows
             }
+            MergeByClauses(rows, _) => rows,
             _ => &[],
         }
     }
@@ -157,7 +158,11 @@ impl Statement {
             (Read(filter) | Overwrite(filter, _) | Delete(filter) | Update(filter, _), _) => {
                 shape.predicate(*filter)
             }
-            (Upsert(rows) | Merge(rows), _) => shape.alike(rows, ID, 1),
+            (Upsert(rows) | Merge(rows) | MergeByClauses(rows, None), _) => shape.alike(rows, ID, 1),
+            (MergeByClauses(rows, Some(synced)), _) => {
+                let ranges = [shape.alike(rows, ID, 1), shape.predicate(*synced)];
+                Rc::new(move |row| ranges.iter().any(|range| range(row)))
+            }
             (OverwritePartitions(rows), Partitioning::ByP) => shape.alike(rows, P, 1),
             (OverwritePartitions(rows), Partitioning::ByIds) => shape.alike(rows, ID, 4),
             (OverwritePartitions(_), Partitioning::None) => shape.predicate(Filter::All),
@@ -169,7 +174,7 @@ impl Statement {
     pub fn is_malformed(&self) -> bool {
         let (rows, shape) = (self.new_rows(), &self.subject.shape);
         match self.action {
-            Action::Upsert(_) | Action::Merge(_) => {
+            Action::Upsert(_) | Action::Merge(_) | Action::MergeByClauses(..) => {
                 rows.iter().map(|row| row.0).collect::<BTreeSet<_>>().len() < rows.len()
             }
             Action::Overwrite(filter, _) => !rows.iter().all(|row| shape.predicate(filter)(&shape.row(*row))),
@@ -183,9 +188,39 @@ impl Statement {
                 drop(state.insert(self.table, self.subject.clone()))
             }
             Action::Drop => drop(state.remove(&self.table)),
+            Action::MergeByClauses(..) => {
+                return self.merge(state.get_mut(&self.table).expect("the table is gone"));
+            }
             _ => return self.change(state.get_mut(&self.table).expect("the table is gone")),
         }
         Answer::default()
+    }
+
+    fn merge(&self, table: &mut Table) -> Answer {
+        let seen = &self.subject.shape;
+        let (id, v) = (seen.column(ID), seen.column(V));
+        let range = self.range().unwrap();
+        let given = |key| self.new_rows().iter().find(|row| Some(row.0) == key).map(|row| row.2);
+        let absent =
+            self.new_rows().iter().filter(|new| table.rows.values().all(|row| row.key() != Some(new.0)));
+        let mut new: Vec<Row> =
+            absent.map(|new| Row([(id.id, Some(new.0)), (v.id, Some(new.2))].into())).collect();
+        let before = table.rows.len();
+        table.rows.retain(|_, old| match given(old.key()) {
+            None => !range(old),
+            Some(0) => false,
+            // An equal value fits the clause, but the row does not change, so it stays the same row.
+            Some(value) if old.get(v).is_some_and(|own| value > own) => {
+                let mut row = Row::clone(old);
+                row.0.insert(v.id, Some(value));
+                new.push(row);
+                false
+            }
+            Some(_) => true,
+        });
+        let answer = Answer { rows: Vec::new(), added: new.len(), removed: before - table.rows.len() };
+        table.rows.extend(new.into_iter().enumerate().map(|(at, row)| ((self.serial, at), Rc::new(row))));
+        answer
     }
 
     fn change(&self, table: &mut Table) -> Answer {

@@ -31,7 +31,7 @@ use crate::{Commit, Error, Expr, Input, Result};
 /// news.append_rows(&[price("tea", 4, 240), price("jam", 4, 300)])?;
 ///
 /// prices
-///     .merge(news.scan().batches()?)
+///     .merge(news.scan().run()?)
 ///     .when_matched_update("source.day > target.day")
 ///     .when_not_matched_insert(lit(true))
 ///     .execute()?;
@@ -49,6 +49,8 @@ pub struct Merge<'a> {
 
 impl Table {
     /// Begins a merge of `source`, which has the key's columns and any others. No key may be null or there twice.
+    ///
+    /// A batch may leave out columns that the first one has. Its rows then do not set those.
     pub fn merge<'a>(&self, source: impl Into<Input<'a>>) -> Merge<'a> {
         Merge { table: self.clone(), source: source.into(), key: None, clauses: Vec::new() }
     }

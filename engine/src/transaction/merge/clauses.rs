@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bergy_format::{Field, FieldId};
 
-use super::Source;
+use super::source::{Source, gaps_field, lacks};
 use crate::expr::{Binder, Node, Predicate, Relations, Scope};
 use crate::schema::{TableSchema, find_column};
 use crate::{Error, Expr, Result};
@@ -46,17 +46,19 @@ impl Clause {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct BoundClause {
     pub action: Action,
     pub condition: Arc<Predicate>,
     /// The positions of the table's columns that it sets, each with its value.
     pub values: Vec<(usize, Node)>,
+    pub copies_source: bool,
 }
 
 /// The clauses for one kind of row, of which the first that fits is taken.
 pub(super) struct Choice {
     relations: Relations,
-    /// The source's columns, by the ids that these clauses know them by.
+    /// The source's columns, by the ids that these clauses know them by, and then its gaps.
     pub source: Vec<Field>,
     pub clauses: Vec<BoundClause>,
 }
@@ -74,7 +76,8 @@ impl Choice {
     fn new(relations: &[(&str, &[Field])]) -> Self {
         let source_width = relations.iter().find(|(name, _)| *name == SOURCE).map_or(0, |(_, all)| all.len());
         let relations = Relations::new(relations.iter().copied());
-        let source = relations.columns()[relations.columns().len() - source_width..].to_vec();
+        let mut source = relations.columns()[relations.columns().len() - source_width..].to_vec();
+        source.push(gaps_field());
         Self { relations, source, clauses: Vec::new() }
     }
 
@@ -90,6 +93,15 @@ impl Choice {
             }
         }
         used
+    }
+
+    /// A clause that copies the source, as it is for rows with these gaps.
+    pub fn with_gaps(&self, clause: &BoundClause, gaps: &[u8]) -> BoundClause {
+        let is_lacking =
+            |id| self.source.iter().enumerate().any(|(at, field)| lacks(gaps, at) && field.id == id);
+        let mut clause = clause.clone();
+        clause.values.retain(|(_, value)| !matches!(value, Node::Column(id) if is_lacking(*id)));
+        clause
     }
 
     fn push(&mut self, clause: &Clause, table: &TableSchema, source: &Source, now: i64) -> Result<()> {
@@ -123,7 +135,12 @@ impl Choice {
                 values.push((at, Node::Column(field.id)));
             }
         }
-        self.clauses.push(BoundClause { action: clause.action, condition, values });
+        self.clauses.push(BoundClause {
+            action: clause.action,
+            condition,
+            values,
+            copies_source: clause.copies_source(),
+        });
         Ok(())
     }
 }

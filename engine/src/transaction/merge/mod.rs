@@ -53,8 +53,11 @@ impl Statement<'_> {
         let copied = clauses.iter().any(Clause::copies_source);
         let source = match input {
             MergeInput::Kept(kept) if kept.fitted_to == self.schema.id => return Ok(kept),
-            MergeInput::Kept(kept) => self.read_source(kept.batches(), key, copied)?,
-            MergeInput::Unread(input) => self.read_source(input.0, key, copied)?,
+            MergeInput::Kept(kept) => self.read_source(kept.as_given(), key, copied)?,
+            MergeInput::Unread(mut input) => {
+                let columns = input.schema()?.map(|schema| Ok(RecordBatch::new_empty(schema)));
+                self.read_source(columns.into_iter().chain(input.0), key, copied)?
+            }
         };
         // With no rows to match, this only refuses a key that is there twice.
         let mut keys = source.keys.clone();
@@ -145,7 +148,7 @@ impl Run<'_> {
             let is_new: Vec<_> =
                 numbers.by_ref().take(batch.num_rows()).map(|row| !matched.contains(row)).collect();
             let new = filter_record_batch(&batch, &BooleanArray::from(is_new))?;
-            evaluator.choose(&choice.clauses, new, |clause, rows| {
+            evaluator.choose(choice, new, |clause, rows| {
                 evaluator.values(clause, rows, |rows, values| evaluator.write(rows, values, stage))
             })?;
         }

@@ -61,7 +61,7 @@ impl<'a> Pairs<'a> {
             let pairs = RecordBatch::try_from_iter(arrays.into_iter().map(|array| ("", array)))?;
             let mut remove =
                 |pairs: &RecordBatch| removed.extend(self.places_of(pairs).iter().map(|at| *at as u64));
-            self.evaluator.choose(&self.choice.clauses, pairs, |clause, pairs| {
+            self.evaluator.choose(self.choice, pairs, |clause, pairs| {
                 if clause.action == Action::Delete {
                     remove(pairs);
                     return Ok(());

@@ -1,11 +1,16 @@
 //! Running a merge's clauses on rows.
 
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_select::filter::filter_record_batch;
+use arrow_select::take::take_record_batch;
 use bergy_format::Field;
 
-use super::clauses::BoundClause;
+use super::clauses::{BoundClause, Choice};
 use crate::expr::{Frame, row_text};
 use crate::schema::{TableSchema, conform_batch};
 use crate::write::row_by_row;
@@ -33,15 +38,29 @@ impl Evaluator<'_> {
     /// Gives each clause the rows for which it is the first that fits, if there are any.
     pub fn choose(
         &self,
-        clauses: &[BoundClause],
+        choice: &Choice,
         mut rows: RecordBatch,
         mut apply: impl FnMut(&BoundClause, &RecordBatch) -> Result<()>,
     ) -> Result<()> {
-        for clause in clauses {
+        for clause in &choice.clauses {
             let fits = self.fits(clause, &rows)?;
-            if fits.true_count() > 0 {
-                apply(clause, &filter_record_batch(&rows, &fits)?)?;
-                rows = filter_record_batch(&rows, &BooleanArray::from(!fits.values()))?;
+            if fits.true_count() == 0 {
+                continue;
+            }
+            let taken = filter_record_batch(&rows, &fits)?;
+            rows = filter_record_batch(&rows, &BooleanArray::from(!fits.values()))?;
+            let gaps = taken.column(choice.source.len() - 1).as_binary::<i32>();
+            if !clause.copies_source || gaps.iter().flatten().all(<[u8]>::is_empty) {
+                apply(clause, &taken)?;
+                continue;
+            }
+            let mut by_gaps: BTreeMap<&[u8], Vec<u32>> = BTreeMap::new();
+            gaps.iter().flatten().zip(0..).for_each(|(gaps, row)| by_gaps.entry(gaps).or_default().push(row));
+            for (gaps, alike) in by_gaps {
+                apply(
+                    &choice.with_gaps(clause, gaps),
+                    &take_record_batch(&taken, &UInt32Array::from(alike))?,
+                )?;
             }
         }
         Ok(())
@@ -52,11 +71,11 @@ impl Evaluator<'_> {
         let positions: Vec<_> = clause.condition.fields.iter().filter_map(position).collect();
         let test = |rows: &RecordBatch| {
             let fits = clause.condition.matches(rows.columns().to_vec(), rows.num_rows())?;
-            Ok(RecordBatch::try_from_iter([("", std::sync::Arc::new(BooleanArray::from(fits)) as ArrayRef)])?)
+            Ok(RecordBatch::try_from_iter([("", Arc::new(BooleanArray::from(fits)) as ArrayRef)])?)
         };
         let mut fits = BooleanBufferBuilder::new(rows.num_rows());
         row_by_row(&rows.project(&positions)?, test, self.blame(rows), |tested, _| {
-            fits.append_buffer(arrow_array::cast::as_boolean_array(tested.column(0)).values());
+            fits.append_buffer(tested.column(0).as_boolean().values());
             Ok(())
         })?;
         Ok(fits.finish().into())

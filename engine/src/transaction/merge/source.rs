@@ -1,14 +1,18 @@
 //! The input of a merge, which is read once and kept, since a merge goes through it twice and may be run again.
+//!
+//! Its first batch has all its columns, and a later one may lack some. Such a column is null to an expression, and is
+//! not copied to the table. So each kept row ends with its *gaps*: the positions of the columns that it lacks.
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::{BinaryArray, RecordBatch};
 use arrow_schema::{DataType, Schema};
 use bergy_format::record::Definition;
-use bergy_format::{DefinitionId, Field, FieldId, Type};
+use bergy_format::{DefinitionId, Field, FieldId, Type, arrow_schema_of};
 
 use crate::piece::{Piece, Scratch, batch_bytes};
-use crate::schema::{TableSchema, resolve};
+use crate::schema::{TableSchema, resolve, same_name};
 use crate::transaction::Statement;
 use crate::write::{Intake, Stager, StagerOptions};
 use crate::{Error, Result};
@@ -32,7 +36,41 @@ pub(crate) struct Source {
     held: Vec<RecordBatch>,
 }
 
+/// The column of gaps. No field that an expression can name has its id.
+pub(super) fn gaps_field() -> Field {
+    Field::new("", Type::Binary)
+}
+
+/// Whether a row with these gaps lacks the source's column at `position`.
+pub(super) fn lacks(gaps: &[u8], position: usize) -> bool {
+    gaps.get(position) == Some(&1)
+}
+
+/// Empty for a batch with every column, and otherwise a byte for each of `fields`.
+fn gaps_of(batch: &RecordBatch, fields: &[Field]) -> Vec<u8> {
+    if batch.num_columns() == fields.len() {
+        return Vec::new();
+    }
+    let mut gaps = vec![1; fields.len()];
+    let names = || fields.iter().map(|field| field.name.as_str()).zip(0..);
+    let given = batch.schema_ref().fields().iter().filter_map(|given| resolve(names(), given.name()));
+    given.for_each(|at: usize| gaps[at] = 0);
+    gaps
+}
+
 impl Source {
+    /// The input again, for a table that has been altered since.
+    pub(super) fn as_given(&self) -> impl Iterator<Item = Result<RecordBatch>> {
+        let restore = |batch: Result<RecordBatch>| {
+            let batch = batch?;
+            let gaps = batch.column(self.fields.len()).as_binary::<i32>().value(0);
+            Ok(batch.project(&(0..self.fields.len()).filter(|at| !lacks(gaps, *at)).collect::<Vec<_>>())?)
+        };
+        std::iter::once(Ok(RecordBatch::new_empty(arrow_schema_of(&self.fields))))
+            .chain(self.batches().map(restore))
+    }
+
+    /// None is empty, and the rows of each have the same gaps.
     pub(super) fn batches(&self) -> impl Iterator<Item = Result<RecordBatch>> {
         self.spilled.iter().flat_map(Scratch::replay).chain(self.held.iter().cloned().map(Ok))
     }
@@ -124,6 +162,7 @@ impl Statement<'_> {
         let primary_key = source.key_positions.iter().map(|at| source.fields[*at].id).collect();
         let definition = Definition { columns: source.fields.clone(), primary_key, ..Definition::default() };
         let schema = TableSchema::new(SCRATCH_DEFINITION, definition);
+        let kept_schema = arrow_schema_of(&[&source.fields[..], &[gaps_field()]].concat());
         let key_schema = self.key_schema(key);
         let staging = StagerOptions {
             with_row_ids: false,
@@ -135,16 +174,27 @@ impl Statement<'_> {
         let mut held_bytes = 0;
         for batch in input {
             let batch = batch?;
-            if batch.num_columns() != source.fields.len() {
+            if batch.num_rows() == 0 {
+                continue;
+            }
+            let gaps = gaps_of(&batch, &source.fields);
+            let is_known = |name: &String| source.fields.iter().any(|field| same_name(&field.name, name));
+            if let Some(late) = batch.schema_ref().fields().iter().find(|given| !is_known(given.name())) {
                 return Err(Error::invalid(format!(
-                    "a merge's source must have the same columns throughout, and it began with {}. \
-                     Merge each set of columns by itself",
+                    "column {:?} comes late in the merge's source, which began with {}. Give it from the start",
+                    late.name(),
                     names(&source.fields)
                 )));
             }
             intake.take(&batch, |rows, _| {
                 let key_columns = rows.project(&source.key_positions)?.columns().to_vec();
                 keys.push(RecordBatch::try_new(key_schema.arrow.clone(), key_columns)?)?;
+                let mut arrays = rows.columns().to_vec();
+                arrays.push(Arc::new(BinaryArray::from_iter_values(std::iter::repeat_n(
+                    &gaps,
+                    rows.num_rows(),
+                ))));
+                let rows = RecordBatch::try_new(kept_schema.clone(), arrays)?;
                 held_bytes += batch_bytes(&rows) + ARRAY_BYTES * rows.num_columns();
                 source.held.push(rows);
                 if held_bytes > files.budget.memory_limit / 8 {
