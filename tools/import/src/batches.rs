@@ -57,6 +57,7 @@ fn converted(inputs: &Arc<Inputs>, plan: &Arc<Plan>, pass: u64) -> Result<Pass<R
     inputs.pass(pass, 0, move |file, piece| {
         let (routes, given) = (&plan.routes[file], &shared.settings.spelling);
         let refuse = |route: &Route, origin: u64, fault: Fault| {
+            route.refused.get_or_init(|| ());
             let column = quoted(format!("{}{}", route.source, fault.path));
             Error::input(format!("{}, column {column}: {}", shared.files[file].place(origin), fault.problem))
         };

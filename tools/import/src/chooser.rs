@@ -72,6 +72,25 @@ impl Chooser<'_> {
             None => field,
         }
     }
+
+    /// What a table's column would have to become if the input does not fit it: a type with room for both.
+    pub fn drift(&self, field: &Field) -> Option<Field> {
+        let text = self.found.profile.as_ref().and_then(|profile| match field.data_type() {
+            DataType::Decimal128(..) => profile.decimal_type(),
+            _ => Some(profile.data_type(self.name, &self.inputs.settings.spelling, &mut Vec::new())),
+        });
+        let mut found = self.typed().unwrap_or_default();
+        found.extend(text.map(|data_type| Field::new("", data_type, true)));
+        let drifted = found.iter().fold(field.clone(), |field, other| widen(&field, other, true));
+        let has_zone = |field: &Field| matches!(field.data_type(), DataType::Timestamp(_, Some(_)));
+        (drifted != *field && has_zone(&drifted) == has_zone(field)).then_some(drifted)
+    }
+
+    /// Whether the input has nothing but nulls for the column, as far as is known without reading typed files.
+    pub fn has_no_values(&self) -> bool {
+        self.found.profile.as_ref().is_none_or(Profile::is_empty)
+            && self.found.typed.iter().all(|(_, field)| field.data_type().is_null())
+    }
 }
 
 /// Writers give no type to a nested part that holds only nulls, such as the elements of empty lists.

@@ -8,7 +8,7 @@ use bergy::{Commit, Store, Transaction, Type};
 use crate::batches::Rows;
 use crate::error::{Error, Result};
 use crate::job::{Job, has_row_rules, only_rows, unless_missing};
-use crate::options::{Options, Source};
+use crate::options::{Mode, Options, Source};
 use crate::pass::Event;
 use crate::read;
 
@@ -139,8 +139,10 @@ pub fn dry_run(store: Option<&Store>, table: &str, sources: &[Source], options: 
     match store.zip(job.existing.as_ref()) {
         None => job.rehearse(watched)?,
         Some((store, table)) => {
-            let ruled =
-                has_row_rules(options) || !table.primary_key.is_empty() || options.mode.matches_keys();
+            let ruled = has_row_rules(options)
+                || !table.primary_key.is_empty()
+                || options.mode.matches_keys()
+                || options.mode == Mode::Replace;
             if ruled && store.is_read_only() {
                 unchecked =
                     Some("the store is open as read-only, so keys and --where were not checked".into());

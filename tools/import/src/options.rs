@@ -27,12 +27,18 @@ pub enum Mode {
     OverwritePartitions,
     /// Those with the key of an imported row are replaced.
     Upsert,
+    /// Those with the key of an imported row take its values in the columns that its file has, and keep the rest.
+    Merge,
+    /// They stay, and an imported row that has the key of one is left out.
+    InsertMissing,
+    /// They go, and the table takes the input's columns. It keeps its history, its key and its layout.
+    Replace,
 }
 
 impl Mode {
     /// Whether it pairs the input's rows with the table's by a key.
     pub(crate) fn matches_keys(self) -> bool {
-        self == Self::Upsert
+        matches!(self, Self::Upsert | Self::Merge | Self::InsertMissing)
     }
 }
 
@@ -45,8 +51,11 @@ impl FromStr for Mode {
             "overwrite" => Ok(Self::Overwrite),
             "overwrite-partitions" => Ok(Self::OverwritePartitions),
             "upsert" => Ok(Self::Upsert),
+            "merge" => Ok(Self::Merge),
+            "insert-missing" => Ok(Self::InsertMissing),
+            "replace" => Ok(Self::Replace),
             _ => Err(Error::usage(format!(
-                "unknown mode {}. Use append, overwrite, overwrite-partitions or upsert",
+                "unknown mode {}. Use append, overwrite, overwrite-partitions, upsert, merge, insert-missing or replace",
                 quoted(text)
             ))),
         }
@@ -133,7 +142,7 @@ pub struct Options {
     pub mode: Mode,
     /// The rows that [`Mode::Overwrite`] replaces, as a SQL filter.
     pub filter: Option<String>,
-    /// The key of [`Mode::Upsert`] and of [`Options::keep`], where it is not the primary key.
+    /// The key of the modes that match rows and of [`Options::keep`], where it is not the primary key.
     pub on: Vec<String>,
     /// Which row is imported where the input has a key more than once. By default that is an error.
     pub keep: Option<Keep>,
@@ -143,7 +152,7 @@ pub struct Options {
     pub partition_by: Vec<String>,
     /// The sort order of a new table.
     pub sort_by: Vec<String>,
-    /// Adds the columns that the table lacks.
+    /// Adds the columns that the table lacks, and changes a type that cannot hold the input if no value changes.
     pub merge_schema: bool,
     /// The format of every source.
     pub format: Option<Format>,

@@ -1,9 +1,9 @@
 //! Decides which column of the table each column of the input goes to, and with what type.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use bergy::Type;
 use roaring::RoaringTreemap;
@@ -13,7 +13,7 @@ use crate::constants::{self, Constant};
 use crate::error::{Error, Result, listed, quoted};
 use crate::infer::Profile;
 use crate::names;
-use crate::options::Options;
+use crate::options::{Mode, Options};
 use crate::pass::Inputs;
 use crate::survey::Survey;
 
@@ -29,6 +29,8 @@ pub(crate) struct Route {
     pub verbatim: bool,
     /// The row and the text of a value such as `02134` that a typed file has given to a column of numbers.
     pub code: OnceLock<(u64, String)>,
+    /// Set once one of its values has not fitted the target.
+    pub refused: OnceLock<()>,
 }
 
 pub(crate) struct Plan {
@@ -36,6 +38,10 @@ pub(crate) struct Plan {
     pub schema: SchemaRef,
     /// Whether that is not what the table has now.
     pub changes_schema: bool,
+    /// The table's columns that could take another type, if the input turns out not to fit them.
+    pub may_drift: BTreeSet<String>,
+    /// Those that take one.
+    pub drifted: BTreeSet<String>,
     /// For each file, in the order of its columns.
     pub routes: Vec<Vec<Route>>,
     /// For each file, the columns that its folders give, each as an array of one value.
@@ -61,9 +67,18 @@ fn same_type(one: &Field, other: &Field) -> bool {
 }
 
 impl Plan {
-    /// `table` holds the columns of the table, if it exists.
-    pub fn new(inputs: &Inputs, survey: &Survey, table: Option<&[bergy::Field]>) -> Result<Self> {
-        let (options, existing) = (&inputs.settings.options, table.unwrap_or_default());
+    /// `table` holds the columns of the table, if it exists. `drifted` names those that are to change their type.
+    pub fn new(
+        inputs: &Inputs,
+        survey: &Survey,
+        table: Option<&[bergy::Field]>,
+        drifted: BTreeSet<String>,
+    ) -> Result<Self> {
+        let options = &inputs.settings.options;
+        // A replace chooses its columns as for a new table.
+        let replaced = table.filter(|_| options.mode == Mode::Replace).unwrap_or_default();
+        let table = table.filter(|_| options.mode != Mode::Replace);
+        let existing = table.unwrap_or_default();
         let mut names: Vec<String> = existing.iter().map(|column| column.name.clone()).collect();
         let (mut found, mut sources, mut warnings) = (Vec::<Found>::new(), Vec::new(), Vec::new());
         let mut path_sources = Vec::new();
@@ -124,20 +139,35 @@ impl Plan {
             ));
         }
         if let Some((file, _)) = inputs.files.iter().zip(&sources).find(|(_, (own, _))| own.is_empty()) {
-            if names.is_empty() || options.mode == crate::Mode::Overwrite {
+            if names.is_empty() || matches!(options.mode, Mode::Overwrite | Mode::Replace) {
                 return Err(Error::input(format!("{} is empty: it has no columns and no rows", file.name)));
             }
             warnings.push(format!("{} is empty", file.name));
         }
         let given = place_types(options, &names, existing)?;
         let mut fields = Vec::with_capacity(names.len());
+        let mut may_drift = BTreeSet::new();
+        let namesakes = names::pair(&names, &replaced.iter().map(|column| &column.name).collect::<Vec<_>>());
         for (index, name) in names.iter().enumerate() {
             let mut chooser = Chooser { inputs, name, found: &found[index], warnings: &mut warnings };
             fields.push(match (existing.get(index), &given[index]) {
-                (Some(column), _) if options.merge_schema => chooser.widen(column.to_arrow(), false),
+                (Some(column), _) if options.merge_schema => {
+                    let widened = chooser.widen(column.to_arrow(), false);
+                    match chooser.drift(&widened).filter(|_| given[index].is_none()) {
+                        Some(field) if drifted.contains(name) => field,
+                        Some(_) => {
+                            may_drift.insert(name.clone());
+                            widened
+                        }
+                        None => widened,
+                    }
+                }
                 (Some(column), _) => column.to_arrow(),
                 (None, Some(field)) => field.clone().with_name(name),
-                (None, None) => chooser.infer()?,
+                (None, None) => match namesakes[index].filter(|_| chooser.has_no_values()) {
+                    Some(at) => replaced[at].ty.to_arrow(name),
+                    None => chooser.infer()?,
+                },
             });
         }
         if table.is_none() {
@@ -146,7 +176,8 @@ impl Plan {
             }
         }
         warn_of_changed_values(inputs, &fields, &found, &given, &mut warnings);
-        let changes_schema = fields.iter().cloned().ne(existing.iter().map(bergy::Field::to_arrow));
+        let changes_schema =
+            table.is_some() && fields.iter().cloned().ne(existing.iter().map(bergy::Field::to_arrow));
         let schema = Arc::new(Schema::new(fields));
         let routes = sources.into_iter().enumerate().map(|(file, (own, targets))| {
             let route = |(position, (source, index)): (usize, (String, usize))| {
@@ -155,7 +186,15 @@ impl Plan {
                 let (direct, verbatim) =
                     (typed.is_some_and(|it| same_type(it, &target)), given[index].is_some());
                 let profile = survey[file].get(position).map(|(_, profile)| profile.clone());
-                Route { source, target, profile, direct, verbatim, code: OnceLock::new() }
+                Route {
+                    source,
+                    target,
+                    profile,
+                    direct,
+                    verbatim,
+                    code: OnceLock::new(),
+                    refused: OnceLock::new(),
+                }
             };
             own.into_iter().zip(targets).enumerate().map(route).collect()
         });
@@ -172,8 +211,21 @@ impl Plan {
             repeats: OnceLock::new(),
             schema,
             changes_schema,
+            may_drift,
+            drifted,
             warnings,
         })
+    }
+
+    /// No rows, in the columns that any file gives.
+    pub fn given_columns(&self) -> RecordBatch {
+        let targets = self.routes.iter().flatten().map(|route| &route.target);
+        let given: BTreeSet<_> = targets
+            .chain(self.constants.iter().flatten().map(|(field, _)| field))
+            .map(|field| field.name())
+            .collect();
+        let fields = self.schema.fields().iter().filter(|field| given.contains(field.name()));
+        RecordBatch::new_empty(Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>())))
     }
 
     /// The table's columns that some file with columns does not give.
@@ -254,7 +306,8 @@ fn check_columns(
     let lacks = |(index, column): &(usize, &bergy::Field)| {
         column.required && column.default.is_none() && !targets.contains(index)
     };
-    match table.iter().enumerate().find(lacks).filter(|_| !own.is_empty()) {
+    // A merge needs such a column only for the rows that it adds.
+    match table.iter().enumerate().find(lacks).filter(|_| !own.is_empty() && options.mode != Mode::Merge) {
         Some((_, column)) => Err(Error::input(format!(
             "{file} has no column {}, which the table requires. Add it to the file",
             quoted(&column.name)

@@ -30,7 +30,9 @@ impl Settings {
             return Err(Error::usage("--where names the rows to replace, so it needs --mode overwrite"));
         }
         if !options.on.is_empty() && !options.mode.matches_keys() && options.keep.is_none() {
-            return Err(Error::usage("--on names the key of an upsert, so it needs --mode upsert"));
+            return Err(Error::usage(
+                "--on names the key that matches rows, so it needs --mode upsert, merge or insert-missing",
+            ));
         }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         // One thread reads and cuts the input, and it cannot feed more workers than this.

@@ -9,7 +9,7 @@ use crate::open::OpenFlags;
 use crate::terminal::say;
 use crate::wording::committed;
 
-/// Change a table's columns, name, partitioning or sort order, with no rewrite
+/// Change a table's columns, name, partitioning or sort order
 #[derive(Args)]
 #[command(
     subcommand_value_name = "CHANGE",
@@ -71,6 +71,19 @@ enum Change {
         #[arg(value_name = "TYPE")]
         ty: String,
     },
+    /// Give a column any other type, which writes every row again
+    #[command(after_help = "Example:
+  bergy alter plant readings change-type value \"decimal(9, 1)\" --using \"round(value, 1)\"")]
+    ChangeType {
+        /// The column
+        column: String,
+        /// Its new type
+        #[arg(value_name = "TYPE")]
+        ty: String,
+        /// SQL that computes the new value from the old row [default: the value, which must not change]
+        #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+        using: Option<String>,
+    },
     /// Let a required column hold nulls
     #[command(after_help = "Example:\n  bergy alter plant readings make-optional sensor")]
     MakeOptional {
@@ -129,6 +142,9 @@ impl Change {
             Self::RenameColumn { column, name } => table()?.rename_column(&column, &name),
             Self::DropColumn { column } => table()?.drop_column(&column),
             Self::WidenColumn { column, ty } => table()?.widen_column(&column, ty.parse::<Type>()?),
+            Self::ChangeType { column, ty, using } => {
+                table()?.change_type(&column, ty.parse::<Type>()?, using.map(Into::into))
+            }
             Self::MakeOptional { column } => table()?.make_optional(&column),
             Self::Rename { name } => store.rename_table(table_name, &name),
             Self::PartitionBy { exprs, .. } => table()?.set_partitioning(expressions(&exprs)),

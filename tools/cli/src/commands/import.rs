@@ -19,7 +19,8 @@ use crate::progress::Bar;
 use crate::terminal::say;
 use crate::{interrupt, wording};
 
-const MODES: [&str; 4] = ["append", "overwrite", "overwrite-partitions", "upsert"];
+const MODES: [&str; 7] =
+    ["append", "overwrite", "overwrite-partitions", "upsert", "merge", "insert-missing", "replace"];
 
 /// Load files into a table in one commit, creating the store and the table if need be
 #[derive(Args)]
@@ -41,13 +42,13 @@ pub struct Import {
     /// With --mode overwrite: replace only the rows that match this SQL condition
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
     filter: Option<String>,
-    /// With --mode upsert or --keep: the columns that match rows [default: the primary key]
+    /// With --mode upsert, merge or insert-missing, or --keep: the columns that match rows [default: the primary key]
     #[arg(long, value_name = "COLS")]
     on: Vec<String>,
     /// Where the input has a key more than once, import only this one of its rows
     #[arg(long, value_parser = PossibleValuesParser::new(["first", "last"]).try_map(|keep| keep.parse::<Keep>()))]
     keep: Option<Keep>,
-    /// Add the input's new columns to the table, and widen its types
+    /// Add the input's new columns to the table, and change types that are too narrow for it
     #[arg(long)]
     merge_schema: bool,
     /// Show what was detected, the schema and the first rows, and change nothing

@@ -244,6 +244,14 @@ impl Profile {
         field.clone().with_data_type(data_type)
     }
 
+    /// The narrowest decimal that holds its values, if they are numbers that one can hold.
+    pub fn decimal_type(&self) -> Option<DataType> {
+        let needs = self.needs();
+        let precision = (needs.whole + needs.scale).max(1);
+        (self.readings == reading::NUMBER && precision <= MOST_PRECISION)
+            .then_some(DataType::Decimal128(precision as u8, needs.scale as i8))
+    }
+
     /// The file, line and text of a value such as `1.234` whose point may have marked thousands.
     pub fn assumed_point(&self) -> Option<((usize, u64), &str)> {
         self.assumed.as_ref().map(|example| (example.place, example.value.as_str()))

@@ -1,8 +1,9 @@
 //! One import: its input, surveyed and planned against the table. `write` hands the rows to the engine.
 
+mod drift;
 mod write;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -66,9 +67,10 @@ impl<'a> Job<'a> {
         let later_passes = later_passes(&files) + u64::from(options.keep.is_some());
         let inputs = Arc::new(Inputs { later_passes, files, settings });
         let survey = survey(&inputs, &mut warnings)?;
-        let plan = Arc::new(Plan::new(&inputs, &survey, columns)?);
-        let job = Self { table, inputs, survey, existing, plan, warnings };
+        let plan = Arc::new(Plan::new(&inputs, &survey, columns, BTreeSet::new())?);
+        let mut job = Self { table, inputs, survey, existing, plan, warnings };
         job.check_key()?;
+        job.find_drift()?;
         job.find_repeats()?;
         Ok(job)
     }
@@ -80,9 +82,10 @@ impl<'a> Job<'a> {
     /// Plans again, for the table as another commit has left it.
     fn replan(&mut self, existing: Option<Outline>) -> Result<()> {
         let columns = existing.as_ref().map(|it| it.columns.as_slice());
-        self.plan = Arc::new(Plan::new(&self.inputs, &self.survey, columns)?);
+        self.plan = Arc::new(Plan::new(&self.inputs, &self.survey, columns, BTreeSet::new())?);
         self.existing = existing;
         self.check_key()?;
+        self.find_drift()?;
         self.find_repeats()
     }
 
@@ -146,6 +149,7 @@ impl<'a> Job<'a> {
     /// Call it once the rows have been read. `replaced` counts the table's rows that the import takes the place of.
     pub fn warnings(&self, replaced: u64) -> Vec<String> {
         let mut warnings = [&self.warnings[..], &self.plan.warnings].concat();
+        warnings.extend(self.drift_warnings());
         let mut warned = HashSet::new();
         for (file, routes) in self.inputs.files.iter().zip(&self.plan.routes) {
             for route in routes {

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use bergy::{Assumption, Commit, ErrorKind, Store, Table, TableDef, Transaction};
+use bergy::{Assumption, Commit, ErrorKind, Merge, Store, Table, TableDef, Transaction, lit};
 
-use super::{Job, has_row_rules, only_rows, unless_missing};
+use super::{Job, has_row_rules, unless_missing};
 use crate::commit::Imported;
 use crate::error::{Error, Result};
 use crate::options::Mode;
 use crate::{blame, names};
 
-/// An attempt is lost only to a commit that creates the table or changes its schema.
+/// An attempt is lost only to a commit that creates the table or changes its schema, or to any write while a
+/// column changes its type.
 const MOST_ATTEMPTS: usize = 100;
 
 fn lost_schema_race(error: &bergy::Error) -> bool {
-    error.conflict().is_some_and(|it| matches!(it.assumption, Assumption::NameFree | Assumption::SameSchema))
+    error.conflict().is_some_and(|it| {
+        matches!(it.assumption, Assumption::NameFree | Assumption::SameSchema | Assumption::NoWrites)
+    })
 }
 
 impl Job<'_> {
@@ -47,34 +50,23 @@ impl Job<'_> {
 
     /// Stages the rows. A failure leaves the transaction as it was.
     pub fn finish_in(self, transaction: &Transaction) -> Result<Imported> {
-        let Some(existing) = &self.existing else {
-            let table = transaction.create_table(self.definition())?;
-            return match self.stage(&table) {
-                Ok(commit) => Ok(self.outcome(commit)),
-                Err(error) => transaction.drop_table(self.table).map_err(Error::from).and(Err(error)),
+        let commit = transaction.atomically(|| {
+            let table = match &self.existing {
+                Some(_) => transaction.table(self.table)?,
+                None => transaction.create_table(self.definition())?,
             };
-        };
-        let table = transaction.table(self.table)?;
-        if !self.plan.changes_schema {
-            return self.stage(&table).map(|commit| self.outcome(commit));
-        }
-        // A wider type cannot be taken back, so every value is read before the schema changes.
-        self.trial_batches()?.filter_map(only_rows).try_for_each(|batch| batch.map(drop))?;
-        table.merge_schema(&self.plan.schema)?;
-        let staged = self.stage(&table);
-        if staged.is_err() {
-            for added in self.plan.schema.fields().iter().skip(existing.columns.len()) {
-                table.drop_column(added.name())?;
-            }
-        }
-        staged.map(|commit| self.outcome(commit))
+            self.stage(&table)
+        })?;
+        Ok(self.outcome(commit))
     }
 
     fn stage(&self, table: &Table) -> Result<Commit> {
-        match self.options().cancel.clone() {
-            Some(cancel) => self.write(&table.with_monitor(move |_| !cancel()), self.rows()?),
-            None => self.write(table, self.rows()?),
-        }
+        let table = match self.options().cancel.clone() {
+            Some(cancel) => table.with_monitor(move |_| !cancel()),
+            None => table.clone(),
+        };
+        self.change_schema(&table)?;
+        self.write(&table, self.rows()?)
     }
 
     fn outcome(&self, commit: Commit) -> Imported {
@@ -90,9 +82,7 @@ impl Job<'_> {
     pub fn try_out(&self, store: &Store, rows: impl Iterator<Item = Result<RecordBatch>>) -> Result<Commit> {
         let transaction = self.handle(store).begin()?;
         let table = transaction.table(self.table)?;
-        if self.plan.changes_schema {
-            table.merge_schema(&self.plan.schema)?;
-        }
+        self.change_schema(&table)?;
         self.write(&table, rows)
     }
 
@@ -109,10 +99,8 @@ impl Job<'_> {
         let rows = self.rows()?;
         let table = match table {
             None => transaction.create_table(self.definition())?,
-            Some(table) if self.plan.changes_schema => {
-                table.merge_schema(&self.plan.schema).map(|_| table)?
-            }
-            // On its own, an upsert is rerun by the engine after a conflict.
+            Some(table) if self.plan.changes_schema => self.change_schema(&table).map(|()| table)?,
+            // On its own, an upsert or a merge is rerun by the engine after a conflict.
             Some(_) => {
                 transaction.abort();
                 return self.write(&store.table(self.table)?, rows);
@@ -132,6 +120,9 @@ impl Job<'_> {
 
     fn write(&self, table: &Table, rows: impl Iterator<Item = Result<RecordBatch>>) -> Result<Commit> {
         let mut failure = None;
+        // These modes take their columns from the first batch, and files may differ in theirs.
+        let takes_columns = matches!(self.options().mode, Mode::Merge | Mode::InsertMissing | Mode::Replace);
+        let rows = takes_columns.then(|| Ok(self.plan.given_columns())).into_iter().chain(rows);
         let input = bergy::Input::stream(rows.map(|batch| {
             batch.map_err(|error| {
                 bergy::Error::new(ErrorKind::InvalidInput, failure.insert(error).to_string())
@@ -144,8 +135,17 @@ impl Job<'_> {
             (Mode::OverwritePartitions, _) => table.overwrite_partitions(input),
             (Mode::Upsert, _) if self.options().on.is_empty() => table.upsert(input),
             (Mode::Upsert, _) => table.upsert_on(&self.options().on, input),
+            (Mode::Merge, _) => self.merge(table, input).when_matched_update(lit(true)).execute(),
+            (Mode::InsertMissing, _) => self.merge(table, input).execute(),
+            (Mode::Replace, _) => table.replace(input),
         };
         written.map_err(|error| failure.unwrap_or_else(|| blame::locate(error, &self.inputs, &self.plan)))
+    }
+
+    /// A merge that adds the rows whose keys the table lacks.
+    fn merge<'a>(&self, table: &Table, input: bergy::Input<'a>) -> Merge<'a> {
+        let merge = table.merge(input).when_not_matched_insert(lit(true));
+        if self.options().on.is_empty() { merge } else { merge.on(&self.options().on) }
     }
 
     /// Lets the engine judge the new table in a scratch store, with as little of `rows` as its rules need.

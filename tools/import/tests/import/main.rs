@@ -9,6 +9,7 @@ mod existing;
 mod folders;
 mod json;
 mod keys;
+mod modes;
 mod round_trip;
 mod sheets;
 mod transactions;
