@@ -17,6 +17,7 @@ const MAX_NESTING: usize = 32;
 pub struct Create {
     pub table: Ident,
     pub if_not_exists: bool,
+    pub or_replace: bool,
     /// Empty if they are the query's.
     pub columns: Vec<ColumnDefinition>,
     pub primary_key: Vec<Ident>,
@@ -43,7 +44,7 @@ pub enum Alteration {
     AddColumn { column: Box<ColumnDefinition>, if_not_exists: bool },
     DropColumn { column: Ident, if_exists: bool },
     RenameColumn(Ident, Ident),
-    Widen(Ident, Type),
+    ChangeType { column: Ident, ty: Type, using: Option<Box<Expr>> },
     MakeOptional(Ident),
     PartitionBy(Vec<Term>),
     SortBy(Vec<Term>),
@@ -51,9 +52,16 @@ pub enum Alteration {
 
 impl Grammar {
     pub fn create(&mut self) -> Result<Write> {
+        let or_replace = self.accept(&[OR, REPLACE]);
         self.expect(&[TABLE])?;
+        let start = self.here();
+        let if_not_exists = self.accept(&[IF, NOT, EXISTS]);
+        if or_replace && if_not_exists {
+            return Err(Fault::invalid(start, "write OR REPLACE or IF NOT EXISTS, not both"));
+        }
         let mut create = Create {
-            if_not_exists: self.accept(&[IF, NOT, EXISTS]),
+            if_not_exists,
+            or_replace,
             table: self.name()?,
             columns: Vec::new(),
             primary_key: Vec::new(),
@@ -157,7 +165,12 @@ impl Grammar {
                 self.skip(&[COLUMN]);
                 let column = self.name()?;
                 if self.accept(&[TYPE]) || self.accept(&[SET, DATA, TYPE]) {
-                    Alteration::Widen(column, self.column_type()?)
+                    let ty = self.column_type()?;
+                    let using = self
+                        .accept(&[USING])
+                        .then(|| self.checked(|parser| parser.parse_expr()))
+                        .transpose()?;
+                    Alteration::ChangeType { column, ty, using: using.map(Box::new) }
                 } else if self.accept(&[DROP, NOT, NULL]) {
                     Alteration::MakeOptional(column)
                 } else {

@@ -41,17 +41,24 @@ pub fn create(planner: &Planner, transaction: &Transaction, create: &Create) -> 
             definition = definition.default_value(&column.name.value, value);
         }
     }
-    let table = transaction.create_table(definition).at(create.table.span)?;
-    let Some(query) = &create.rows else { return Ok(Counts::default()) };
-
-    let fill = || {
-        let target = Target::open(planner, &create.table, None)?;
-        let rows = insert::rows(planner, &target, &target.filled(&[])?, query, planned)?;
-        Ok(table.append(Input::stream(planner.run(rows)?))?.into())
+    let rows_for = |target: &Target| match &create.rows {
+        Some(query) => Ok(Input::stream(planner.run(insert::rows(
+            planner,
+            target,
+            &target.filled(&[])?,
+            query,
+            planned,
+        )?)?)),
+        None => Ok::<_, Fault>(Input::from(Vec::new())),
     };
-    fill().or_else(|fault| {
-        transaction.drop_table(table.name())?;
-        Err(fault)
+    if create.or_replace && existing(planner, &create.table)?.is_some() {
+        // The query may read the table as it is, so its rows are made for columns that the table does not have yet.
+        let target = Target { columns, ..Target::open(planner, &create.table, None)? };
+        return Ok(target.table.replace_as(&definition, rows_for(&target)?)?.into());
+    }
+    transaction.atomically(|| {
+        let table = transaction.create_table(definition).at(create.table.span)?;
+        Ok(table.append(rows_for(&Target::open(planner, &create.table, None)?)?)?.into())
     })
 }
 
@@ -124,7 +131,10 @@ pub fn alter(
         }
         Alteration::DropColumn { column, .. } => (table.drop_column(known(column)?), column.span),
         Alteration::RenameColumn(old, new) => (table.rename_column(known(old)?, &new.value), new.span),
-        Alteration::Widen(column, ty) => (table.widen_column(known(column)?, ty.clone()), column.span),
+        Alteration::ChangeType { column, ty, using } => {
+            let using = using.as_ref().map(|using| using.to_string().into());
+            (table.change_type(known(column)?, ty.clone(), using), column.span)
+        }
         Alteration::MakeOptional(column) => (table.make_optional(known(column)?), column.span),
         Alteration::PartitionBy(terms) => {
             (table.set_partitioning(texts(terms)), terms.first().unwrap_or(name).span)

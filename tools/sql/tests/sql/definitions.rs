@@ -72,9 +72,35 @@ fn a_table_is_altered_and_dropped() {
         assert_eq!(db.store.table("u").unwrap().describe().unwrap().partition_by, ["tier"]);
         db.run("ALTER TABLE u SET PARTITIONED BY ()");
         assert!(db.store.table("u").unwrap().describe().unwrap().partition_by.is_empty());
-        db.refuses("ALTER TABLE u ALTER id TYPE INT", "column 21");
+        db.refuses("ALTER TABLE u ALTER id TYPE INT[]", "column 21");
         db.gives("DROP TABLE U; SHOW TABLES", "");
     });
+}
+
+#[test]
+fn a_column_takes_any_type() {
+    let setup =
+        "CREATE TABLE t (id INT PRIMARY KEY, cost TEXT); INSERT INTO t VALUES (1, '1.5'), (2, '$2.25')";
+    Db::everywhere(setup, |db| {
+        db.refuses("ALTER TABLE t ALTER cost TYPE DECIMAL(5, 2)", "id = 2");
+        db.run("ALTER TABLE t ALTER COLUMN cost TYPE DECIMAL(5, 2) USING replace(cost, '$', '')");
+        db.gives("ALTER TABLE t ALTER id SET DATA TYPE TEXT; SELECT * FROM t WHERE id = '2'", "2,2.25");
+        db.refuses("INSERT INTO t VALUES ('1', 0)", "already has the key");
+    });
+}
+
+#[test]
+fn a_replaced_table_is_the_same_table() {
+    let mut db =
+        Db::new("CREATE OR REPLACE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 10)");
+    let table = db.store.table("t").unwrap();
+    db.gives("CREATE OR REPLACE TABLE T AS SELECT n + 1 AS n, 'x' AS note FROM t; FROM t", "11,x");
+    assert!(table.describe().unwrap().primary_key.is_empty());
+    assert_eq!(table.history().unwrap().count(), 3);
+    db.refuses("CREATE OR REPLACE TABLE t PRIMARY KEY (n) AS SELECT 1 AS n UNION ALL SELECT 1", "twice");
+    db.run("BEGIN; CREATE OR REPLACE TABLE t (n TEXT PRIMARY KEY, tier INT DEFAULT 3); INSERT INTO t (n) VALUES ('a')");
+    db.gives("COMMIT; FROM t", "a,3");
+    assert_eq!(table.describe().unwrap().primary_key, ["n"]);
 }
 
 #[test]
