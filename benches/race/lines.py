@@ -18,6 +18,7 @@ SYSTEMS = {
 TABLE_FORMATS = ("lance", "ducklake", "delta", "iceberg")
 FAILURES = "concurrent-failures"
 EXCLUSIVE_GOAL = 1.5
+UPSERTS_PER_MERGE = 1.5
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ LINES = {
     "point": Line("one row by o_orderkey", "ms", 10, "orders"),
     "delete": Line("delete one row", "ms", 5, "orders"),
     "upsert": Line("upsert 1,000 random rows", "ms", 3, "orders"),
+    "merge-price": Line("merge 1,000 rows with new prices", "ms", 1, "orders"),
+    "merge-comment": Line("merge 1,000 rows with new comments", "ms", 1, "orders"),
 }
 
 
@@ -92,6 +95,10 @@ def verdicts(results: Results, name: str) -> list[list[str]]:
         ratio = figures["bergy-exclusive"] / figures["sqlite"]
         title, goal = f"{line.title}, exclusive", f"at most {EXCLUSIVE_GOAL:g}"
         rows.append([title, "SQLite", f"{ratio:.2f} times as long", goal, verdict(ratio <= EXCLUSIVE_GOAL)])
+    if name.startswith("merge") and "bergy" in figures and "bergy" in results.get("upsert", {}):
+        ratio = figures["bergy"] / results["upsert"]["bergy"]
+        goal, met = f"at most {UPSERTS_PER_MERGE:g}", ratio <= UPSERTS_PER_MERGE
+        rows.append([line.title, "Bergy's upsert", f"{ratio:.2f} times as long", goal, verdict(met)])
     return rows
 
 

@@ -44,6 +44,10 @@ class System(ABC):
     @abstractmethod
     def upsert(self, column: str, rows: pa.Table) -> None: ...
 
+    def merge(self, column: str, rows: pa.Table) -> None:
+        """Most systems have no upsert but their merge."""
+        self.upsert(column, rows)
+
 
 class Bergy(System):
     exclusive = False
@@ -76,6 +80,9 @@ class Bergy(System):
 
     def upsert(self, column: str, rows: pa.Table) -> None:
         self.handle.upsert(rows, on=[column])
+
+    def merge(self, column: str, rows: pa.Table) -> None:
+        self.handle.merge(rows, on=[column]).when_matched_update().when_not_matched_insert().execute()
 
 
 class BergyExclusive(Bergy):

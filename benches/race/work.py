@@ -22,6 +22,8 @@ from lines import FAILURES
 from systems import CLASSES, System
 
 KEY = "o_orderkey"
+CHANGED_COLUMNS = {"upsert": "o_comment", "merge-price": "o_totalprice", "merge-comment": "o_comment"}
+"""A merge reads the column that changes, to learn that it does. These are a narrow one and the widest."""
 WRITERS = 4
 SECONDS_PER_LINE = 4.0
 SECONDS_PER_WRITER = 10.0
@@ -149,7 +151,7 @@ def orders(job: Job) -> dict[str, float]:
     read = pq.read_table(job.orders)
     plain = [(f.name, pa.string() if pa.types.is_string_view(f.type) else f.type) for f in read.schema]
     rows = read.cast(pa.schema(plain))
-    clocks = {line: Clock() for line in ("load", "scan", "point", "delete", "upsert")}
+    clocks = {line: Clock() for line in ("load", "scan", "point", "delete", *CHANGED_COLUMNS)}
 
     for _ in clocks["load"].repeats(3 if "load" in job.lines else 1):
         shutil.rmtree(job.folder, ignore_errors=True)
@@ -175,21 +177,23 @@ def orders(job: Job) -> dict[str, float]:
 
 
 def change(system: System, rows: pa.Table, lines: list[str], clocks: dict[str, Clock]) -> pa.Table:
-    """Run the deletes and upserts, each on rows of its own, and return what the table must then hold."""
-    deletes, upserts, batch = 20, 5, min(1000, len(rows) // 10)
-    places = iter(random.Random(2).sample(range(len(rows)), deletes + upserts * batch))
+    """Run the deletes, upserts and merges, each on rows of its own, and return what the table must then hold."""
+    deletes, upserts, batch = 20, 5, min(1000, len(rows) // 20)
+    places = iter(random.Random(2).sample(range(len(rows)), deletes + len(CHANGED_COLUMNS) * upserts * batch))
     doomed = [rows[KEY][next(places)].as_py() for _ in range(deletes)]
     gone, added = [], []
     if "delete" in lines:
         for repeat in clocks["delete"].repeats(deletes):
             clocks["delete"].time(system.delete, KEY, doomed[repeat])
             gone.append(doomed[repeat])
-    if "upsert" in lines:
-        for repeat in clocks["upsert"].repeats(upserts):
+    for line in filter(lines.__contains__, CHANGED_COLUMNS):
+        column = rows.schema.field(CHANGED_COLUMNS[line])
+        for repeat in clocks[line].repeats(upserts):
             old = rows.take([next(places) for _ in range(batch)])
-            comment = old.schema.get_field_index("o_comment")
-            new = old.set_column(comment, "o_comment", pa.array([f"changed in round {repeat}"] * batch))
-            clocks["upsert"].time(system.upsert, KEY, new)
+            text = f"changed in round {repeat}" if column.name == "o_comment" else f"{50_000 + repeat}.25"
+            values = pa.array([text] * batch).cast(column.type)
+            new = old.set_column(old.schema.get_field_index(column.name), column.name, values)
+            clocks[line].time(system.upsert if line == "upsert" else system.merge, KEY, new)
             gone += new[KEY].to_pylist()
             added.append(new)
     kept = rows.filter(pc.invert(pc.is_in(rows[KEY], pa.array(gone, pa.int64()))))
