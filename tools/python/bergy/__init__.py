@@ -18,6 +18,7 @@ from ._errors import (
     NotFoundError,
     OutcomeUnknownError,
 )
+from ._merge import Merge
 from ._native import VERSION as _VERSION
 from ._results import (
     Column,
@@ -61,6 +62,7 @@ __all__ = [
     "ImportGuessWarning",
     "InvalidInputError",
     "IoError",
+    "Merge",
     "NewerFormatError",
     "NotFoundError",
     "OutcomeUnknownError",

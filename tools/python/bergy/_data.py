@@ -72,6 +72,31 @@ def source(data: Any, table: _native.Table | None = None) -> Source:
     return next(streams, _native.Data.from_types([])), streams
 
 
+def partial_source(data: Any, table: _native.Table) -> Source:
+    """Like `source`, but a dict that omits a column is kept apart from one that has None there."""
+    is_plain = isinstance(data, list | tuple | Iterator) and not _has_rows(data)
+    if not is_plain:
+        return source(data, table)
+    rest = iter(data)
+    first = next(rest, _NOTHING)
+    if not isinstance(first, Mapping):
+        return source([] if first is _NOTHING else chain([first], rest), table)
+    # The columns are those of all the rows, where they are all at hand.
+    head = [first, *islice(rest, None if isinstance(data, list | tuple) else _ROWS_PER_BATCH)]
+    schema = table.schema()
+    whole = _batch_of_rows(_checked_rows(head, 0), 0, schema)
+    if all(row.keys() == first.keys() for row in head):
+        return whole, _alike_rows(rest, schema, len(head))
+    return _native.Data.from_schema(whole), _alike_rows(chain(head, rest), schema)
+
+
+def _alike_rows(rows: Iterator[Any], schema: _native.Data, done: int = 0) -> Iterator[_native.Data]:
+    while batch := _checked_rows(list(islice(rows, _ROWS_PER_BATCH)), done):
+        for run in (list(run) for _, run in groupby(batch, lambda row: row.keys())):
+            yield _batch_of_rows(run, done, schema)
+            done += len(run)
+
+
 def schema_or_source(given: Any) -> Source:
     """A schema, as a source with no rows, or else the rows themselves."""
     if isinstance(given, Mapping) and "polars" in sys.modules:
@@ -189,17 +214,26 @@ def _from_rows(rows: Iterator[Any], size: int | None, table: _native.Table | Non
     schema = table and table.schema()
     done = 0
     while batch := list(islice(rows, size)):
-        for number, row in enumerate(batch, done + 1):
-            if not isinstance(row, dict | Mapping):
-                raise InvalidInputError(f"row {number} is a {type(row).__name__}, not a dict")
-        for run in _runs(batch, table):
-            keys = dict.fromkeys(chain.from_iterable(run))
-            for key in keys:
-                if not isinstance(key, str):
-                    raise InvalidInputError(f"a column's name must be text, not {key!r}")
-            columns = [(key, [row.get(key) for row in run]) for key in keys]
-            yield _native.Data.from_columns(columns, len(run), done, schema)
+        for run in _runs(_checked_rows(batch, done), table):
+            yield _batch_of_rows(run, done, schema)
             done += len(run)
+
+
+def _checked_rows(rows: list[Any], done: int) -> list[Any]:
+    """`done` rows came before these."""
+    for number, row in enumerate(rows, done + 1):
+        if not isinstance(row, dict | Mapping):
+            raise InvalidInputError(f"row {number} is a {type(row).__name__}, not a dict")
+    return rows
+
+
+def _batch_of_rows(rows: list[Any], done: int, schema: _native.Data | None) -> _native.Data:
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    for key in keys:
+        if not isinstance(key, str):
+            raise InvalidInputError(f"a column's name must be text, not {key!r}")
+    columns = [(key, [row.get(key) for row in rows]) for key in keys]
+    return _native.Data.from_columns(columns, len(rows), done, schema)
 
 
 def _runs(rows: list[Any], table: _native.Table | None) -> Iterable[list[Any]]:

@@ -158,6 +158,11 @@ impl Source {
         Input::stream(self)
     }
 
+    /// The input of a write that takes its columns from it. They come first, since a batch may hide a column's type.
+    pub fn with_columns(self) -> Input<'static> {
+        Input::stream(std::iter::once(Ok(RecordBatch::new_empty(self.schema()))).chain(self))
+    }
+
     /// The input of an overwrite.
     pub fn replacement(self) -> bergy::Result<Input<'static>> {
         let schema = self.schema();

@@ -9,6 +9,7 @@ mod data;
 mod error;
 mod import;
 mod ipc;
+mod merge;
 mod objects;
 mod scalar;
 mod scan;
@@ -26,6 +27,7 @@ mod _native {
     use crate::{
         data::Data,
         ipc::schema_metadata,
+        merge::MergeAction,
         scan::{Cursor, Scan},
         store::{Snapshot, Store},
         table::Table,

@@ -9,6 +9,7 @@ use pyo3::types::PyDict;
 
 use crate::call::{call, checkpoint};
 use crate::data::{ColumnType, Data, Source};
+use crate::merge::{Clause, assignments, with_clause};
 use crate::scalar::{Literal, Sql, expr};
 use crate::scan::{Read, Scan, narrow};
 
@@ -152,6 +153,23 @@ impl Table {
         })
     }
 
+    fn merge(
+        &self,
+        py: Python<'_>,
+        source: Source,
+        on: Option<Vec<String>>,
+        clauses: Vec<Clause>,
+    ) -> PyResult<CommitFields> {
+        write(py, || {
+            let merge = on.into_iter().fold(self.0.merge(source.with_columns()), bergy::Merge::on);
+            clauses.into_iter().fold(merge, with_clause).execute()
+        })
+    }
+
+    fn replace(&self, py: Python<'_>, source: Source) -> PyResult<CommitFields> {
+        write(py, || self.0.replace(source.with_columns()))
+    }
+
     fn delete(&self, py: Python<'_>, filter: Sql) -> PyResult<CommitFields> {
         write(py, || self.0.delete(expr(filter)))
     }
@@ -163,9 +181,7 @@ impl Table {
         formulas: Vec<(String, Sql)>,
         filter: Option<Sql>,
     ) -> PyResult<CommitFields> {
-        let values = values.into_iter().map(|(column, value)| (column, lit(value.0)));
-        let formulas = formulas.into_iter().map(|(column, formula)| (column, expr(formula)));
-        write(py, || self.0.update(values.chain(formulas), filter.map_or_else(|| lit(true), expr)))
+        write(py, || self.0.update(assignments((values, formulas)), filter.map_or_else(|| lit(true), expr)))
     }
 
     fn restore(&self, py: Python<'_>, to: Moment) -> PyResult<CommitFields> {
@@ -226,6 +242,16 @@ impl Table {
 
     fn widen_column(&self, py: Python<'_>, name: &str, ty: ColumnType) -> PyResult<CommitFields> {
         write(py, || self.0.widen_column(name, ty.0))
+    }
+
+    fn change_type(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        ty: ColumnType,
+        using: Option<Sql>,
+    ) -> PyResult<CommitFields> {
+        write(py, || self.0.change_type(name, ty.0, using.map(expr)))
     }
 
     fn make_optional(&self, py: Python<'_>, name: &str) -> PyResult<CommitFields> {

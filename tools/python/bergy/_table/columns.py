@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from .. import _arguments as args
+from .._arguments import Params
 from .._data import column_type, schema_or_source
 from .._results import Commit
 from .handle import TableHandle
@@ -40,6 +42,24 @@ class Columns(TableHandle):
     ) -> Commit:
         """Change int to long, float to double, or a decimal to one with more digits."""
         return Commit(*self._writer(message, commit_key).widen_column(name, column_type(type)))
+
+    def change_type(
+        self,
+        name: str,
+        type: Any,
+        using: str | None = None,
+        *,
+        params: Params = None,
+        commit_key: str | None = None,
+        message: str | None = None,
+    ) -> Commit:
+        """Give a column any other type, in one commit that writes every row again.
+
+        A value that would change is an error, unless `using` gives SQL that computes the new value
+        from the old row, such as `"round(amount, 2)"`.
+        """
+        formula = args.optional_sql(using, params)
+        return Commit(*self._writer(message, commit_key).change_type(name, column_type(type), formula))
 
     def make_optional(
         self, name: str, *, commit_key: str | None = None, message: str | None = None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from .. import _arguments as args
 from .._arguments import At, Names, Params
 from .._data import source
 from .._errors import InvalidInputError
+from .._merge import Formulas, Merge, assignments
 from .._results import Commit
 from .handle import TableHandle
 
@@ -44,6 +45,24 @@ class Writes(TableHandle):
         key = None if on is None else args.names(on)
         return Commit(*self._writer(message, commit_key).upsert(source(data, self._native), key))
 
+    def merge(
+        self, data: Any, on: Names | None = None, *, commit_key: str | None = None, message: str | None = None
+    ) -> Merge:
+        """Begin a merge of `data`, whose rows match the table's by `on` or by the primary key.
+
+        `data` needs only the key and the columns that change. Add clauses, then call `execute`:
+
+            t.merge(data).when_matched_update("source.ts > target.ts").when_not_matched_insert().execute()
+        """
+        return Merge(self._writer, data, None if on is None else args.names(on), (message, commit_key))
+
+    def replace(self, data: Any, *, commit_key: str | None = None, message: str | None = None) -> Commit:
+        """Replace all rows, and the columns by those of `data`.
+
+        It stays the same table, with its history, change feed, cursors, key and layout.
+        """
+        return Commit(*self._writer(message, commit_key).replace(source(data)))
+
     def delete(
         self, where: str, params: Params = None, *, commit_key: str | None = None, message: str | None = None
     ) -> Commit:
@@ -53,7 +72,7 @@ class Writes(TableHandle):
     def update(
         self,
         values: Mapping[str, Any] | None = None,
-        values_sql: Mapping[str, str | tuple[str, Sequence[Any]]] | None = None,
+        values_sql: Formulas | None = None,
         where: str | None = None,
         *,
         params: Params = None,
@@ -67,14 +86,8 @@ class Writes(TableHandle):
         """
         if not values and not values_sql:
             raise InvalidInputError("the update sets no column. Give values or values_sql")
-        formulas = [
-            (column, args.sql(*formula) if isinstance(formula, tuple) else args.sql(formula, None))
-            for column, formula in args.pairs("values_sql", values_sql)
-        ]
         writer = self._writer(message, commit_key)
-        return Commit(
-            *writer.update(args.pairs("values", values), formulas, args.optional_sql(where, params))
-        )
+        return Commit(*writer.update(*assignments(values, values_sql), args.optional_sql(where, params)))
 
     def restore(self, to: At, *, commit_key: str | None = None, message: str | None = None) -> Commit:
         """Make an old version's rows and columns current again, as a new commit."""
