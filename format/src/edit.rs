@@ -119,6 +119,13 @@ impl LogPosition {
         Self { salt, sequence: 0, chain: salt, segment, offset: 0, weight: 0, checkpoint: 0 }
     }
 
+    /// The position of a backup that is made here. Its log goes on in a segment of its own, and has no weight until
+    /// the backup is written to. Until then its chain says which edit of the store it stands at.
+    #[must_use]
+    pub fn of_backup(&self, salt: u64) -> Self {
+        Self { sequence: self.sequence, chain: self.chain, ..Self::first(salt, self.segment.origin + 1) }
+    }
+
     /// The start of the next segment. Its name follows from this one's, so that a replay lists no directory.
     #[must_use]
     pub fn in_next_segment(&self) -> Self {

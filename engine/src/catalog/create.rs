@@ -95,6 +95,15 @@ pub(crate) fn check_unused(dir: &StoreDir) -> Result<()> {
     })
 }
 
+/// Empties a directory in which a backup was cut short before it became a store.
+pub(crate) fn discard_unfinished(dir: &StoreDir, wait: Wait<'_>) -> Result<()> {
+    let is_unfinished = || Ok::<_, Error>(dir.len(dir.root.join(NEW_CATALOG))?.is_some() && !exists(dir)?);
+    if !is_unfinished()? {
+        return Ok(());
+    }
+    under_creation_lock(dir, wait, || if is_unfinished()? { abandon(dir) } else { Ok(()) })
+}
+
 fn abandon(dir: &StoreDir) -> Result<()> {
     dir.payload_files()?.into_iter().try_for_each(|name| dir.remove(&dir.path(name)).map(drop))?;
     [DATA, LOG].into_iter().try_for_each(|folder| dir.sync_folder(folder))?;
@@ -181,8 +190,7 @@ impl NewCatalog<'_, '_> {
     pub fn begin(&mut self, source: Reader<'_>) -> Result<()> {
         self.writer.clear()?;
         let Some(end) = source.log_position()? else { return Ok(()) };
-        let start = LogPosition::first(self.dir.disk.random(), end.segment.origin + 1);
-        self.writer.set_position(&LogPosition { sequence: end.sequence, ..start })
+        self.writer.set_position(&end.of_backup(self.dir.disk.random()))
     }
 
     pub fn copy(&mut self, item: &Item<'_>) -> Result<()> {
@@ -211,7 +219,7 @@ fn install_new_catalog(dir: &StoreDir) -> Result<()> {
 }
 
 #[track_caller]
-fn make_durable(dir: &StoreDir) -> Result<()> {
+pub(crate) fn make_durable(dir: &StoreDir) -> Result<()> {
     dir.sync(&dir.root)?;
     dir.sync_ancestors()
 }

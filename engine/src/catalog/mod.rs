@@ -18,6 +18,7 @@ mod inventory;
 mod layers;
 mod leaves;
 mod membership;
+mod mirror;
 mod pages;
 mod queries;
 mod reading;
@@ -36,7 +37,7 @@ use bergy_format::{FORMAT_VERSION, keys};
 use parking_lot::{Mutex, MutexGuard};
 
 use checkpoint_file::{Base, CheckpointFile};
-pub(crate) use create::{check_unused, ensure_store, fill_new_store};
+pub(crate) use create::{check_unused, discard_unfinished, ensure_store, fill_new_store, make_durable};
 use database::Database;
 pub(crate) use edit::{Edit, RecordId};
 pub(crate) use inventory::{Content, Item, Names, walk};

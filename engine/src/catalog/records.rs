@@ -202,7 +202,7 @@ impl<'a> Writer<'a> {
         self.table.insert(key, stored).map(drop).map_err(|error| redb_error(self.path, error))
     }
 
-    fn remove(&mut self, key: &[u8]) -> Result<()> {
+    pub fn remove(&mut self, key: &[u8]) -> Result<()> {
         match self.base {
             Some(_) => self.put_sealed(key, &[]),
             None => self.table.remove(key).map(drop).map_err(|error| redb_error(self.path, error)),

@@ -89,6 +89,13 @@ pub trait RawFile: Debug + Send + Sync + 'static {
     fn is_locked(&self, range: Range<u64>) -> io::Result<bool>;
 }
 
+/// Notice of writes to the files of one directory, by any process.
+pub trait Watch: Send {
+    /// Sleeps until a file has been written since the last call, and says whether one has. It gives up after `limit`,
+    /// or at a signal.
+    fn wait(&mut self, limit: std::time::Duration) -> io::Result<bool>;
+}
+
 /// A file system, with the clock and the randomness that go with it.
 pub trait Disk: Debug + Send + Sync + 'static {
     /// Opens a file.
@@ -112,6 +119,10 @@ pub trait Disk: Debug + Send + Sync + 'static {
     /// The name of the file system, if other hosts may use it and would not see this one's locks or cache.
     fn shared_file_system(&self, _path: &Path) -> Option<String> {
         None
+    }
+    /// Begins to watch a directory, where the system can.
+    fn watch(&self, _dir: &Path) -> io::Result<Box<dyn Watch>> {
+        Err(io::ErrorKind::Unsupported.into())
     }
     /// A path that means the same after the working directory changes.
     fn absolute(&self, path: &Path) -> io::Result<PathBuf>;

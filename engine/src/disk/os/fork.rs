@@ -13,6 +13,8 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
+use crate::process::remember_id;
+
 type Descriptors = MutexGuard<'static, BTreeSet<RawFd>>;
 
 static DESCRIPTORS: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
@@ -35,6 +37,7 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
+    remember_id();
     let Ok(Some(descriptors)) = FORKING.try_with(Cell::take) else { return };
     // SAFETY: these calls are allowed between a fork and an exec. Each descriptor in the set is open, and stays so.
     unsafe {
@@ -59,7 +62,9 @@ impl UnsharedFile {
         static HANDLERS: Once = Once::new();
         // SAFETY: the handlers are plain functions that stay loaded, and they cannot unwind.
         HANDLERS.call_once(|| unsafe {
-            libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
+            if libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) == 0 {
+                remember_id();
+            }
         });
         let mut descriptors = descriptors();
         let file = options.open(path)?;

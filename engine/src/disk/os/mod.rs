@@ -6,6 +6,8 @@ mod fork;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod watch;
 
 use std::ffi::OsString;
 use std::fs::{self, OpenOptions, TryLockError};
@@ -69,6 +71,11 @@ impl Disk for OsDisk {
 
     fn shared_file_system(&self, path: &Path) -> Option<String> {
         system::shared_file_system(path)
+    }
+
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    fn watch(&self, dir: &Path) -> io::Result<Box<dyn super::Watch>> {
+        watch::watch(dir)
     }
 
     fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
