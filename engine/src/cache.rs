@@ -7,14 +7,14 @@ use std::any::Any;
 use std::sync::Arc;
 
 use bergy_format::record::Location;
-use bergy_format::{DefinitionId, TableId, Version};
+use bergy_format::{BranchId, DefinitionId, TableId, Version};
 use lru::LruCache;
 use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum CacheKey {
     Payload(Location),
-    Directory(Version),
+    Directory(Version, BranchId),
     Schema(TableId, DefinitionId),
     /// A table's record, and the newest version that is known to have it.
     Record(TableId),
@@ -83,7 +83,7 @@ mod tests {
 
     #[test]
     fn one_item_over_the_budget_stays_beside_small_ones() {
-        let (cache, small) = (Cache::new(1000), CacheKey::Directory(Version(1)));
+        let (cache, small) = (Cache::new(1000), CacheKey::Directory(Version(1), BranchId::MAIN));
         let [large, other] = [1, 2].map(|table| CacheKey::State(TableId(table)));
         let holds = |key| cache.get::<()>(key).is_some();
         cache.put(large, Arc::new(()), 5000);

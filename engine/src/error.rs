@@ -68,6 +68,8 @@ pub enum Assumption {
     KeysFree,
     /// No row that matches a read was added or removed.
     ReadUnchanged,
+    /// A branch and main, or a reverted commit and later ones, changed different things. A retry does not help.
+    ChangesApart,
     /// The pieces that maintenance rewrote are still there.
     InputsPresent,
 }

@@ -26,6 +26,7 @@
 //! | define, write and change a table | [`TableDef`], [`Table`], [`Input`] |
 //! | read | [`Scan`], [`Expr`], [`Snapshot`], [`At`] |
 //! | commit several things together | [`Transaction`], [`Store::transact`] |
+//! | compare, undo, or try changes out | [`Table::diff`], [`Store::revert`], [`Store::create_branch`] |
 //! | handle a failure | [`Error`], [`ErrorKind`] |
 //! | build a query engine or an exporter on it | [`Scan::part`], [`Table::edit`], [`Table::guard`], [`layout`] |
 //!
@@ -68,6 +69,8 @@ mod commit;
 
 mod transaction;
 
+mod branch;
+
 mod maintenance;
 
 mod admin;
@@ -79,11 +82,13 @@ pub mod unstable;
 
 pub use admin::{Damage, DamagedTable, Rescued, RescuedTable, Verified};
 pub use api::{
-    Change, ChangeKind, Cursor, Description, Estimate, Feed, History, HistoryEntry, Merge, Outline, Rows,
-    Scan, Snapshot, Store, Table, TableChange, Transaction, layout, parse_duration,
+    BranchInfo, Change, ChangeKind, Cursor, Description, Estimate, Feed, History, HistoryEntry, Merge,
+    MergeConflict, MergeOptions, Merged, Outline, Rows, Scan, Snapshot, Store, Table, TableChange,
+    Transaction, layout, parse_duration,
 };
 pub use bergy_format::record::Operation;
 pub use bergy_format::{Field, FieldId, Type, Version};
+pub use branch::OnConflict;
 pub use call::Progress;
 pub use commit::Commit;
 pub use definition::TableDef;

@@ -37,6 +37,21 @@ id! {
     EntryId(u64)
 }
 
+id! {
+    /// A branch. It is the number of the version that began it.
+    BranchId(u64)
+}
+
+impl BranchId {
+    /// Main, which begins with the empty store.
+    pub const MAIN: Self = Self(0);
+
+    /// The version that began it.
+    pub fn first_version(self) -> Version {
+        Version(self.0)
+    }
+}
+
 impl Version {
     /// Stands for "not removed" where a catalog key holds the version that removed a record.
     #[doc(hidden)]
@@ -46,6 +61,8 @@ impl Version {
 impl FieldId {
     /// The hidden column of row ids. Iceberg reserves this id for the same purpose.
     pub const ROW_ID: Self = Self(2_147_483_540);
+    /// The hidden column of origins. It is just below the ids that Iceberg reserves, so its readers pass over it.
+    pub const ORIGIN: Self = Self(2_147_483_400);
 }
 
 /// The name of a data file or log segment, without its extension.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::{DefinitionId, EntryId, TableId, Version};
+use crate::{BranchId, DefinitionId, EntryId, TableId, Version};
 
 /// The format version.
 pub const FORMAT: &[u8] = &[0x00];
@@ -25,6 +25,10 @@ pub const EXPIRED_EARLY: &[u8] = &[0x06];
 pub const SEQUENCE: u8 = 0x0d;
 /// The end of the log.
 pub const POSITION: &[u8] = &[0x22];
+/// The first byte of the key of the ids that a table shares with its clones on branches.
+pub const SHARED_IDS: u8 = 0x0a;
+/// The first byte of a branch's key.
+pub const BRANCH: u8 = 0x0b;
 /// The first byte of a tag's key.
 pub const TAG: u8 = 0x0f;
 /// The first byte of a commit key's key.
@@ -57,6 +61,26 @@ pub fn commit_key(text: &str) -> Vec<u8> {
 /// The key of a counter of automatic ids.
 pub fn sequence(id: u64) -> Vec<u8> {
     [&[SEQUENCE][..], &id.to_be_bytes()].concat()
+}
+
+/// The key of the record of a commit key that was used on main or on a branch.
+pub fn commit_key_on(branch: BranchId, text: &str) -> Vec<u8> {
+    /// No text has this byte.
+    const ON_A_BRANCH: u8 = 0xff;
+    match branch {
+        BranchId::MAIN => commit_key(text),
+        _ => [&[COMMIT_KEY, ON_A_BRANCH][..], &branch.0.to_be_bytes(), text.as_bytes()].concat(),
+    }
+}
+
+/// The key of a branch.
+pub fn branch(branch: BranchId) -> Vec<u8> {
+    [&[BRANCH][..], &branch.0.to_be_bytes()].concat()
+}
+
+/// The key of the ids that this table of main shares with its clones on branches.
+pub fn shared_ids(table: TableId) -> Vec<u8> {
+    [&[SHARED_IDS][..], &table.0.to_be_bytes()].concat()
 }
 
 /// The key of a tag.

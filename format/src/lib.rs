@@ -26,7 +26,7 @@ pub use arrow::{MAP_ENTRIES, UTC, arrow_schema_of, is_uuid};
 pub use column::{Column, Values};
 pub use datum::{Cell, Datum};
 pub use error::FormatError;
-pub use ids::{DefinitionId, EntryId, FieldId, FileKey, TableId, Version};
+pub use ids::{BranchId, DefinitionId, EntryId, FieldId, FileKey, TableId, Version};
 pub use stats::{ColumnStats, text_successor};
 pub use text::{datum_text, parse_decimal, parse_uuid};
 pub use transform::{Partition, PartitionField, PartitionSpec, Transform};

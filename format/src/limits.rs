@@ -8,8 +8,10 @@ pub const COLUMNS: usize = 4096;
 pub const NESTING: usize = 16;
 /// Bytes in the name of a table, column or tag.
 pub const NAME_BYTES: usize = 255;
-/// Tables in a store.
+/// Tables on main, or on one branch.
 pub const TABLES: usize = 10_000;
+/// Branches that are open at once.
+pub const BRANCHES: usize = 1000;
 /// Partitions that one write touches.
 pub const PARTITIONS_PER_WRITE: usize = 100_000;
 /// Bytes in a commit message, a column default or a partition value.

@@ -39,6 +39,7 @@ macro_rules! files {
 
 files!(
     bad_input,
+    branches,
     changes,
     expressions,
     filters,

@@ -7,8 +7,10 @@ use crate::disk::StoreDir;
 use crate::maintenance::Scheduler;
 use crate::options::Tuning;
 use crate::process::Process;
+use crate::read::Branch;
 use crate::{Commit, Options, Result};
 
+#[derive(Clone)]
 pub(crate) struct Instance {
     pub options: Options,
     pub committer: Arc<Committer>,
@@ -32,6 +34,11 @@ impl Instance {
         let files = &self.committer.files;
         let dir = StoreDir::new(files.dir.disk.clone(), &files.dir.root)?;
         Self::open(&dir, &self.options.clone().must_exist(true), files.tuning)
+    }
+
+    /// The same open store, on another line.
+    pub fn on_branch(&self, branch: Branch) -> Arc<Self> {
+        Arc::new(Self { committer: self.committer.on_branch(branch), ..self.clone() })
     }
 
     /// Every commit that a handle makes passes through here.

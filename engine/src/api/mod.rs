@@ -1,5 +1,6 @@
 //! The public handles. They own what a process holds of an open store, and tell maintenance of each commit.
 
+mod branch;
 mod instance;
 pub mod layout;
 mod open;
@@ -8,6 +9,7 @@ pub(crate) mod store;
 pub(crate) mod table;
 mod transaction;
 
+pub use branch::{BranchInfo, MergeConflict, MergeOptions, Merged};
 pub(crate) use instance::Instance;
 pub(crate) use open::open;
 pub use store::{History, HistoryEntry, Snapshot, Store, TableChange, parse_duration};

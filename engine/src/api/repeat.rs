@@ -35,7 +35,7 @@ impl Store {
     pub(crate) fn check_repeat(&self, commit: Commit, targets: &[Target]) -> Result<Commit> {
         let Some(key) = self.call.commit_key.as_ref().filter(|_| commit.repeated) else { return Ok(commit) };
         let versions = self.versions()?;
-        let first = versions.catalog.read(|reader| reader.keyed_commit(key))?;
+        let first = versions.catalog.read(|reader| self.line().keyed_commit(reader, key))?;
         let changed = first.map(|first| first.tables).unwrap_or_default();
         if changed.is_empty() || targets.is_empty() {
             return Ok(commit);

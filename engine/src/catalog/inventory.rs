@@ -80,7 +80,7 @@ pub(crate) fn walk(
             visit(Item { key, stored, is_needed, content }).map(|()| true)
         })
     };
-    reader.retention().and(reader.tags())?;
+    reader.retention().and(reader.tags()).and(reader.branches())?;
     for range in [Vec::new()..vec![keys::TABLE_LIST], keys::all(keys::HEAD[0])] {
         each(range, &mut |key, stored| reader.check(key, stored).map(|_| true))?;
     }
@@ -114,7 +114,7 @@ pub(crate) fn walk(
         }
     }
     each(keys::all(keys::NAME), &mut |key, stored| {
-        let TableName { from, name } = reader.decode(key, stored)?;
+        let TableName { from, name, .. } = reader.decode(key, stored)?;
         let (table, until) = keys::parse_name(key).ok_or_else(malformed)?;
         required.extend(expired.spares(from, until).then_some(table));
         names.insert(table, name);
@@ -183,7 +183,7 @@ fn walk_tables(
         let entry: Entry = reader.decode(key, stored)?;
         let is_needed = removable.spares(entry.from, until);
         if let (EntryBody::Piece(_, info), true) = (&entry.body, is_needed) {
-            uses(info.definition, entry.from);
+            uses(info.definition.stored(), entry.from);
         }
         ledger.changes.entry(entry.from).or_default().add(EntryDigest::of(place.entry));
         ledger.changes.entry(until).or_default().remove(EntryDigest::of(place.entry));

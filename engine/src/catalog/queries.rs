@@ -1,5 +1,6 @@
 //! The questions that the engine asks of the catalog.
 
+mod branches;
 mod upkeep;
 
 use std::ops::Range;
@@ -127,7 +128,8 @@ impl Reader<'_> {
     }
 
     pub fn definition(&self, table: TableId, id: DefinitionId) -> Result<Definition> {
-        self.require(&keys::definition(table, id))
+        let stored: Definition = self.require(&keys::definition(table, id.stored()))?;
+        Ok(if id.has_origins() { stored.with_origins() } else { stored })
     }
 
     /// Whether the directory that this version wrote is stored as a name for each table.
@@ -135,27 +137,28 @@ impl Reader<'_> {
         Ok(self.store()?.is_some_and(|store| store.names_from <= directory))
     }
 
-    /// The tables of the directory that this version wrote.
-    pub fn table_names(&self, directory: Version) -> Result<Vec<(TableId, String)>> {
+    /// The tables of the directory that this version wrote, on main and on every branch.
+    pub fn table_names(&self, directory: Version) -> Result<Vec<(TableId, TableName)>> {
         if !self.has_name_records(directory)? {
             let list: TableList = self.require(&keys::table_list(directory))?;
-            return Ok(list.into_iter().map(|(name, table)| (table, name)).collect());
+            let listed = |(name, table)| (table, TableName { from: directory, name, ..TableName::default() });
+            return Ok(list.into_iter().map(listed).collect());
         }
         self.names_in(keys::all(keys::NAME), directory)
     }
 
     /// A table's name in a directory that has name records.
-    pub fn table_name(&self, table: TableId, directory: Version) -> Result<Option<String>> {
+    pub fn table_name(&self, table: TableId, directory: Version) -> Result<Option<TableName>> {
         let records = keys::name(table, directory)..keys::name(TableId(table.0 + 1), Version(0));
         Ok(self.names_in(records, directory)?.pop().map(|(_, name)| name))
     }
 
-    fn names_in(&self, records: Range<Vec<u8>>, at: Version) -> Result<Vec<(TableId, String)>> {
+    fn names_in(&self, records: Range<Vec<u8>>, at: Version) -> Result<Vec<(TableId, TableName)>> {
         let mut names = Vec::new();
         self.scan(records, Order::Ascending, |key, stored| {
-            let TableName { from, name } = self.decode(key, stored)?;
+            let name: TableName = self.decode(key, stored)?;
             let (table, until) = keys::parse_name(key).ok_or_else(|| self.malformed_key())?;
-            names.extend((from..until).contains(&at).then_some((table, name)));
+            names.extend((name.from..until).contains(&at).then_some((table, name)));
             Ok(true)
         })?;
         Ok(names)

@@ -1,7 +1,7 @@
 //! From format 1 to format 2. Older records stay readable as they are, so no payload and no history is rewritten.
 
 use bergy_format::edit::{LogPosition, Step};
-use bergy_format::record::{Clock, Head, StoreRecord, TableName};
+use bergy_format::record::{Clock, Head, StoreRecord};
 use bergy_format::{FORMAT_VERSION, keys, seal};
 
 use super::records::Writer;
@@ -44,7 +44,7 @@ fn upgrading_edit(reader: Reader<'_>, dir: &StoreDir) -> Result<Edit> {
     let names = reader.table_names(head.directory)?;
     let tables = names.len() as u32;
     for (table, name) in names {
-        edit.add_name(table, &TableName { from: head.directory, name })?;
+        edit.add_name(table, &name)?;
         let mut record = reader.newest_table_record(table)?;
         reader.scan_entries(table, Entries::ALL_LIVE, |_, entry| {
             // A damaged entry is for its readers to report. It must not keep the table from being dropped.

@@ -1,11 +1,13 @@
 //! The commit protocol. Payloads are prepared before it starts, so all that is left is to validate and publish.
 
+mod branches;
 mod group;
 mod outcome;
 mod point_reads;
 mod proposal;
 mod publish;
 mod reserve;
+mod returning;
 mod table_edit;
 mod validate;
 
@@ -14,6 +16,7 @@ use std::time::Duration;
 
 use bergy_format::TableId;
 
+pub(crate) use branches::{BranchActions, BranchEnd, NewBranch};
 use group::Queue;
 pub use outcome::Commit;
 pub(crate) use outcome::{CommitSummary, Published, TableSummary, Verdict};
@@ -28,16 +31,17 @@ use crate::disk::{Lock, LockId, Locks, StoreDir};
 use crate::options::Tuning;
 use crate::piece::Files;
 use crate::process::Process;
-use crate::read::Versions;
+use crate::read::{Branch, Versions};
 use crate::{Error, Options, Result};
 
-/// The one way to change a store.
+/// The one way to change a store. Its transactions are on the line of its `versions`.
+#[derive(Clone)]
 pub(crate) struct Committer {
     pub versions: Arc<Versions>,
     pub files: Arc<Files>,
-    writer: CatalogWriter,
-    queue: Queue,
-    reserve: Reserve,
+    writer: Arc<CatalogWriter>,
+    queue: Arc<Queue>,
+    reserve: Arc<Reserve>,
     read_only: bool,
     lock_timeout: Duration,
     pub process: Process,
@@ -48,14 +52,19 @@ impl Committer {
         /// After so many rounds, the proposal takes the turn of the table that keeps changing under it.
         const POLITE_ROUNDS: u32 = 2;
         let call = proposal.call.clone();
+        let versions = proposal.base.versions.clone();
         if !proposal.changes_anything() && call.commit_key.is_none() {
-            return Ok(Published::unchanged(Commit::new(self.versions.head()?.version, 0, 0)));
+            return Ok(Published::unchanged(Commit::new(versions.line()?.newest, 0, 0)));
         }
         self.check_writable()?;
         let claim = proposal.claim();
         for round in 1.. {
             // Most of the validation happens here, where it holds nobody up.
             if let Err(conflict) = validate::without_lock(&mut proposal) {
+                // The end of a branch drops its tables, which is not what a user needs to hear.
+                if !proposal.is_maintenance() && !versions.branch.is_main() {
+                    versions.line()?;
+                }
                 return self.first_commit(&call)?.map(Published::unchanged).ok_or(conflict);
             }
             call.check_cancelled()?;
@@ -65,7 +74,7 @@ impl Committer {
             proposal = submitted.ok_or_else(|| Error::internal("a proposal was lost in the queue"))?;
             match verdict {
                 Verdict::Published(published) => {
-                    self.remember(&published);
+                    remember(&versions, &published);
                     return Ok(published);
                 }
                 Verdict::AfterTurn(table) if round < POLITE_ROUNDS => self.await_turn(&call, table)?,
@@ -76,20 +85,15 @@ impl Committer {
         Err(Error::internal("a commit ran out of rounds"))
     }
 
-    /// Spares the next call a read of the catalog.
-    fn remember(&self, published: &Published) {
-        let Some(summary) = &published.summary else { return };
-        tracing::debug!(version = summary.head.version.0, "committed");
-        self.versions.note_newest(summary.head.version);
-        for table in &summary.tables {
-            self.versions.note_record(table.id, summary.head.version, &table.after);
-        }
-    }
-
     /// The commit that has already used the call's key.
     pub fn first_commit(&self, call: &CallContext) -> Result<Option<Commit>> {
         let Some(key) = &call.commit_key else { return Ok(None) };
-        Ok(self.versions.catalog.read(|reader| reader.keyed_commit(key))?.as_ref().map(Commit::repeating))
+        Ok(self
+            .versions
+            .catalog
+            .read(|reader| self.versions.branch.keyed_commit(reader, key))?
+            .as_ref()
+            .map(Commit::repeating))
     }
 
     /// While it is held, other writers of the table wait.
@@ -169,6 +173,20 @@ impl Committer {
     }
 }
 
+/// Spares the next call a read of the catalog.
+fn remember(versions: &Versions, published: &Published) {
+    let Some(summary) = &published.summary else { return };
+    tracing::debug!(version = summary.head.version.0, "committed");
+    versions.note_newest(if versions.branch.is_main() {
+        summary.head.newest_on_main()
+    } else {
+        summary.head.version
+    });
+    for table in &summary.tables {
+        versions.note_record(table.id, summary.head.version, &table.after);
+    }
+}
+
 const ANOTHER_TURN: &str = "another writer's turn on the table to end";
 
 impl Committer {
@@ -183,14 +201,19 @@ impl Committer {
         let (catalog, writer) = Catalog::open(dir, locks, options, tuning)?;
         Ok(Arc::new(Self {
             versions: Versions::new(catalog, files.clone()),
-            reserve: Reserve::new(files.clone()),
+            reserve: Reserve::new(files.clone()).into(),
             files,
-            writer,
-            queue: Queue::default(),
+            writer: writer.into(),
+            queue: Arc::default(),
             read_only: options.read_only,
             lock_timeout: options.lock_timeout,
             process: Process::current(),
         }))
+    }
+
+    /// The same store, on another line.
+    pub fn on_branch(&self, branch: Branch) -> Arc<Self> {
+        Arc::new(Self { versions: self.versions.on_branch(branch), ..self.clone() })
     }
 
     pub fn wait<'a>(&self, call: &'a CallContext) -> Wait<'a> {

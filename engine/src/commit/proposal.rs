@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use bergy_format::record::{Counters, Expiry, Operation};
 use bergy_format::{DefinitionId, EntryId, Field, TableId};
+use roaring::RoaringTreemap;
 
-use super::Claim;
+use super::{BranchActions, Claim};
 use crate::call::CallContext;
 use crate::disk::Lock;
 use crate::expr::Predicate;
@@ -19,6 +20,7 @@ pub(crate) struct Proposal {
     pub base: Arc<PinnedVersion>,
     pub call: CallContext,
     pub tables: Vec<TableProposal>,
+    pub branches: BranchActions,
     /// It restores the whole store, so it assumes no write to any table.
     pub whole_store: bool,
     /// The turns of tables that it holds.
@@ -53,6 +55,8 @@ pub(crate) enum Assume {
     KeysUnchanged(Vec<Field>, Parts),
     /// The rows being removed were not removed by another.
     RowsPresent,
+    /// No row was added that has one of these ids, which are those of rows being brought back.
+    RowsAbsent(Arc<RoaringTreemap>),
     /// No row was added that has the primary key of a row being added.
     KeysFree,
     /// Every piece being rewritten or folded still has rows.
@@ -73,6 +77,8 @@ pub(crate) struct Actions {
     /// Validation keeps these pointing at the pieces that hold the rows now.
     pub remove: Parts,
     pub add: Parts,
+    /// The tables that stored rows in `add` were read from. The definitions of their pieces are copied from there.
+    pub sources: Vec<TableId>,
     /// Pieces whose bitmaps become one.
     pub fold: Vec<EntryId>,
     /// For a restore, the net rows added and deleted.
@@ -110,6 +116,7 @@ impl Proposal {
             base,
             call,
             tables: vec![table],
+            branches: BranchActions::default(),
             whole_store: false,
             turns: Vec::new(),
             poisoned: None,
@@ -118,7 +125,15 @@ impl Proposal {
     }
 
     pub fn changes_anything(&self) -> bool {
+        self.changes_tables() || !self.branches.is_empty()
+    }
+
+    pub fn changes_tables(&self) -> bool {
         self.tables.iter().any(|table| table.actions.changes_anything())
+    }
+
+    pub fn is_maintenance(&self) -> bool {
+        self.operations().any(Operation::is_maintenance)
     }
 
     fn operations(&self) -> impl Iterator<Item = Operation> {
@@ -146,7 +161,7 @@ impl Proposal {
                     .any(|part| part.piece.is_file() && live_rows(part.piece.id) == Some(part.rows))
         };
         match only_removes {
-            true if self.tables.iter().any(retires_piece) => Claim::Drop,
+            true if !self.branches.ends.is_empty() || self.tables.iter().any(retires_piece) => Claim::Drop,
             true => Claim::Delete,
             false => Claim::None,
         }

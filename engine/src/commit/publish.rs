@@ -3,19 +3,21 @@
 mod properties;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use bergy_format::record::{Change, Head, KeyedCommit, TableName, TableRecord, VersionRecord};
-use bergy_format::{TableId, Version, limits};
+use bergy_format::record::{Change, Head, KeyedCommit, SharedIds, TableName, TableRecord, VersionRecord};
+use bergy_format::{BranchId, TableId, Version, limits};
 
 use properties::{check_expiry_column, set_expiries};
 
+use super::branches;
 use super::table_edit::TableEditor;
 use super::validate::{self, Validated};
 use super::{Commit, CommitSummary, Name, Proposal, Published, TableProposal, TableSummary, Verdict};
 use crate::catalog::{Edit, WriteTransaction};
 use crate::disk::LockId;
-use crate::piece::Files;
-use crate::read::Directory;
+use crate::piece::{Files, Place};
+use crate::read::{Directory, Part};
 use crate::{Error, Result};
 
 pub(super) struct Publisher<'a, 'w> {
@@ -70,8 +72,9 @@ impl<'a, 'w> Publisher<'a, 'w> {
 
     fn decide(&mut self, proposal: &mut Proposal) -> Result<Decision> {
         let reader = self.transaction.reader();
+        let branch = proposal.base.versions.branch.clone();
         if let Some(key) = &proposal.call.commit_key
-            && let Some(first) = reader.keyed_commit(key)?
+            && let Some(first) = branch.keyed_commit(reader, key)?
         {
             return Ok(Decision::without_edit(Verdict::Published(Published::unchanged(Commit::repeating(
                 &first,
@@ -81,16 +84,24 @@ impl<'a, 'w> Publisher<'a, 'w> {
         if let Some(table) = self.turn_in_the_way(proposal)? {
             return Ok(Decision::without_edit(Verdict::AfterTurn(table)));
         }
+        // Maintenance takes the end of its branch as any other conflict, and a user is told of it.
+        let line = branch.line(reader, &self.head);
+        let line = if proposal.is_maintenance() { line } else { Ok(line?) };
         if let Validated::Stale(table) = validate::under_lock(proposal, reader)? {
             return Ok(Decision::without_edit(Verdict::Stale(table)));
         }
 
+        let line = line?;
         let mut edit = Edit::default();
         let mut clock = self.head.clock.observing(self.files.dir.now());
-        let mut published = Published::unchanged(Commit::new(self.head.version, 0, 0));
+        let mut published = Published::unchanged(Commit::new(line.newest, 0, 0));
         if proposal.changes_anything() {
-            let directory = Directory::load(self.files, reader, self.head.directory)?;
-            validate::check_store(proposal, reader, &self.head, &directory)?;
+            branches::check(proposal, reader, &self.head)?;
+            let directory = match proposal.branches.begins {
+                Some(_) => Default::default(),
+                None => Directory::of_line(self.files, reader, self.head.directory, branch.id)?,
+            };
+            validate::check_store(proposal, reader, line, &directory)?;
             check_table_limit(proposal, &directory)?;
             proposal.tables.iter().try_for_each(|table| check_expiry_column(reader, table))?;
             clock = edit.observe_clock(self.files, reader, &self.head)?;
@@ -109,7 +120,7 @@ impl<'a, 'w> Publisher<'a, 'w> {
                 skew: clock.skew(),
                 tables,
             };
-            edit.add_commit_key(key, &record)?;
+            edit.add_commit_key_on(branch.id, key, &record)?;
         }
         Ok(Decision { verdict: Verdict::Published(published), edit })
     }
@@ -133,6 +144,7 @@ impl<'a, 'w> Publisher<'a, 'w> {
         edit: &mut Edit,
     ) -> Result<Published> {
         head.version = Version(head.version.0 + 1);
+        let branch = branches::line_of(proposal, head.version);
         let mut new_tables = BTreeMap::new();
         let mut tables = Vec::new();
         let mut changes = Vec::new();
@@ -146,18 +158,24 @@ impl<'a, 'w> Publisher<'a, 'w> {
             } else {
                 (table.id, self.transaction.reader().newest_table_record(table.id)?)
             };
-            let record =
+            let mut record =
                 TableRecord { from: head.version, only_deletes: proposal.only_deletes(), ..before.clone() };
+            let family = branches::skip_shared_ids(self.transaction.reader(), &head, table, &mut record)?;
             let editor = TableEditor { files: self.files, transaction: self.transaction, edit, id, record };
             let (after, change) = editor.apply(table)?;
-            let name = edit_name(table, id, directory, &mut head, edit)?;
-            if !change.operation.is_maintenance() {
-                head.last_write = head.version;
+            if let Some(family) = family {
+                edit.set_shared_ids(
+                    family,
+                    &SharedIds { next_row: after.next_row, counters: after.counters },
+                )?;
             }
+            let name = edit_name(table, id, branch, directory, &mut head, edit)?;
             changes.push(Change { name, ..change });
             expiries.extend(table.actions.expiry.map(|expiry| (id, expiry)));
 
-            let added = || table.actions.add.iter();
+            // A clone shares its files, so it gives maintenance nothing to do.
+            let is_shared = |part: &&Arc<Part>| table.is_new && matches!(part.piece.place, Place::Stored(_));
+            let added = || table.actions.add.iter().filter(|part| !is_shared(part));
             cost += added().map(|part| part.piece.bytes()).sum::<u64>();
             tables.push(TableSummary {
                 id,
@@ -170,10 +188,15 @@ impl<'a, 'w> Publisher<'a, 'w> {
         }
         set_expiries(self.transaction.reader(), &expiries, &mut head, edit)?;
         head.allowance = head.allowance.saturating_sub(cost);
+        branches::advance_line(proposal, self.transaction.reader(), &mut head, edit)?;
+        self.end_branches(proposal, &mut head, edit)?;
 
         let total = |rows: fn(&Change) -> u64| changes.iter().map(rows).sum();
+        // The last version of a branch is on no line that anybody can read.
+        let is_readable = proposal.changes_tables() || proposal.branches.ends.is_empty();
+        let version = if is_readable { head.version } else { head.newest_on_main() };
         let commit =
-            Commit::new(head.version, total(|change| change.rows_added), total(|change| change.rows_deleted));
+            Commit::new(version, total(|change| change.rows_added), total(|change| change.rows_deleted));
         let record = VersionRecord {
             time: head.clock.wall,
             directory: head.directory,
@@ -181,11 +204,34 @@ impl<'a, 'w> Publisher<'a, 'w> {
             commit_key: proposal.call.commit_key.clone(),
             changes,
             skew: head.clock.skew(),
+            branch,
         };
         edit.add_version(head.version, &record)?;
         edit.set_head(&head)?;
         let summary = CommitSummary { head, tables, began_segment: self.transaction.log.began_segment() };
         Ok(Published { commit, new_tables, summary: Some(summary.into()) })
+    }
+
+    /// Drops the tables of each branch that ends. History does not list them, since the version may be main's.
+    fn end_branches(&mut self, proposal: &Proposal, head: &mut Head, edit: &mut Edit) -> Result<()> {
+        for end in &proposal.branches.ends {
+            let branch = end.branch.id;
+            let directory =
+                Directory::of_line(self.files, self.transaction.reader(), self.head.directory, branch)?;
+            for (name, id) in directory.tables() {
+                let table = branches::dropping(id, name);
+                let record =
+                    TableRecord { from: head.version, ..self.transaction.reader().newest_table_record(id)? };
+                TableEditor { files: self.files, transaction: self.transaction, edit, id, record }
+                    .apply(&table)?;
+                edit_name(&table, id, branch, &directory, head, edit)?;
+            }
+            if end.merged_at.is_none() {
+                // It is due at once, to free what only the branch held.
+                head.allowance = 0;
+            }
+        }
+        branches::remove_records(proposal, self.transaction.reader(), head, edit)
     }
 }
 
@@ -193,6 +239,7 @@ impl<'a, 'w> Publisher<'a, 'w> {
 fn edit_name(
     table: &TableProposal,
     id: TableId,
+    branch: BranchId,
     directory: &Directory,
     head: &mut Head,
     edit: &mut Edit,
@@ -207,7 +254,7 @@ fn edit_name(
         }
     }
     let Name::Set(name) = &table.actions.name else { return Ok(current.unwrap_or(&table.name).clone()) };
-    edit.add_name(id, &TableName { from: head.version, name: name.clone() })?;
+    edit.add_name(id, &TableName { from: head.version, name: name.clone(), branch })?;
     head.tables = head.tables.saturating_add(1);
     Ok(name.clone())
 }

@@ -1,16 +1,19 @@
 //! One table's share of a version: its entries, its definitions and its next record.
 
+use std::collections::BTreeSet;
+
 use bergy_format::frame::{self, Content, Header};
 use bergy_format::record::{
     BitmapInfo, Change, Entry, EntryBody, EntryDigest, Extent, Location, Operation, RowIds, TableRecord,
 };
-use bergy_format::{EntryId, TableId};
+use bergy_format::{EntryId, FieldId, TableId};
 use roaring::RoaringBitmap;
 
-use super::TableProposal;
+use super::returning::Additions;
+use super::{Assume, TableProposal};
 use crate::catalog::{Edit, Entries, WriteTransaction};
 use crate::piece::{Files, Place};
-use crate::read::Part;
+use crate::read::{Part, Parts};
 use crate::write::is_staged_row;
 use crate::{Error, Result};
 
@@ -37,10 +40,13 @@ impl TableEditor<'_, '_> {
             self.edit.add_definition(self.id, schema.id, &schema.definition)?;
         }
 
+        self.copy_definitions(table)?;
+        self.note_upsert_keys(table)?;
+
         let record = &mut self.record;
         if let Some((definition, counters)) = actions.definition {
             record.definition = definition;
-            record.counters = counters;
+            record.counters = record.counters.union(counters);
         }
         if actions.alters() {
             record.altered = version;
@@ -75,7 +81,11 @@ impl TableEditor<'_, '_> {
         if actions.clear {
             self.retire_all()?;
         }
-        for removed in actions.remove.iter() {
+        let Additions { undeleted, new_pieces } = Additions::of(self.files, table)?;
+        for returning in undeleted.iter() {
+            self.undelete(live(returning.piece.id)?, returning, &actions.remove)?;
+        }
+        for removed in actions.remove.iter().filter(|part| undeleted.get(part.piece.id).is_none()) {
             let part = live(removed.piece.id)?;
             if removed.rows == part.rows {
                 self.retire_bitmaps(part);
@@ -88,7 +98,72 @@ impl TableEditor<'_, '_> {
             self.retire_bitmaps(live(*piece)?);
             self.add_bitmap(*piece, &live(*piece)?.complement(self.files)?)?;
         }
-        actions.add.iter().try_for_each(|part| self.add_piece(part, &table.name))
+        // A clone numbers its own rows after those that it came with.
+        let lasting_ids =
+            new_pieces.iter().map(|part| part.piece.id_bounds().1).filter(|id| !is_staged_row(*id));
+        self.record.next_row = lasting_ids.fold(self.record.next_row, |next, last| next.max(last + 1));
+        new_pieces.iter().try_for_each(|part| self.add_piece(part, &table.name))
+    }
+
+    /// Gives a live piece one bitmap, which lets the returning rows in and keeps the removed ones out.
+    fn undelete(&mut self, live: &Part, returning: &Part, removed: &Parts) -> Result<()> {
+        let mut deleted = live.complement(self.files)?;
+        if let Some(removed) = removed.get(live.piece.id) {
+            deleted |= removed.positions(self.files)?;
+        }
+        deleted -= returning.positions(self.files)?;
+        self.retire_bitmaps(live);
+        if deleted.is_empty() { Ok(()) } else { self.add_bitmap(live.piece.id, &deleted) }
+    }
+
+    /// Gives the table the definitions that it needs for another table's pieces. They keep their ids.
+    fn copy_definitions(&mut self, table: &TableProposal) -> Result<()> {
+        let actions = &table.actions;
+        if actions.sources.is_empty() {
+            return Ok(());
+        }
+        let of_pieces = actions.add.iter().map(|part| part.piece.info.definition.stored());
+        let mut needed: BTreeSet<_> = of_pieces.chain(actions.definition.map(|(id, _)| id)).collect();
+        needed.retain(|id| actions.new_schemas.iter().all(|schema| schema.id != *id));
+        let reader = self.transaction.reader();
+        for id in needed {
+            if reader.definition_if_kept(self.id, id)?.is_none() {
+                let found = actions
+                    .sources
+                    .iter()
+                    .find_map(|source| reader.definition_if_kept(*source, id).transpose());
+                let definition = found.ok_or_else(|| reader.corrupt("a definition is missing"))??;
+                self.edit.add_definition(self.id, id, &definition)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A merge needs these columns to tell an upsert from a delete and an insert, where there is no primary key.
+    /// Rows that a merge or a revert brings in may have been upserted in their turn.
+    fn note_upsert_keys(&mut self, table: &TableProposal) -> Result<()> {
+        const MOST_KEYS: usize = 8;
+        let Some(seen) = table.seen.as_ref().filter(|seen| !seen.schema.has_key()) else { return Ok(()) };
+        let mut keys: Vec<Vec<FieldId>> = Vec::new();
+        for assume in &table.assumes {
+            if let Assume::KeysUnchanged(fields, _) = assume {
+                keys.push(fields.iter().map(|field| field.id).collect());
+            }
+        }
+        for source in &table.actions.sources {
+            let of_source = match *source == self.id {
+                true => seen.record.upsert_keys.clone(),
+                false => self.transaction.reader().newest_table_record(*source)?.upsert_keys,
+            };
+            keys.extend(of_source.into_iter().map(|(key, _)| key));
+        }
+        let known = &mut self.record.upsert_keys;
+        for key in keys {
+            known.retain(|(own, _)| *own != key);
+            known.insert(0, (key, self.record.from));
+        }
+        known.truncate(MOST_KEYS);
+        Ok(())
     }
 
     fn add_entry(&mut self, body: EntryBody) -> Result<EntryId> {

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use bergy_format::record::{Head, Operation, TableRecord, VersionRecord};
+use bergy_format::record::{Operation, TableRecord, VersionRecord};
 use bergy_format::{EntryId, Field, TableId, Version};
 
 use super::point_reads::PointReads;
+use super::returning::Additions;
 use super::{Actions, Assume, Name, Proposal, TableProposal};
 use crate::call::CallContext;
 use crate::catalog::Reader;
 use crate::expr::Predicate;
 use crate::piece::Files;
-use crate::read::{Diff, Directory, Parts, TableState, common_key, count, ids_of, locate};
+use crate::read::{Diff, Directory, Line, Parts, TableState, common_key, count, ids_of, locate};
 use crate::schema::same_name;
 use crate::{Assumption, Conflict, Error, ErrorKind, Result};
 
@@ -138,7 +139,9 @@ fn catch_up(
 fn load_positions(files: &Files, table: &TableProposal) -> Result<()> {
     let folded = table.actions.fold.iter().filter_map(|piece| table.seen.as_ref()?.parts.get(*piece));
     let partial = table.actions.add.iter().filter(|part| !part.is_whole());
-    folded.chain(partial).try_for_each(|part| part.positions(files).map(drop))
+    let undeleted = Additions::of(files, table)?.undeleted;
+    let refilled = undeleted.iter().filter_map(|part| table.seen.as_ref()?.parts.get(part.piece.id));
+    folded.chain(partial).chain(refilled).try_for_each(|part| part.positions(files).map(drop))
 }
 
 /// The assumptions that a table's newest record settles.
@@ -166,11 +169,11 @@ fn check_record(table: &TableProposal, newest: &TableRecord, base: Version) -> R
 pub(super) fn check_store(
     proposal: &Proposal,
     reader: Reader<'_>,
-    head: &Head,
+    line: Line,
     directory: &Directory,
 ) -> Result<()> {
-    if proposal.whole_store && head.last_write > proposal.base.version {
-        let write = reader.version(head.last_write)?;
+    if proposal.whole_store && line.last_write > proposal.base.version {
+        let write = reader.version(line.last_write)?;
         let (table, operation) =
             write.changes.first().map_or(("", None), |change| (&change.name, Some(change.operation)));
         let broken = Broken(
@@ -178,7 +181,7 @@ pub(super) fn check_store(
             "no writes to the store that it restores".into(),
             "wrote there".into(),
         );
-        return Err(conflict(table, head.last_write, operation, broken));
+        return Err(conflict(table, line.last_write, operation, broken));
     }
     let gives_up_name =
         |id: TableId| proposal.tables.iter().any(|table| table.id == id && table.actions.name != Name::Keep);
@@ -193,7 +196,7 @@ pub(super) fn check_store(
             // The holder's newest alteration may be later than the one that gave it the name.
             let newest = reader.newest_table_record(holder)?.altered;
             for version in (proposal.base.version.0 + 1..newest.0).map(Version) {
-                let VersionRecord { changes, .. } = reader.version(version)?;
+                let VersionRecord { changes, .. } = reader.version_if_kept(version)?.unwrap_or_default();
                 if changes.iter().any(|change| change.table == holder && same_name(&change.name, wanted)) {
                     return Err(conflict(wanted, version, None, broken));
                 }
@@ -256,6 +259,12 @@ impl Check<'_> {
                         format!("changed or removed {rows} of them"),
                     )
                 })
+            }
+            Assume::RowsAbsent(ids) => {
+                let rows = locate(self.files, added, ids)?.rows();
+                let assumed = "that the rows it brings in are not there";
+                (rows > 0)
+                    .then(|| Broken(Assumption::KeysFree, assumed.into(), format!("added {rows} of them")))
             }
             Assume::KeysFree => {
                 common_key(self.files, &actions.add, added, &self.key_fields(actions))?.map(|key| {

@@ -1,6 +1,6 @@
 //! A pass of automatic maintenance. It ends: nothing that it writes makes more work due.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -130,7 +130,7 @@ impl Worker {
         let alone = committer.files.locks.try_take(LockId::Maintenance)?;
         if alone.is_some() {
             let tables: Vec<_> = match is_for_all {
-                true => committer.versions.pin(None, Hold::Version)?.directory.ids().collect(),
+                true => committer.versions.all_tables()?,
                 false => due.tables.iter().copied().collect(),
             };
             let memory = &mut *self.memory.lock();
@@ -152,9 +152,10 @@ impl Worker {
     /// make the others old.
     fn old_segment(&self, tables: &[TableId], memory: &mut Memory) -> Result<u64> {
         let Committer { versions, files, .. } = &*self.committer;
-        let view = versions.pin(None, Hold::Version)?;
-        memory.bitmap_bytes.retain(|table, _| view.name_of(*table).is_some());
-        for table in tables.iter().filter(|table| view.name_of(**table).is_some()) {
+        let named = BTreeSet::from_iter(versions.all_tables()?);
+        memory.bitmap_bytes.retain(|table, _| named.contains(table));
+        for table in tables {
+            let Some(view) = versions.pin_table(*table, Hold::Version)? else { continue };
             // A table that cannot be loaded reports that when its turn comes.
             memory.bitmap_bytes.extend(view.state(*table).ok().map(|state| (*table, bitmap_bytes(&state))));
         }

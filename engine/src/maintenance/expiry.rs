@@ -47,7 +47,7 @@ fn try_to_expire(
     table: TableId,
     turns: &[Arc<crate::disk::Lock>],
 ) -> Result<()> {
-    let base = committer.versions.pin(None, Hold::Base)?;
+    let Some(base) = committer.versions.pin_table(table, Hold::Base)? else { return Ok(()) };
     let Some(timeline) = timeline_in_force(&base, table)? else { return Ok(()) };
     let state = base.state(table)?;
     let mut search = Search { files: &base.files, call, parts: &state.parts, damage: None };

@@ -11,9 +11,9 @@ use crate::catalog::Reader;
 /// [`Reader::expired_for`] in the same edit.
 #[allow(dead_code, reason = "each kind is there for a feature that may use it")]
 pub(super) enum Held {
-    /// One version of every table, as for a tag.
+    /// One version of every table, as for a tag or the fork of a branch.
     Version(Version),
-    /// One version of some tables, as for the fork of a branch. What a table has in the newest version needs no hold.
+    /// One version of some tables. What a table has in the newest version needs no hold.
     Tables(Version, Vec<TableId>),
     /// One table at a version and at each later change, as for a cursor. The size cap overrides only this kind.
     ChangesSince(Version, TableId),
@@ -22,6 +22,7 @@ pub(super) enum Held {
 /// Every hold. A vacuum asks under the write lock, in the edit that expires versions, so it misses none.
 pub(super) fn holds(reader: Reader<'_>) -> Result<Vec<Held>> {
     let mut holds: Vec<_> = reader.tags()?.into_values().map(Held::Version).collect();
+    holds.extend(reader.versions_held_by_branches()?.into_iter().map(Held::Version));
     for (table, cursor) in reader.holding_cursors()? {
         holds.push(Held::ChangesSince(cursor.anchor, table));
     }
@@ -60,7 +61,13 @@ impl Kept {
         }
         let tagged = VersionSet::of(tagged);
         let by_tags = by_forks.map(|versions| versions.union(&tagged));
-        Ok(Self { by_rule: retained.by_rule.clone(), by_tags, by_cursors })
+        let mut kept = Self { by_rule: retained.by_rule.clone(), by_tags, by_cursors };
+        for table in reader.tables_of_ended_branches()? {
+            for versions in [&mut kept.by_rule, &mut kept.by_tags, &mut kept.by_cursors] {
+                versions.tables.insert(table, VersionSet::default());
+            }
+        }
+        Ok(kept)
     }
 
     /// What has expired already, and whatever else is not kept.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use bergy_format::EntryId;
 use bergy_format::record::{Extent, Location, Operation};
+use bergy_format::{EntryId, FieldId};
 
 use super::bounds::Bounds;
 use crate::piece::Files;
@@ -127,7 +127,8 @@ impl Planner<'_> {
         let (then, now) = (&part.piece.schema.definition, &self.state.schema);
         let in_order = now.definition.sort_order.is_empty()
             || part.piece.info.sorted && then.sort_order == now.definition.sort_order;
-        let has_dropped_column = then.columns.iter().any(|field| now.field(field.id).is_none());
+        let has_dropped_column =
+            then.columns.iter().any(|field| now.field(field.id).is_none() && field.id != FieldId::ORIGIN);
         part.piece.is_file()
             && part.is_whole()
             && in_order

@@ -13,7 +13,6 @@ use bergy_format::{TableId, Version};
 use crate::Result;
 use crate::catalog::Reader;
 use crate::piece::Files;
-use crate::read::Directory;
 
 /// What takes the place of every stored rule for one vacuum.
 #[derive(Clone, Copy, Debug, Default)]
@@ -129,7 +128,8 @@ pub(super) fn retained(
         own_rules.insert(table, rule(age, own.retention_commits.unwrap_or(stored.commits)));
     }
 
-    let directory = Directory::load(files, reader, head.directory)?;
+    let named: BTreeSet<_> =
+        reader.table_names(head.directory)?.into_iter().map(|(table, _)| table).collect();
     let mut young: BTreeMap<Horizon, Gathered> =
         own_rules.values().chain([&general]).map(|rule| (rule.horizon, Gathered::default())).collect();
     let mut histories: BTreeMap<TableId, TableHistory> = BTreeMap::new();
@@ -144,7 +144,7 @@ pub(super) fn retained(
             let history = histories.entry(change.table).or_default();
             history.changes.add(version);
             // A dropped table's commits do not count, or it would never go.
-            if change.operation.is_maintenance() || directory.name_of(change.table).is_none() {
+            if change.operation.is_maintenance() || !named.contains(&change.table) {
                 continue;
             }
             if history.user_commits < general.commits {

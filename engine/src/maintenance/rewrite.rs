@@ -69,6 +69,8 @@ fn rewrite(
     run: &Run,
     progress: &mut dyn FnMut(u64) -> Result<()>,
 ) -> Result<Vec<Piece>> {
+    let has_origins = run.parts.iter().any(|part| part.piece.schema.has_origins());
+    let schema = &if has_origins { schema.with_origins() } else { schema.clone() };
     let first_id = consecutive_ids(schema, run);
     let (with_row_ids, is_sorted) = (first_id.is_none(), !schema.definition.sort_order.is_empty());
     let log_bytes = if run.to_log { files.budget.chunk_bytes() } else { 0 };

@@ -32,11 +32,10 @@ pub(super) enum Outcome {
 impl Step {
     /// There is none for a table that has been dropped. Pieces that are gone are taken out of `damaged`.
     pub fn begin(committer: &Committer, table: TableId, damaged: &mut Damaged) -> Result<Option<Self>> {
-        let base = committer.versions.pin(None, Hold::Base)?;
-        if base.name_of(table).is_none() {
+        let Some(base) = committer.versions.pin_table(table, Hold::Base)? else {
             damaged.clear();
             return Ok(None);
-        }
+        };
         let state = base.state(table)?;
         damaged.retain(|piece, _| state.parts.get(*piece).is_some());
         let bounds = Bounds::of(&base, table, &state, damaged)?;

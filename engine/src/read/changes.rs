@@ -49,7 +49,7 @@ impl Changes {
         let (_, last_schema) = end.table(table)?;
         let state = start.name_of(table).map(|_| start.state(table)).transpose()?;
         let (steps, mut schemas) = start.versions.catalog.read(|reader| {
-            let range = FeedRange::find(&start.files, reader, table, start.version, end.version, gaps)?;
+            let range = FeedRange::find(reader, table, start.version, end.version, gaps)?;
             let schemas = range.definitions.iter().map(|id| load_schema(&start.files, reader, table, *id));
             Ok((range.steps, schemas.collect::<Result<Vec<_>>>()?))
         })?;
@@ -230,7 +230,7 @@ fn feed_columns(last: &TableSchema, earlier: &[Arc<TableSchema>]) -> Result<Vec<
 }
 
 /// Makes `field` and its parts as wide as their namesakes by id among `others`.
-fn widen(field: &mut Field, others: &[&Field]) {
+pub(crate) fn widen(field: &mut Field, others: &[&Field]) {
     let Some(other) = others.iter().find(|other| other.id == field.id) else { return };
     if field.ty.widens_to(&other.ty) {
         field.ty = other.ty.clone();

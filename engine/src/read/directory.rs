@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bergy_format::{TableId, Version};
+use bergy_format::{BranchId, TableId, Version};
 use rpds::RedBlackTreeMapSync as Map;
 
 use crate::cache::CacheKey;
@@ -78,30 +78,49 @@ impl Directory {
         }
     }
 
-    /// The directory that the version `written_by` wrote.
+    /// Main's tables.
     pub fn load(files: &Files, reader: Reader<'_>, written_by: Version) -> Result<Arc<Self>> {
-        if let Some(cached) = files.cache.get(CacheKey::Directory(written_by)) {
+        Self::of_line(files, reader, written_by, BranchId::MAIN)
+    }
+
+    /// One line's tables in the directory that the version `written_by` wrote.
+    pub fn of_line(
+        files: &Files,
+        reader: Reader<'_>,
+        written_by: Version,
+        branch: BranchId,
+    ) -> Result<Arc<Self>> {
+        if let Some(cached) = files.cache.get(CacheKey::Directory(written_by, branch)) {
             return Ok(cached);
         }
-        let directory = match Self::advance_cached(files, reader, written_by)? {
+        let directory = match Self::advance_cached(files, reader, written_by, branch)? {
             Some(directory) => directory,
             None => {
                 let mut directory = Self::default();
                 for (table, name) in reader.table_names(written_by)? {
-                    directory.set_name(table, Some(&name));
+                    directory.set_name(table, (name.branch == branch).then_some(&name.name));
                 }
                 directory
             }
         };
         let directory = Arc::new(directory);
         if reader.committed {
-            files.cache.put(CacheKey::Directory(written_by), directory.clone(), 256 * (1 + directory.len()));
+            files.cache.put(
+                CacheKey::Directory(written_by, branch),
+                directory.clone(),
+                256 * (1 + directory.len()),
+            );
         }
         Ok(directory)
     }
 
     /// Starts from a recent directory in the cache, and reads only the names of the tables that changed since.
-    fn advance_cached(files: &Files, reader: Reader<'_>, written_by: Version) -> Result<Option<Self>> {
+    fn advance_cached(
+        files: &Files,
+        reader: Reader<'_>,
+        written_by: Version,
+        branch: BranchId,
+    ) -> Result<Option<Self>> {
         const MOST_STEPS_BACK: usize = 16;
         if !reader.has_name_records(written_by)? {
             return Ok(None);
@@ -115,12 +134,17 @@ impl Directory {
             else {
                 break;
             };
-            changed.extend(record.changes.iter().map(|change| change.table));
+            if record.branch == branch {
+                changed.extend(record.changes.iter().map(|change| change.table));
+            }
             version = before.directory;
-            if let Some(cached) = files.cache.get::<Self>(CacheKey::Directory(version)) {
+            if let Some(cached) = files.cache.get::<Self>(CacheKey::Directory(version, branch)) {
                 let mut directory = Self::clone(&cached);
                 for table in changed {
-                    directory.set_name(table, reader.table_name(table, written_by)?.as_deref());
+                    directory.set_name(
+                        table,
+                        reader.table_name(table, written_by)?.map(|name| name.name).as_deref(),
+                    );
                 }
                 return Ok(Some(directory));
             }

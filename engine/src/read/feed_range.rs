@@ -7,10 +7,9 @@ use std::ops::RangeInclusive;
 use bergy_format::record::{Cursor, Expired, TableRecord};
 use bergy_format::{DefinitionId, TableId, Version};
 
-use super::{Directory, expired_error};
+use super::expired_error;
 use crate::Result;
 use crate::catalog::Reader;
-use crate::piece::Files;
 
 /// The states that follow a feed's start.
 #[derive(Default)]
@@ -36,7 +35,6 @@ fn previous_write(record: &TableRecord) -> Version {
 impl FeedRange {
     /// Both ends must be retained, and the table must exist at `end`.
     pub fn find(
-        files: &Files,
         reader: Reader<'_>,
         table: TableId,
         start: Version,
@@ -68,7 +66,7 @@ impl FeedRange {
             retained = previous;
             if let Some((first, _)) = gap_at(previous)? {
                 retained = Version(first.0.saturating_sub(1));
-                if retained <= start || !has_table_at(files, reader, table, retained)? {
+                if retained <= start || !has_table_at(reader, table, retained)? {
                     return Ok(range);
                 }
             }
@@ -76,8 +74,8 @@ impl FeedRange {
     }
 }
 
-fn has_table_at(files: &Files, reader: Reader<'_>, table: TableId, version: Version) -> Result<bool> {
-    Ok(Directory::load(files, reader, reader.version(version)?.directory)?.name_of(table).is_some())
+fn has_table_at(reader: Reader<'_>, table: TableId, version: Version) -> Result<bool> {
+    Ok(reader.table_names(reader.version(version)?.directory)?.iter().any(|(named, _)| *named == table))
 }
 
 /// Where the chain of a table's commits ends, when it is followed from the newest back to some version.

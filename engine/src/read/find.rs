@@ -1,5 +1,6 @@
 //! Scans that ask where rows are, rather than what they hold.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -58,8 +59,36 @@ fn id_chunks(files: &Arc<Files>, part: &Arc<Part>) -> Chunks {
     Chunks::all(files, &Parts::from_iter([part.clone()]), vec![row_id_field()], ScanLimits::full(files))
 }
 
-fn ids(chunk: &Chunk) -> impl Iterator<Item = u64> {
-    chunk.arrays[0].as_primitive::<Int64Type>().values().iter().map(|id| *id as u64)
+/// A chunk's ids as runs of consecutive ones, each after the number of its first row. Rewritten rows mostly lie so.
+fn id_runs(chunk: &Chunk) -> impl Iterator<Item = (usize, RangeInclusive<u64>)> {
+    let ids = chunk.arrays[0].as_primitive::<Int64Type>().values();
+    ids.chunk_by(|a, b| a.wrapping_add(1) == *b).scan(0, |next_row, run| {
+        let row = std::mem::replace(next_row, *next_row + run.len());
+        Some((row, run[0] as u64..=run[run.len() - 1] as u64))
+    })
+}
+
+/// The positions of the chunk's rows that have these ids.
+fn positions_with_ids(chunk: &Chunk, wanted: &RoaringTreemap) -> RoaringBitmap {
+    let mut rows = Vec::new();
+    for (row, run) in id_runs(chunk) {
+        let (first, last) = run.into_inner();
+        if first == last {
+            rows.extend(wanted.contains(first).then_some(row));
+        } else {
+            let mut ids = wanted.iter();
+            ids.advance_to(first);
+            rows.extend(ids.take_while(|id| *id <= last).map(|id| row + (id - first) as usize));
+        }
+    }
+    if rows.is_empty() {
+        return RoaringBitmap::new();
+    }
+    let mut positions = chunk.bitmap().into_iter();
+    let mut next_row = 0;
+    rows.into_iter()
+        .filter_map(|row| positions.nth(row - std::mem::replace(&mut next_row, row + 1)))
+        .collect()
 }
 
 pub(crate) fn ids_of(files: &Arc<Files>, parts: &Parts) -> Result<RoaringTreemap> {
@@ -74,7 +103,12 @@ pub(crate) fn ids_of(files: &Arc<Files>, parts: &Parts) -> Result<RoaringTreemap
             }
         } else {
             for chunk in id_chunks(files, part) {
-                all.extend(ids(&chunk?));
+                for (_, run) in id_runs(&chunk?) {
+                    match run.start() == run.end() {
+                        true => drop(all.insert(*run.start())),
+                        false => drop(all.insert_range(run)),
+                    }
+                }
             }
         }
     }
@@ -92,14 +126,7 @@ pub(crate) fn locate(files: &Arc<Files>, parts: &Parts, wanted: &RoaringTreemap)
         let mut positions = RoaringBitmap::new();
         if part.piece.has_id_column() {
             for chunk in id_chunks(files, part) {
-                let chunk = chunk?;
-                positions.extend(
-                    chunk
-                        .positions()
-                        .zip(ids(&chunk))
-                        .filter(|(_, id)| wanted.contains(*id))
-                        .map(|(at, _)| at),
-                );
+                positions |= positions_with_ids(&chunk?, wanted);
             }
         } else {
             let mut ids = wanted.iter();

@@ -8,7 +8,7 @@ use bergy_format::record::{Head, TableRecord, TableVersions};
 use bergy_format::{TableId, Version};
 use parking_lot::Mutex;
 
-use super::{At, Directory, TableState, expired_error, load_schema, resolve_version};
+use super::{At, Branch, Directory, TableState, expired_error, load_schema};
 use crate::cache::CacheKey;
 use crate::catalog::{Catalog, Reader};
 use crate::disk::{Lock, LockId};
@@ -26,11 +26,12 @@ pub(crate) enum Hold {
     Base,
 }
 
-/// All that it takes to read a store. Nothing can be committed through it.
+/// All that it takes to read main or one branch. Nothing can be committed through it.
 pub(crate) struct Versions {
     pub catalog: Arc<Catalog>,
     pub files: Arc<Files>,
-    /// The newest version that this process knows of. Pinning it on a guess saves a read of the catalog.
+    pub branch: Branch,
+    /// The newest version of the line that this process knows of. Pinning it on a guess saves a read of the catalog.
     newest_known: AtomicU64,
 }
 
@@ -39,6 +40,8 @@ pub(crate) struct PinnedVersion {
     pub files: Arc<Files>,
     pub version: Version,
     pub directory: Arc<Directory>,
+    /// Whether the store had any branch when it was pinned.
+    pub(super) has_branches: bool,
     /// What had expired for single tables by the time that the pin was in place. Nothing has for the newest version.
     expired_early: TableVersions,
     hold: Hold,
@@ -48,9 +51,26 @@ pub(crate) struct PinnedVersion {
     _pin: Lock,
 }
 
+/// What the catalog says of a version once its pin is in place.
+#[derive(Default)]
+struct Found {
+    directory: Arc<Directory>,
+    expired_early: TableVersions,
+    has_branches: bool,
+}
+
 impl Versions {
     pub fn new(catalog: Arc<Catalog>, files: Arc<Files>) -> Arc<Self> {
-        Arc::new(Self { catalog, files, newest_known: AtomicU64::new(0) })
+        Arc::new(Self { catalog, files, branch: Branch::main(), newest_known: AtomicU64::new(0) })
+    }
+
+    /// The same store, on another line.
+    pub fn on_branch(self: &Arc<Self>, branch: Branch) -> Arc<Self> {
+        if branch.id == self.branch.id {
+            return self.clone();
+        }
+        let newest_known = AtomicU64::new(branch.id.first_version().0);
+        Arc::new(Self { catalog: self.catalog.clone(), files: self.files.clone(), branch, newest_known })
     }
 
     pub fn head(&self) -> Result<Head> {
@@ -61,33 +81,37 @@ impl Versions {
         self.newest_known.fetch_max(version.0, Relaxed);
     }
 
-    /// Pins `at`, or the newest version.
+    /// Pins `at`, or the line's newest version.
     pub fn pin(self: &Arc<Self>, at: Option<&At>, hold: Hold) -> Result<Arc<PinnedVersion>> {
         const TRIES: u32 = 100;
         if at.is_some() {
-            let version = self.catalog.read(|reader| resolve_version(reader, &reader.head()?, at))?;
+            let version = self.catalog.read(|reader| self.branch.resolve(reader, &reader.head()?, at))?;
             return self.pin_if_retained(version, hold);
         }
         let guess = Version(self.newest_known.load(Relaxed));
         let pin = self.lock(guess, hold)?;
-        let (mut newest, directory) = self.catalog.read(|reader| {
+        let (mut newest, found) = self.catalog.read(|reader| {
             let head = reader.head()?;
-            let directory =
-                (head.version == guess).then(|| Directory::load(&self.files, reader, head.directory));
-            Ok((head.version, directory.transpose()?))
+            let newest = self.branch.line(reader, &head)?.newest;
+            Ok((newest, (newest == guess).then(|| self.find_newest(reader, &head)).transpose()?))
         })?;
-        if let Some(directory) = directory {
-            return Ok(self.pinned(guess, directory, TableVersions::default(), hold, pin));
+        if let Some(found) = found {
+            return Ok(self.pinned(guess, found, hold, pin));
         }
         for _ in 1..TRIES {
             self.note_newest(newest);
             match self.pin_if_retained(newest, hold) {
                 // The head has moved on, and a vacuum has been quick.
-                Err(error) if error.kind() == ErrorKind::Expired => newest = self.head()?.version,
+                Err(error) if error.kind() == ErrorKind::Expired => newest = self.line()?.newest,
                 result => return result,
             }
         }
         self.pin_if_retained(newest, hold)
+    }
+
+    fn find_newest(&self, reader: Reader<'_>, head: &Head) -> Result<Found> {
+        let directory = Directory::of_line(&self.files, reader, head.directory, self.branch.id)?;
+        Ok(Found { directory, expired_early: TableVersions::default(), has_branches: head.branches > 0 })
     }
 
     fn lock(&self, version: Version, hold: Hold) -> Result<Lock> {
@@ -95,20 +119,14 @@ impl Versions {
         self.files.locks.share(id)
     }
 
-    fn pinned(
-        self: &Arc<Self>,
-        version: Version,
-        directory: Arc<Directory>,
-        expired_early: TableVersions,
-        hold: Hold,
-        pin: Lock,
-    ) -> Arc<PinnedVersion> {
+    fn pinned(self: &Arc<Self>, version: Version, found: Found, hold: Hold, pin: Lock) -> Arc<PinnedVersion> {
         Arc::new(PinnedVersion {
             versions: self.clone(),
             files: self.files.clone(),
             version,
-            directory,
-            expired_early,
+            directory: found.directory,
+            has_branches: found.has_branches,
+            expired_early: found.expired_early,
             hold,
             older_states: Mutex::default(),
             _pin: pin,
@@ -118,19 +136,22 @@ impl Versions {
     /// Pins first and checks after, while a vacuum marks first and looks for pins after: one sees the other.
     fn pin_if_retained(self: &Arc<Self>, version: Version, hold: Hold) -> Result<Arc<PinnedVersion>> {
         let pin = self.lock(version, hold)?;
-        let (directory, expired_early) = self.catalog.read(|reader| {
+        let found = self.catalog.read(|reader| {
             let head = reader.head()?;
-            if hold == Hold::Base && version < head.version {
+            if version == self.branch.line(reader, &head)?.newest {
+                return self.find_newest(reader, &head);
+            }
+            if hold == Hold::Base {
                 check_no_later_version_expired(reader, version)?;
             }
-            let written_by = match resolve_version(reader, &head, Some(&version.into()))? {
-                newest if newest == head.version => head.directory,
-                Version(0) => return Ok(Default::default()),
-                _ => reader.version(version)?.directory,
-            };
-            Ok((Directory::load(&self.files, reader, written_by)?, reader.expired_early()?))
+            if self.branch.resolve(reader, &head, Some(&version.into()))? == Version(0) {
+                return Ok(Found::default());
+            }
+            let directory =
+                Directory::of_line(&self.files, reader, reader.version(version)?.directory, self.branch.id)?;
+            Ok(Found { directory, expired_early: reader.expired_early()?, has_branches: head.branches > 0 })
         })?;
-        Ok(self.pinned(version, directory, expired_early, hold, pin))
+        Ok(self.pinned(version, found, hold, pin))
     }
 }
 

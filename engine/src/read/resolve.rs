@@ -3,7 +3,7 @@
 use bergy_format::Version;
 use bergy_format::record::Head;
 
-use super::At;
+use super::{At, Branch};
 use crate::catalog::Reader;
 use crate::disk::micros;
 use crate::error::excerpt;
@@ -14,18 +14,22 @@ pub(crate) fn expired_error(what: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Expired, format!("{what} has expired. {advice}"))
 }
 
-/// The version that `at` names, if it is retained.
+/// The version of main that `at` names, if it is retained.
 pub(crate) fn resolve_version(reader: Reader<'_>, head: &Head, at: Option<&At>) -> Result<Version> {
+    Branch::main().resolve(reader, head, at)
+}
+
+/// The number that `at` stands for, on whichever line. It may have expired.
+pub(super) fn version_named(reader: Reader<'_>, head: &Head, at: &At) -> Result<Version> {
     let version = match at {
-        None => return Ok(head.version),
-        Some(At::Version(version)) => *version,
-        Some(At::Tag(name)) => reader.tag(name)?.ok_or_else(|| {
+        At::Version(version) => *version,
+        At::Tag(name) => reader.tag(name)?.ok_or_else(|| {
             Error::not_found(format!(
                 "there is no tag {:?}. Give a version, a tag, or a time such as 2026-01-05T10:00:00Z",
                 excerpt(name)
             ))
         })?,
-        Some(At::Time(time)) => version_at(reader, head, micros(*time))?,
+        At::Time(time) => version_at(reader, head, micros(*time))?,
     };
     if version > head.version {
         return Err(Error::not_found(format!(
@@ -33,10 +37,7 @@ pub(crate) fn resolve_version(reader: Reader<'_>, head: &Head, at: Option<&At>) 
             head.version
         )));
     }
-    match version < head.version && reader.expired()?.contains(version) {
-        true => Err(expired_error(format!("version {version}"))),
-        false => Ok(version),
-    }
+    Ok(version)
 }
 
 /// A retained version, or the empty store.

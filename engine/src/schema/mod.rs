@@ -4,6 +4,7 @@ mod adapt;
 mod conform;
 mod mixed;
 mod names;
+mod origins;
 mod retype;
 mod views;
 

@@ -1,6 +1,8 @@
 //! Transactions. Every write is one: a single statement is a transaction that runs by itself.
 
+mod cloning;
 mod merge;
+mod origins;
 mod redefine;
 mod retry;
 mod session;
@@ -10,12 +12,13 @@ mod table_write_set;
 mod tables;
 mod write_set;
 
+pub(crate) use cloning::Incoming;
 pub(crate) use merge::{Action, Clause, MergeInput};
 pub(crate) use retry::{Rerun, run};
 pub(crate) use session::Session;
 pub(crate) use statements::{Overwritten, StagedInput, Statement};
 pub(crate) use tables::was_another_table;
-pub(crate) use write_set::gone;
+pub(crate) use write_set::{WriteSet, gone};
 
 use crate::At;
 

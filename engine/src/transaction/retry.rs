@@ -42,7 +42,9 @@ pub(crate) fn run<T>(
             Err(error) => error,
         };
         session.end();
-        let Some(conflict) = error.conflict() else { return Err(error) };
+        let Some(conflict) = error.conflict().filter(|it| it.assumption != Assumption::ChangesApart) else {
+            return Err(error);
+        };
         // The old base would conflict again.
         (options.at, tries) = (None, tries + 1);
         if let Some(name) = options.turn.take() {

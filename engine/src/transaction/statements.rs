@@ -5,19 +5,20 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, RecordBatch};
+use arrow_array::{Array, Int64Array, RecordBatch};
 use bergy_format::record::Operation;
 use bergy_format::{Field, TableId, Type};
 use roaring::RoaringTreemap;
 
 use super::Session;
+use super::origins::{OriginLookup, inherited_origins, with_origins};
 use super::write_set::WriteSet;
 use crate::call::CallContext;
 use crate::commit::Assume;
 use crate::expr::{Binder, Frame, PartitionSet, Predicate, row_text};
 use crate::piece::Piece;
 use crate::read::{Chunks, ScanLimits, find, first_key, ids_of, key_filter, plan, rows_with_keys};
-use crate::read::{Part, Parts, PinnedVersion};
+use crate::read::{Part, Parts, PinnedVersion, origin_fields};
 use crate::schema::{ROW_ID, TableSchema, conform_array, conform_batch};
 use crate::write::{Intake, Stager, StagerOptions, row_by_row, split_parts};
 use crate::{Assumption, Commit, Error, Expr, Input, Result};
@@ -75,11 +76,20 @@ impl Session {
 
 impl Statement<'_> {
     pub(super) fn stager(&self) -> Stager {
+        self.stager_for(&self.schema)
+    }
+
+    /// The stager for rows that replace others. Without a primary key, each records the origin of the one it replaces.
+    fn updating_stager(&self) -> Stager {
+        if self.schema.has_key() { self.stager() } else { self.stager_for(&self.schema.with_origins()) }
+    }
+
+    fn stager_for(&self, schema: &Arc<TableSchema>) -> Stager {
         let files = &self.view.files;
         let log_bytes = self.log_bytes;
         Stager::new(
             files,
-            &self.schema,
+            schema,
             StagerOptions { with_row_ids: false, small_bytes: files.tuning.small_bytes, log_bytes },
         )
     }
@@ -273,21 +283,27 @@ impl Statement<'_> {
             writes.read(self.table, &filter);
             self.rows(writes)
         })?;
-        let mut stager = self.stager();
+        let mut stager = self.updating_stager();
+        let hidden_columns = if self.schema.has_key() { Vec::new() } else { origin_fields() };
         let mut old = Parts::default();
         for chunk in Chunks::new(
             files,
             plan(&visible, &filter),
             filter.clone(),
-            columns.to_vec(),
+            [columns, &hidden_columns].concat(),
             ScanLimits::full(files),
         ) {
             self.call.check_cancelled()?;
-            let chunk = chunk?;
+            let mut chunk = chunk?;
+            let hidden = chunk.arrays.split_off(columns.len());
+            let origins = (!hidden.is_empty()).then(|| inherited_origins(&hidden));
             let blame = |error: Error, row| {
                 error.context(format!("cannot update the row with {}", row_text(columns, &chunk.arrays, row)))
             };
-            row_by_row(&chunk.batch(&self.schema.arrow)?, compute, blame, |rows, _| stager.push(rows))?;
+            row_by_row(&chunk.batch(&self.schema.arrow)?, compute, blame, |rows, first| match &origins {
+                Some(origins) => stager.push(with_origins(&rows, origins.slice(first, rows.num_rows()))?),
+                None => stager.push(rows),
+            })?;
             old.add(files, Part::only(&chunk.piece, chunk.bitmap()))?;
         }
         let sets_key = self
@@ -320,13 +336,16 @@ impl Statement<'_> {
     }
 
     pub fn edit(&self, operation: Operation, input: Input<'_>) -> Result<Commit> {
-        let mut stager = self.stager();
+        let mut stager = self.updating_stager();
+        let mut lookup = OriginLookup::new(&self.view.files, &self.session.with(|writes| self.rows(writes))?);
         let mut intake = Intake::new(&self.schema, self.call, true);
         let mut ids = RoaringTreemap::new();
         for batch in input.0 {
             let mut batch = batch?;
+            let mut replaced = Int64Array::new_null(batch.num_rows());
             if let Ok(at) = batch.schema_ref().index_of(ROW_ID) {
                 let column = conform_array(&batch.remove_column(at), &Type::Long)?;
+                replaced = column.as_primitive::<Int64Type>().clone();
                 let before = ids.len();
                 ids.extend(column.as_primitive::<Int64Type>().iter().flatten().map(|id| id as u64));
                 if ids.len() - before < (column.len() - column.null_count()) as u64
@@ -343,7 +362,15 @@ impl Statement<'_> {
             if operation == Operation::Delete {
                 return Err(Error::invalid(format!("a delete takes only the column {ROW_ID}")));
             }
-            intake.take(&batch, |rows, _| stager.push(rows))?;
+            let mut taken = 0;
+            intake.take(&batch, |rows, _| {
+                if self.schema.has_key() {
+                    return stager.push(rows);
+                }
+                let origins = lookup.inherited(&replaced.slice(taken, rows.num_rows()))?;
+                taken += rows.num_rows();
+                stager.push(with_origins(&rows, origins)?)
+            })?;
         }
         self.replace(operation, &self.staged(stager)?, true, |writes, _| {
             let found = writes.work(self.table, self.name)?.locate(&self.view, &ids)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bergy_format::record::{Counters, Operation, TableRecord};
-use bergy_format::{EntryId, Field, Partition, TableId};
+use bergy_format::{EntryId, Field, Partition, TableId, Version};
 use roaring::RoaringTreemap;
 use rpds::ListSync;
 
@@ -27,8 +27,10 @@ pub(crate) struct TableWriteSet {
     base_state: Option<TableState>,
     /// The published rows that the transaction still sees. Absent while those are the base's.
     stored: Option<Parts>,
-    /// The published pieces that it has removed rows from.
+    /// The published pieces that it has removed rows from, or has adopted.
     touched: ListSync<EntryId>,
+    /// The tables that it has adopted published pieces from.
+    sources: Vec<TableId>,
     /// The rows that it has added, and not removed again.
     staged: StagedRows,
     /// For each set of key columns, the rows whose keys no other commit may have changed.
@@ -60,6 +62,7 @@ impl TableWriteSet {
             base,
             base_state: None,
             touched: ListSync::default(),
+            sources: Vec::new(),
             staged: StagedRows::default(),
             guarded_keys: Vec::new(),
             staged_ids: 0,
@@ -163,6 +166,47 @@ impl TableWriteSet {
         Ok(())
     }
 
+    /// Adds rows that `source` has published. They keep their ids, and their pieces get provisional ones.
+    pub fn adopt(&mut self, view: &PinnedVersion, source: TableId, rows: &Parts) -> Result<()> {
+        let [mut stored, _] = self.rows(view)?;
+        for part in rows.iter() {
+            let mut piece = Piece::clone(&part.piece);
+            number_staged(std::slice::from_mut(&mut piece), &mut self.staged_ids);
+            piece.info.row_ids = part.piece.info.row_ids;
+            self.touched.push_front_mut(piece.id);
+            stored.insert(Part::only(&Arc::new(piece), part.positions(&view.files)?.clone()));
+        }
+        self.stored = Some(stored);
+        self.sources.push(source);
+        Ok(())
+    }
+
+    /// A new table with the same definition and rows.
+    pub(super) fn into_clone(
+        mut self,
+        view: &PinnedVersion,
+        id: TableId,
+        name: &str,
+        operation: Operation,
+    ) -> Result<Self> {
+        let [stored, _] = self.rows(view)?;
+        self.sources.insert(0, self.id);
+        Ok(Self {
+            stored: Some(stored),
+            sources: self.sources,
+            staged: self.staged,
+            staged_ids: self.staged_ids,
+            new_schemas: self.new_schemas,
+            operation: Some(operation),
+            ..Self::new(id, name.to_owned(), None, self.schema, self.counters)
+        })
+    }
+
+    /// Whether a commit after this version, or this transaction, has restored the table.
+    pub fn is_restored_after(&self, version: Version) -> bool {
+        self.is_restored || self.base.as_ref().is_some_and(|base| base.epoch > version)
+    }
+
     pub fn restore(&mut self, state: TableState) {
         self.stored = Some(state.parts);
         self.staged = StagedRows::default();
@@ -214,9 +258,10 @@ impl TableWriteSet {
             actions.definition = Some((self.schema.id, self.counters));
             actions.new_schemas = std::mem::take(&mut self.new_schemas);
         }
-        if is_new {
+        if is_new && !matches!(self.operation, Some(Operation::Clone | Operation::Branch)) {
             actions.operation = Some(Operation::Create);
         }
+        actions.sources = std::mem::take(&mut self.sources);
         actions.name = name;
         assumes.extend(reads);
         let needs_rows =
@@ -254,10 +299,15 @@ impl TableWriteSet {
     fn row_actions(&self, view: &PinnedVersion) -> Result<Actions> {
         let mut actions =
             Actions { operation: self.operation, add: self.staged.parts.clone(), ..Actions::default() };
-        if let (Some(base), Some(stored)) = (&self.base_state, &self.stored) {
-            let touched = self.touched.iter().copied().collect();
-            actions.remove = Diff::between(&view.files, &base.parts, stored, Some(touched))?.removed;
-        }
+        let Some(stored) = &self.stored else { return Ok(actions) };
+        let Diff { added, removed } = match &self.base_state {
+            Some(base) => {
+                Diff::between(&view.files, &base.parts, stored, Some(self.touched.iter().copied().collect()))?
+            }
+            None => Diff { added: stored.clone(), removed: Parts::default() },
+        };
+        actions.remove = removed;
+        added.iter().for_each(|part| actions.add.insert(part.clone()));
         Ok(actions)
     }
 

@@ -33,17 +33,23 @@ impl WriteSet {
         }
     }
 
-    pub fn create(&mut self, name: &str, definition: DefinitionBuilder) -> Result<TableId> {
+    /// Gives a name to a new provisional id.
+    pub(super) fn name_new_table(&mut self, name: &str) -> Result<TableId> {
         self.check_name_free(name, None)?;
         // Lasting ids count up from 1, so provisional ones stay far away.
         let id = TableId(u32::MAX / 2 + self.new_tables);
         self.new_tables += 1;
+        self.names.set_name(id, Some(name));
+        Ok(id)
+    }
+
+    pub fn create(&mut self, name: &str, definition: DefinitionBuilder) -> Result<TableId> {
+        let id = self.name_new_table(name)?;
         let (schema, counters) = definition.finish();
         let mut work = TableWriteSet::new(id, name.to_owned(), None, schema.clone(), counters);
         work.new_schemas.push(schema);
         work.did(Operation::Create);
         self.tables.insert_mut(id, work);
-        self.names.set_name(id, Some(name));
         Ok(id)
     }
 
@@ -103,7 +109,7 @@ impl WriteSet {
         Ok(source)
     }
 
-    fn restore_from(&mut self, source: &PinnedVersion, table: TableId, name: &str) -> Result<(u64, u64)> {
+    pub fn restore_from(&mut self, source: &PinnedVersion, table: TableId, name: &str) -> Result<(u64, u64)> {
         let view = self.view.clone();
         let is_visible = self.name_of(table).is_some();
         let state = source.state(table)?;

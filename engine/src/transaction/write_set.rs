@@ -10,7 +10,7 @@ use super::Isolation;
 use super::staged_rows::StagedRows;
 use super::table_write_set::TableWriteSet;
 use crate::call::CallContext;
-use crate::commit::{Assume, Name, Proposal};
+use crate::commit::{Assume, BranchActions, BranchEnd, Name, Proposal};
 use crate::expr::Predicate;
 use crate::read::{Directory, PinnedVersion};
 use crate::{Assumption, Error, Result};
@@ -28,6 +28,8 @@ pub(crate) struct WriteSet {
     pub(super) whole_store: bool,
     /// Versions that it restores from.
     pub(super) sources: Vec<Arc<PinnedVersion>>,
+    /// The branches that it merges or drops.
+    pub(super) ended_branches: Vec<BranchEnd>,
 }
 
 /// What a transaction had written at some moment.
@@ -36,6 +38,7 @@ pub(crate) struct Savepoint {
     tables: RedBlackTreeMapSync<TableId, TableWriteSet>,
     resident: usize,
     whole_store: bool,
+    ended_branches: usize,
 }
 
 pub(crate) fn gone(name: &str) -> Error {
@@ -56,6 +59,7 @@ impl WriteSet {
             new_tables: 0,
             whole_store: false,
             sources: Vec::new(),
+            ended_branches: Vec::new(),
         }
     }
 
@@ -80,7 +84,7 @@ impl WriteSet {
     ) -> Result<&mut TableWriteSet> {
         if !self.tables.contains_key(&table) {
             let (record, schema) = self.view.table(table)?;
-            let counters = record.counters;
+            let counters = self.view.counters(table, &record)?;
             self.tables
                 .insert_mut(table, TableWriteSet::new(table, name.clone(), Some(record), schema, counters));
         }
@@ -119,6 +123,7 @@ impl WriteSet {
             tables: self.tables.clone(),
             resident: self.resident,
             whole_store: self.whole_store,
+            ended_branches: self.ended_branches.len(),
         }
     }
 
@@ -127,6 +132,7 @@ impl WriteSet {
         self.tables = to.tables;
         self.resident = to.resident;
         self.whole_store = to.whole_store;
+        self.ended_branches.truncate(to.ended_branches);
     }
 
     /// Returns the memory that the next statement's small pieces may take.
@@ -164,7 +170,7 @@ impl WriteSet {
     /// What it would commit. One that wrote nothing proposes nothing, so its reads cannot conflict.
     pub fn propose(mut self, call: CallContext) -> Result<Proposal> {
         let mut tables = Vec::new();
-        if self.tables.values().any(TableWriteSet::is_written) {
+        if self.tables.values().any(TableWriteSet::is_written) || !self.ended_branches.is_empty() {
             // A failed statement leaves its read, and not its table.
             for table in self.reads.keys().copied().collect::<Vec<_>>() {
                 if let Some(name) = self.view.name_of(table).cloned() {
@@ -192,6 +198,7 @@ impl WriteSet {
             base: self.view,
             call,
             tables,
+            branches: BranchActions { begins: None, ends: self.ended_branches },
             whole_store: self.whole_store,
             turns: Vec::new(),
             poisoned: None,

@@ -7,7 +7,7 @@ use bincode::{Decode, Encode};
 use super::are_counts;
 use crate::seal::Record;
 use crate::tagged::record;
-use crate::{TableId, Version};
+use crate::{BranchId, TableId, Version};
 
 record! {
     /// What the first commit with a key did.
@@ -61,6 +61,8 @@ record! {
     tagged {
         /// How far the steady time was ahead of `time`.
         1 => pub skew: i64,
+        /// The branch that it is a commit of.
+        10 => pub branch: BranchId,
     }
 }
 
@@ -113,7 +115,7 @@ pub enum Operation {
     Update,
     /// Replaced or added rows by key.
     Upsert,
-    /// Updated, deleted or added rows by the keys of a source.
+    /// Updated, deleted or added rows by the keys of a source, or took in a branch.
     Merge,
     /// Did several kinds of thing in one transaction.
     Mixed,
@@ -131,6 +133,12 @@ pub enum Operation {
     Compact,
     /// Merged or moved bitmaps of deleted rows.
     Fold,
+    /// Created it with the rows of another table.
+    Clone,
+    /// Gave it to a new branch.
+    Branch,
+    /// Undid an earlier commit.
+    Revert,
 }
 
 impl Operation {

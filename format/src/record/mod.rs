@@ -1,5 +1,6 @@
 //! The records of the catalog. Fixed fields are stored in the order declared, so the order is part of the format.
 
+mod branch;
 mod clock;
 mod cursor;
 mod definition;
@@ -10,6 +11,7 @@ mod properties;
 mod store;
 mod table;
 
+pub use branch::{BranchRecord, SharedIds, origin_field};
 pub use clock::Clock;
 pub use cursor::Cursor;
 pub use definition::{AutoId, Check, Counters, Definition, Index, Sequence, SortField};

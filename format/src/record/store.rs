@@ -29,7 +29,7 @@ record! {
     pub struct Head {
         /// The newest version.
         pub version: Version,
-        /// The newest version that is not maintenance.
+        /// Main's newest version that is not maintenance.
         pub last_write: Version,
         /// The newest version that created, renamed or dropped a table.
         pub directory: Version,
@@ -57,6 +57,17 @@ record! {
         5 => pub max_size: Option<u64>,
         /// No table's rows expire at a lower age, in microseconds. Absent if none expire.
         6 => pub shortest_expiry: Option<u64>,
+        /// How many branches are open.
+        20 => pub branches: u32,
+        /// How many versions have been made on branches since main's newest.
+        21 => pub branch_commits: u64,
+    }
+}
+
+impl Head {
+    /// The newest version that is not a branch's.
+    pub fn newest_on_main(&self) -> Version {
+        Version(self.version.0.saturating_sub(self.branch_commits))
     }
 }
 
@@ -64,7 +75,8 @@ impl Record for Head {
     fn is_sound(&self) -> bool {
         let tail = self.tail.map_or(0, |tail| tail.len);
         are_counts([self.version.0, self.segments, tail])
-            && are_ids([self.last_table])
+            && are_ids([self.last_table, self.branches])
+            && self.branch_commits <= self.version.0
             && self.last_write.max(self.directory) <= self.version
     }
 }

@@ -7,7 +7,7 @@ use bincode::{Decode, Encode};
 use super::{Counters, Operation, are_counts, are_ids};
 use crate::seal::Record;
 use crate::tagged::record;
-use crate::{DefinitionId, EntryId, TableId, Version};
+use crate::{BranchId, DefinitionId, EntryId, FieldId, TableId, Version};
 
 record! {
     /// A table's name, from the version that gave it until the version in its key.
@@ -18,7 +18,10 @@ record! {
         /// The name.
         pub name: String,
     }
-    tagged {}
+    tagged {
+        /// The branch that has the table.
+        1 => pub branch: BranchId,
+    }
 }
 
 impl Record for TableName {
@@ -70,6 +73,10 @@ record! {
     tagged {
         /// What the payloads of its live entries take on the disk. Format 1 did not record it.
         1 => pub bytes: u64,
+        /// For a table that a branch began with, the table of main that it is a clone of.
+        10 => pub origin: Option<TableId>,
+        /// Where it has no primary key, the columns that upserts have matched rows on, each with the last version that did.
+        11 => pub upsert_keys: Vec<(Vec<FieldId>, Version)>,
     }
 }
 

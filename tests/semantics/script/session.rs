@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use bergy::unstable::{self, Task};
 use bergy::{
-    At, Commit, Isolation, Result, Snapshot, Store, Table, Transaction, TransactionOptions, VacuumOptions,
-    Version,
+    At, Commit, Isolation, MergeOptions, OnConflict, Result, Snapshot, Store, Table, Transaction,
+    TransactionOptions, VacuumOptions, Version,
 };
 
 use super::outcome::Outcome;
@@ -54,9 +54,11 @@ impl Session {
         let mut parts = line.split(" -> ");
         let Some(statement) = self.at_this_level(parts.next().unwrap()) else { return Outcome::Done };
         let expected = parts.find_map(|part| self.at_this_level(part)).unwrap_or("ok");
-        let (head, files) = (self.store.version().unwrap(), self.site.files("data"));
-        let mut outcome = self.execute(&Statement::new(statement)).unwrap_or_else(Outcome::Failed);
-        let moved = self.store.version().unwrap() != head;
+        let statement = Statement::new(statement);
+        let head = self.newest(&statement);
+        let files = self.site.files("data");
+        let mut outcome = self.execute(&statement).unwrap_or_else(Outcome::Failed);
+        let moved = self.newest(&statement) != head;
         match &mut outcome {
             Outcome::Failed(_) => {
                 assert!(!moved, "a failure made a version");
@@ -86,6 +88,11 @@ impl Session {
         }
     }
 
+    /// The newest version of the line that a statement is on.
+    fn newest(&self, statement: &Statement) -> Version {
+        self.store.branch(statement.branch.unwrap_or("main")).unwrap().version().unwrap()
+    }
+
     fn with_marks(&self, line: &str) -> String {
         let marks = self.marks.iter().rev();
         marks.fold(line.into(), |line, (name, version)| line.replace(name, &version.to_string()))
@@ -104,17 +111,21 @@ impl Session {
             self.store = self.site.open();
         }
         if !self.manual {
-            for name in self.store.table_names().unwrap() {
-                self.layout.settle(&self.store.table(&name).unwrap());
+            let branches =
+                self.store.branches().unwrap().into_iter().map(|it| self.store.branch(&it.name).unwrap());
+            for line in branches.chain([self.store.clone()]) {
+                for name in line.table_names().unwrap() {
+                    self.layout.settle(&line.table(&name).unwrap());
+                }
             }
         }
     }
 
     fn execute(&mut self, statement: &Statement) -> Result<Outcome> {
-        let store = match statement.clause("commit-key") {
-            Some(key) => self.store.with_commit_key(key),
-            None => self.store.clone(),
-        };
+        let mut store = self.store.branch(statement.branch.unwrap_or("main"))?;
+        if let Some(key) = statement.clause("commit-key") {
+            store = store.with_commit_key(key);
+        }
         match statement.connection {
             Some(name) => self.on_connection(name, &store, statement),
             None => self.on_store(&store, statement),
@@ -150,6 +161,10 @@ impl Session {
                         Some(table) => tx.restore_table(table, statement.required("to")).map(done),
                         None => tx.restore(statement.required("to")).map(done),
                     },
+                    (Connection::Writer(tx), "revert") => tx.revert(argument(0)).map(done),
+                    (Connection::Writer(tx), "merge-branch") => {
+                        tx.merge_branch(argument(0), merge_options(statement)).map(done)
+                    }
                     (Connection::Writer(tx), "tables") => Ok(list(tx.table_names()?)),
                     (Connection::Reader(snapshot), "tables") => Ok(list(snapshot.table_names()?)),
                     (Connection::Writer(tx), _) => verbs::execute(&tx.table(argument(0))?, statement),
@@ -173,6 +188,8 @@ impl Session {
         let argument = |at: usize| statement.arguments[at];
         let table = || -> Result<Table> { store.table(argument(0)) };
         let at = statement.clause("at").map(At::from);
+        // The end of a branch leaves files that no version has.
+        self.vacuumed |= statement.verb == "create-branch";
         match statement.verb {
             "create" => {
                 store.create_table(verbs::definition(statement))?;
@@ -187,6 +204,18 @@ impl Session {
             }),
             "tables" => {
                 Ok(list(at.map_or_else(|| store.table_names(), |at| store.snapshot_at(at)?.table_names())?))
+            }
+            "revert" => committed(store.revert(argument(0))),
+            "create-branch" => store.create_branch(argument(0), at).map(done),
+            "drop-branch" => store.drop_branch(argument(0)).map(done),
+            "branches" => Ok(list(store.branches()?.into_iter().map(|branch| branch.name))),
+            "merge-branch" => {
+                committed(Ok(store.merge_branch_with(argument(0), merge_options(statement))?.commit))
+            }
+            "conflicts" => {
+                let merged = store.merge_branch_with(argument(0), MergeOptions::new().dry_run(true))?;
+                let [conflict] = &merged.conflicts[..] else { panic!("{:?}", merged.conflicts) };
+                verbs::rows(conflict.rows()?.expect("a conflict over rows"), false)
             }
             "mark" => Ok(done(self.marks.insert(argument(0).into(), self.last_commit))),
             "tag" => store.tag(argument(0), at).map(done),
@@ -227,6 +256,15 @@ impl Session {
             _ => verbs::execute(&table()?, statement),
         }
     }
+}
+
+fn merge_options(statement: &Statement) -> MergeOptions {
+    MergeOptions::new().on_conflict(match statement.clause("winner").as_deref() {
+        None => OnConflict::Fail,
+        Some("main") => OnConflict::Main,
+        Some("branch") => OnConflict::Branch,
+        Some(other) => panic!("unknown side {other}"),
+    })
 }
 
 fn task(name: &str) -> Task {

@@ -72,7 +72,7 @@ pub fn rows(text: &str) -> Vec<TextRow> {
     tuples.map(|tuple| items(tuple).into_iter().map(cell).collect()).collect()
 }
 
-const KEYWORDS: [&str; 17] = [
+const KEYWORDS: &[&str] = &[
     "at",
     "columns",
     "commit-key",
@@ -90,10 +90,12 @@ const KEYWORDS: [&str; 17] = [
     "to",
     "values",
     "where",
+    "winner",
 ];
 
-/// `connection: verb arguments keyword text keyword text ...`
+/// `branch@ connection: verb arguments keyword text keyword text ...`
 pub struct Statement<'a> {
+    pub branch: Option<&'a str>,
     pub connection: Option<&'a str>,
     pub verb: &'a str,
     pub arguments: Vec<&'a str>,
@@ -103,9 +105,11 @@ pub struct Statement<'a> {
 impl<'a> Statement<'a> {
     pub fn new(text: &'a str) -> Self {
         let mut words = split(text, ' ').into_iter().peekable();
+        let branch = words.next_if(|word| word.ends_with('@')).map(|word| word.trim_end_matches('@'));
         let connection = words.next_if(|word| word.ends_with(':')).map(|word| word.trim_end_matches(':'));
         let verb = words.next().unwrap();
-        let mut statement = Statement { connection, verb, arguments: Vec::new(), clauses: Vec::new() };
+        let mut statement =
+            Statement { branch, connection, verb, arguments: Vec::new(), clauses: Vec::new() };
         for word in words {
             match statement.clauses.last_mut() {
                 _ if KEYWORDS.contains(&word) => statement.clauses.push((word, Vec::new())),

@@ -62,6 +62,10 @@ fn read(table: &Table, statement: &Statement) -> Result<Outcome> {
         "changes" => {
             rows(table.changes(statement.required("from"), statement.clause("to").map(At::from))?, false)
         }
+        "diff" => rows(table.diff(statement.required("from"), statement.clause("to").map(At::from))?, false),
+        "clone" => table
+            .clone_as(statement.arguments[1], statement.clause("at").map(At::from))
+            .map(|_| Outcome::Done),
         "history" => {
             let entries = table.history()?.collect::<Result<Vec<_>>>()?;
             let changes =
@@ -93,7 +97,7 @@ fn scan(table: &Table, statement: &Statement) -> Scan {
     scan
 }
 
-fn rows(batches: Batches, in_order: bool) -> Result<Outcome> {
+pub fn rows(batches: Batches, in_order: bool) -> Result<Outcome> {
     Ok(Outcome::Rows { schema: batches.schema(), batches: batches.collect::<Result<_>>()?, in_order })
 }
 

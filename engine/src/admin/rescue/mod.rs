@@ -9,7 +9,7 @@ mod strays;
 use std::path::Path;
 use std::sync::Arc;
 
-use copy::{Remains, Remnant};
+use copy::{Remains, Remnant, shortened};
 
 use crate::cache::Cache;
 use crate::catalog::check_unused;
@@ -17,7 +17,7 @@ use crate::commit::Committer;
 use crate::disk::{Disk, Locks, StoreDir};
 use crate::options::Tuning;
 use crate::piece::Files;
-use crate::read::{Hold, Part, PinnedVersion};
+use crate::read::{Branch, Hold, Part, PinnedVersion, Versions};
 use crate::{Error, Options, Result};
 
 /// What a rescue saved and lost.
@@ -61,10 +61,9 @@ pub(crate) fn rescue(
     let mut report = Rescued::default();
 
     let source = Committer::open(&dir, &options.clone().read_only(true), Tuning::default());
-    // The view keeps a vacuum from the files until they are copied.
-    let view =
-        source.as_ref().map_err(Error::clone).and_then(|source| source.versions.pin(None, Hold::Version));
-    let tables = match view.as_ref().map_err(Error::clone).and_then(|view| listed(view)) {
+    // The views keep a vacuum from the files until they are copied.
+    let views = source.as_ref().map_err(Error::clone).and_then(|source| pin_every_line(&source.versions));
+    let tables = match views.as_ref().map_err(Error::clone).and_then(|views| listed(views)) {
         Ok(tables) => tables,
         // Listing the tables reads only the catalog, and the edits in the log.
         Err(error) if error.is_damage() => {
@@ -84,22 +83,38 @@ pub(crate) fn rescue(
     Ok(report)
 }
 
-/// The tables as a sound catalog has them.
-fn listed(view: &PinnedVersion) -> Result<Vec<Remains>> {
+/// The newest version of main, and then of each branch.
+fn pin_every_line(versions: &Arc<Versions>) -> Result<Vec<Arc<PinnedVersion>>> {
+    let branches = versions.catalog.read(|reader| reader.branches())?.into_iter();
+    let lines = branches.map(|(id, record)| versions.on_branch(Branch { id, name: record.name.into() }));
+    std::iter::once(versions.clone()).chain(lines).map(|line| line.pin(None, Hold::Version)).collect()
+}
+
+/// The tables as a sound catalog has them. One that a branch has written to becomes a table `name@branch`.
+fn listed(views: &[Arc<PinnedVersion>]) -> Result<Vec<Remains>> {
     let remnant = |part: &Arc<Part>| Remnant {
         piece: part.piece.clone(),
         bitmaps: part.bitmaps.iter().map(|bitmap| bitmap.info).collect(),
     };
-    let remains = |(name, table): (&String, _)| {
-        let state = view.state(table)?;
-        let remnants = state.parts.iter().map(remnant).collect();
-        Ok(Remains {
-            name: name.clone(),
-            schema: state.schema,
-            state: Some(state.record),
-            remnants,
-            doubt: None,
-        })
-    };
-    view.directory.tables().into_iter().map(remains).collect()
+    let mut tables = Vec::new();
+    for view in views {
+        let branch = &view.versions.branch;
+        for (name, table) in view.directory.tables() {
+            let state = view.state(table)?;
+            let name = match branch.is_main() {
+                true => name.clone(),
+                false if state.record.last_write == branch.id.first_version() => continue,
+                false => shortened(&format!("{name}@{}", branch.name)).to_owned(),
+            };
+            let remnants = state.parts.iter().map(remnant).collect();
+            tables.push(Remains {
+                name,
+                schema: state.schema,
+                state: Some(state.record),
+                remnants,
+                doubt: None,
+            });
+        }
+    }
+    Ok(tables)
 }

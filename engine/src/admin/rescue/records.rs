@@ -8,9 +8,10 @@ use bergy_format::record::{
     Clock, Entry, EntryBody, EntryDigest, Extent, Head, Location, Operation, TableList, TableName,
     TableRecord,
 };
-use bergy_format::{DefinitionId, EntryId, FileKey, TableId, Version};
+use bergy_format::{BranchId, DefinitionId, EntryId, FileKey, TableId, Version};
 use roaring::RoaringTreemap;
 
+use super::copy::shortened;
 use crate::catalog::Finding;
 use crate::schema::TableSchema;
 
@@ -33,6 +34,7 @@ pub(super) struct Records {
 pub(super) struct TableRecords {
     /// As of the newest commit that says it.
     pub name: Option<(Version, String)>,
+    branch: BranchId,
     /// The newest version that gave it a name, and the newest that took one away.
     named_at: Option<Version>,
     unnamed_at: Version,
@@ -59,21 +61,24 @@ impl Records {
             }
             Finding::LogEnd(end) => self.log_end = Some((end.segment.origin, end.offset)),
             Finding::TableList(version, list) => self.list = self.list.take().max(Some((version, list))),
-            Finding::Name { table, until, name: TableName { from, name } } => {
+            Finding::Name { table, until, name: TableName { from, name, branch } } => {
                 let table = self.table(table);
                 table.name = table.name.take().max(Some((from, name)));
                 table.named_at = table.named_at.max(Some(from));
+                table.branch = branch;
                 if until != Version::LIVE {
                     table.unnamed_at = table.unnamed_at.max(until);
                 }
             }
             Finding::Definition(table, id, definition) => {
-                self.table(table).schemas.insert(id, TableSchema::new(id, definition));
+                let schema = TableSchema::new(id, definition);
+                self.table(table).schemas.extend([(id.with_origins(), schema.with_origins()), (id, schema)]);
             }
             Finding::Version(version, record) => {
                 self.directory_wanted = self.directory_wanted.max(record.directory);
                 for change in record.changes {
                     let table = self.table(change.table);
+                    table.branch = record.branch;
                     table.note_change(version);
                     table.name = table.name.take().max(Some((version, change.name)));
                     if change.operation == Operation::Drop {
@@ -127,7 +132,11 @@ impl Records {
             names.iter().find(|(_, id)| **id == table).map(|(name, _)| (*version, name.clone()))
         });
         let recorded = self.tables.get(&table).and_then(|table| table.name.clone());
-        listed.max(recorded).map_or_else(|| format!("table_{table}"), |(_, name)| name)
+        let name = listed.max(recorded).map_or_else(|| format!("table_{table}"), |(_, name)| name);
+        match self.tables.get(&table).map_or(BranchId::MAIN, |table| table.branch) {
+            BranchId::MAIN => name,
+            branch => format!("{}@branch_{branch}", shortened(&name)),
+        }
     }
 
     /// The newest version that any record speaks of.
@@ -157,6 +166,11 @@ impl Records {
 }
 
 impl TableRecords {
+    /// The newest definition that survives.
+    pub fn newest_schema(&self) -> Option<&Arc<TableSchema>> {
+        self.schemas.values().rev().min_by_key(|schema| schema.has_origins())
+    }
+
     fn note_change(&mut self, version: Version) {
         if version != Version::LIVE {
             self.changed = self.changed.max(version);

@@ -78,9 +78,8 @@ fn remains(
 ) -> Option<Remains> {
     let (entries, mut exact) = table.entries(|location| names.contains(&file_of(location)));
     let current = table.state.as_ref().and_then(|state| table.schemas.get(&state.definition));
-    let Some(schema) = current
-        .or(table.schemas.values().next_back())
-        .filter(|_| table.state.is_some() || !entries.is_empty())
+    let Some(schema) =
+        current.or(table.newest_schema()).filter(|_| table.state.is_some() || !entries.is_empty())
     else {
         problems.push(lost(&name));
         return None;
@@ -123,7 +122,7 @@ fn unlisted(strays: Vec<Stray>, records: &Records) -> Vec<Remains> {
         let at = tables.iter().position(fits).unwrap_or_else(|| {
             let name =
                 format!("{}_unlisted", shortened(&table.map_or("table".to_owned(), |id| records.name(id))));
-            let newest = table.and_then(|id| records.tables.get(&id)?.schemas.values().next_back());
+            let newest = table.and_then(|id| records.tables.get(&id)?.newest_schema());
             let schema = newest.unwrap_or(&piece.schema).clone();
             tables.push((
                 table,

@@ -85,14 +85,18 @@ pub struct History {
 impl History {
     fn read_page(&mut self) -> Result<()> {
         let newest = std::mem::take(&mut self.next);
+        let branch = self.store.line().id;
         self.store.versions()?.catalog.read(|reader| {
             let mut seen = 0;
             self.page.clear();
             reader.scan_versions(newest, &reader.expired()?, |version, record| {
-                self.page.extend(HistoryEntry::of(version, record, self.table));
+                if record.branch == branch {
+                    self.page.extend(HistoryEntry::of(version, record, self.table));
+                }
                 seen += 1;
-                self.next = Version(if seen == PAGE { version.0 - 1 } else { 0 });
-                Ok(seen < PAGE)
+                let has_older = version > branch.first_version();
+                self.next = Version(if seen == PAGE && has_older { version.0 - 1 } else { 0 });
+                Ok(seen < PAGE && has_older)
             })
         })
     }
@@ -146,14 +150,14 @@ impl Snapshot {
 }
 
 impl Store {
-    /// The versions of the whole store.
+    /// The versions of main, or of the branch that the handle is on.
     pub fn history(&self) -> Result<History> {
         Ok(History { store: self.clone(), table: None, next: self.version()?, page: VecDeque::new() })
     }
 
     /// What the commit with this key did, if there was one.
     pub fn find_commit(&self, key: &str) -> Result<Option<Commit>> {
-        let found = self.versions()?.catalog.read(|reader| reader.keyed_commit(key))?;
+        let found = self.versions()?.catalog.read(|reader| self.line().keyed_commit(reader, key))?;
         Ok(found.map(|first| Commit::new(first.version, first.rows_added, first.rows_deleted)))
     }
 
@@ -170,7 +174,7 @@ impl Store {
     /// Waits until a commit after `after`, by any process, has changed rows or tables, and returns the newest such
     /// version. It returns `None` at the time-out. It looks every 10 ms at the least.
     pub fn wait_for_commit(&self, after: Version, timeout: Option<Duration>) -> Result<Option<Version>> {
-        let look = || Ok(Some(self.versions()?.head()?.last_write).filter(|last| *last > after));
+        let look = || Ok(Some(self.versions()?.line()?.last_write).filter(|last| *last > after));
         match self.call.wait(timeout.unwrap_or(Duration::MAX)).poll("a commit", look) {
             Err(error) if error.kind() == ErrorKind::Busy => Ok(None),
             result => result.map(Some),

@@ -21,7 +21,7 @@ use crate::api::repeat::Target;
 use crate::api::table::Scope;
 use crate::call::CallContext;
 use crate::commit::{Committer, Published};
-use crate::read::{Hold, PinnedVersion, Versions};
+use crate::read::{Branch, Hold, PinnedVersion, Versions};
 use crate::transaction::{Rerun, Session, run};
 use crate::{At, Commit, Options, Progress, Result, Table, TableDef, Transaction, TransactionOptions};
 
@@ -73,7 +73,22 @@ impl Store {
     }
 
     pub(super) fn new(instance: Arc<Instance>) -> Self {
-        Self { owner: Arc::new(Owner::new(instance)), call: CallContext::default() }
+        Self { owner: Arc::new(Owner::new(instance, None)), call: CallContext::default() }
+    }
+
+    /// The line that the handle is on.
+    pub(crate) fn line(&self) -> &Branch {
+        &self.owner.first().committer.versions.branch
+    }
+
+    /// A handle on another line, with the same monitor and no labels.
+    pub(super) fn on_branch(&self, branch: Branch) -> Result<Self> {
+        let main = self.owner.main.as_ref().unwrap_or(&self.owner).clone();
+        let owner = match branch.is_main() {
+            true => main,
+            false => Arc::new(Owner::new(main.instance()?.on_branch(branch), Some(main))),
+        };
+        Ok(Self { owner, call: self.call.unlabelled() })
     }
 
     pub(crate) fn instance(&self) -> Result<&Arc<Instance>> {
@@ -89,7 +104,7 @@ impl Store {
     }
 
     /// Runs `work` in a transaction and commits it, and does both again as `rerun` says.
-    fn run<T>(
+    pub(super) fn run<T>(
         &self,
         options: &TransactionOptions,
         rerun: Rerun,
@@ -121,19 +136,19 @@ impl Store {
         self.owner.first().options.read_only
     }
 
-    /// The newest version.
+    /// The newest version of main, or of the branch that the handle is on.
     pub fn version(&self) -> Result<Version> {
-        Ok(self.versions()?.head()?.version)
+        Ok(self.versions()?.line()?.newest)
     }
 
     /// Does a bounded amount of the maintenance that is due, and closes the store for every handle.
-    /// Commits are durable without it.
+    /// Commits are durable without it. On a branch's handle it does nothing.
     pub fn close(&self) -> Result<()> {
         self.owner.close();
         Ok(())
     }
 
-    fn with_call(&self, change: impl FnOnce(&mut CallContext)) -> Self {
+    pub(super) fn with_call(&self, change: impl FnOnce(&mut CallContext)) -> Self {
         let mut store = self.clone();
         change(&mut store.call);
         store
@@ -295,7 +310,7 @@ impl Store {
 
     /// Every table as it was.
     pub fn snapshot_at(&self, at: impl Into<At>) -> Result<Snapshot> {
-        Ok(Snapshot { store: self.clone(), view: self.versions()?.pin(Some(&at.into()), Hold::Version)? })
+        Ok(Snapshot { store: self.clone(), view: self.versions()?.pin_to_read(&at.into())? })
     }
 }
 

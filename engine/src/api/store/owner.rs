@@ -8,6 +8,8 @@ use crate::{Error, Result};
 
 pub(super) struct Owner {
     first: Generation,
+    /// For a branch, the owner that opened the store. Only that one closes it.
+    pub main: Option<Arc<Owner>>,
     closed: AtomicBool,
 }
 
@@ -18,8 +20,8 @@ struct Generation {
 }
 
 impl Owner {
-    pub fn new(instance: Arc<Instance>) -> Self {
-        Self { first: Generation { instance, child: OnceLock::new() }, closed: false.into() }
+    pub fn new(instance: Arc<Instance>, main: Option<Arc<Self>>) -> Self {
+        Self { first: Generation { instance, child: OnceLock::new() }, main, closed: false.into() }
     }
 
     /// For its settings only: it may be another process's.
@@ -35,16 +37,20 @@ impl Owner {
         if self.closed.load(SeqCst) {
             return Err(Error::invalid("the store is closed"));
         }
+        let main = self.main.as_ref().map(|main| main.instance()).transpose()?;
         let last = self.generations().last().unwrap_or(&self.first);
         if last.instance.process.is_current() {
             return Ok(&last.instance);
         }
-        let instance = last.instance.reopen()?;
+        let instance = match main {
+            Some(main) => main.on_branch(last.instance.committer.versions.branch.clone()),
+            None => last.instance.reopen()?,
+        };
         Ok(&last.child.get_or_init(|| Box::new(Generation { instance, child: OnceLock::new() })).instance)
     }
 
     pub fn close(&self) {
-        if self.closed.swap(true, SeqCst) {
+        if self.main.is_some() || self.closed.swap(true, SeqCst) {
             return;
         }
         for Generation { instance, .. } in self.generations() {

@@ -162,7 +162,9 @@ impl Feed {
     fn pin_end(&self) -> Result<Arc<PinnedVersion>> {
         let table = &self.table;
         if let Some(end) = &self.end {
-            return Ok(table.reading(Some(end))?.view);
+            // A scan on a branch can look back into main, and a feed cannot.
+            let end = table.store.versions()?.pin(Some(end), Hold::Version)?;
+            return Ok(table.reading(Some(&end.version.into()))?.view);
         }
         let view = table.view()?;
         if let Scope::Transaction(session) = &table.scope

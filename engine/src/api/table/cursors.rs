@@ -156,7 +156,8 @@ impl Cursor {
                     return Err(gone(self.table.name()));
                 }
                 let old = reader.cursor(table, &self.name)?;
-                match decide(old.map(|old| old.version), reader.head()?.version)? {
+                let newest = committer.versions.branch.line(reader, &reader.head()?)?.newest;
+                match decide(old.map(|old| old.version), newest)? {
                     Some(version) if old.is_some_and(|old| old.version == version) => {}
                     Some(version) => {
                         edit.set_cursor(table, &self.name, &cursor_at(reader, table, old, version)?)?

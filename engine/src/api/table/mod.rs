@@ -4,6 +4,7 @@ mod alter;
 mod changes;
 mod cursors;
 mod describe;
+mod diff;
 mod merge;
 mod read;
 mod replace;
@@ -75,6 +76,8 @@ pub(crate) enum Scope {
 /// A table as one read sees it.
 pub(crate) struct Reading<'a> {
     table: &'a Table,
+    /// The table's id in `view`. For a branch's table before the fork, that is the id on main.
+    id: TableId,
     pub view: Arc<PinnedVersion>,
     pub schema: Arc<TableSchema>,
     pub rows: u64,
@@ -87,7 +90,7 @@ impl Reading<'_> {
         match self.session {
             Some(session) => session
                 .with(|writes| Ok(writes.work(self.table.id, self.table.name())?.rows(&self.view)?.into())),
-            None => Ok(vec![self.view.state(self.table.id)?.parts]),
+            None => Ok(vec![self.view.state(self.id)?.parts]),
         }
     }
 }
@@ -144,12 +147,13 @@ impl Table {
     }
 
     pub(crate) fn reading(&self, at: Option<&At>) -> Result<Reading<'_>> {
-        let view = if at.is_some() { self.store.versions()?.pin(at, Hold::Version)? } else { self.view()? };
+        let view = at.map_or_else(|| self.view(), |at| self.store.versions()?.pin_to_read(at))?;
         if let (Scope::Transaction(session), None) = (&self.scope, at) {
             return session.with(|writes| {
                 let work = writes.work(self.id, self.name())?;
                 Ok(Reading {
                     table: self,
+                    id: self.id,
                     view,
                     schema: work.schema.clone(),
                     rows: work.row_count(),
@@ -157,9 +161,11 @@ impl Table {
                 })
             });
         }
-        view.name_of(self.id).ok_or_else(|| gone(self.name()))?;
-        let (record, schema) = view.table(self.id)?;
-        Ok(Reading { table: self, view, schema, rows: record.rows, session: None })
+        let is_other_line = at.is_some() && view.versions.branch.id != self.store.line().id;
+        let id = if is_other_line { self.view()?.family_of(self.id)? } else { self.id };
+        view.name_of(id).ok_or_else(|| gone(self.name()))?;
+        let (record, schema) = view.table(id)?;
+        Ok(Reading { table: self, id, view, schema, rows: record.rows, session: None })
     }
 }
 
