@@ -151,10 +151,9 @@ fn small_append(bench: &mut Bench, group: &str) {
     });
 }
 
-/// A small commit against its floor: a synced write to a file that has its size, and a redb commit.
+/// A small commit against its floor: one synced write to a file that has its size.
 fn commit(bench: &mut Bench) {
     const LOG_BYTES: u64 = 4 << 20;
-    const ENTRIES: redb::TableDefinition<'_, u64, &[u8]> = redb::TableDefinition::new("entries");
 
     let fixture = lazy(|| {
         let dir = scratch()?;
@@ -162,30 +161,24 @@ fn commit(bench: &mut Bench) {
         // Page by page, since the kernel caches one large write in large units, which are slower to sync.
         (0..LOG_BYTES / 4096).try_for_each(|_| log.write_all(&[0; 4096]))?;
         log.sync_all()?;
-        let mut builder = redb::Builder::new();
-        let catalog =
-            builder.set_concurrency_mode(redb::ConcurrencyMode::MultiWriter).create(dir.path().join("db"))?;
-        Ok((log, catalog, dir))
+        Ok((log, dir))
     });
     let mut commits = 0;
     bench.in_turns(|bench| {
         small_append(bench, "commit");
         bench.time("commit", "bare", || {
-            let (log, catalog, _) = &*fixture;
+            let (log, _) = &*fixture;
             let mut log = log;
             commits += 1;
             let (seconds, ()) = timed(|| -> Result<()> {
                 log.seek(SeekFrom::Start(commits * 512 % LOG_BYTES))?;
                 log.write_all(&[1; 512])?;
-                log.sync_data()?;
-                let tx = catalog.begin_write()?;
-                tx.open_table(ENTRIES)?.insert(commits, [1; 128].as_slice())?;
-                Ok(tx.commit()?)
+                Ok(log.sync_data()?)
             })?;
             Ok(seconds)
         });
     });
-    bench.ratio("commit/small-append", "commit/bare", Goal::AtMost(1.5));
+    bench.ratio("commit/small-append", "commit/bare", Goal::AtMost(2.0));
 }
 
 /// The same number of small commits, from one thread and shared among sixteen.

@@ -14,18 +14,30 @@ SYSTEMS = {
     "iceberg": "PyIceberg",
     "sqlite": "SQLite",
     "duckdb": "DuckDB",
+    "parquet": "DuckDB on Parquet",
 }
 TABLE_FORMATS = ("lance", "ducklake", "delta", "iceberg")
 FAILURES = "concurrent-failures"
-EXCLUSIVE_GOAL = 1.5
 UPSERTS_PER_MERGE = 1.5
+
+
+RIVALS = [
+    ("commit", "bergy", "sqlite", 2),
+    ("commit", "bergy-exclusive", "sqlite", 1.1),
+    ("wear", "bergy", "sqlite", 1.25),
+    ("concurrent", "bergy", "sqlite", 1.25),
+    ("get", "bergy", "sqlite", 4),
+    ("customer", "bergy", "duckdb", 1),
+    ("like", "bergy", "parquet", 1),
+]
+"""A line, a mode of Bergy, a database, and how many times that one's cost Bergy's may be."""
 
 
 @dataclass(frozen=True)
 class Line:
     title: str
     unit: str
-    goal: float
+    goal: float | None
     """How many times better than the best table format Bergy is to be."""
     stage: str
     """Lines of one stage share a process and a table."""
@@ -33,6 +45,8 @@ class Line:
     def has(self, system: str) -> bool:
         if system == "bergy-exclusive":
             return self.stage == "small"
+        if system == "parquet":
+            return self.stage == "reads"
         # DuckDB's own file admits one writing process.
         return (system, self.stage) != ("duckdb", "concurrent")
 
@@ -43,7 +57,9 @@ class Line:
 
 LINES = {
     "commit": Line("a commit of 10 rows", "ms", 2, "small"),
+    "wear": Line("what reaches the disk for it", "KiB", None, "small"),
     "small-scan": Line("full scan after the small commits", "ms", 4, "small"),
+    "compacted-scan": Line("the same after a compaction", "ms", None, "small"),
     "concurrent": Line("4 processes committing", "commits/s", 2, "concurrent"),
     "load": Line("load TPC-H orders", "ms", 1.3, "orders"),
     "size": Line("its size on disk", "MB", 1, "orders"),
@@ -53,6 +69,10 @@ LINES = {
     "upsert": Line("upsert 1,000 random rows", "ms", 3, "orders"),
     "merge-price": Line("merge 1,000 rows with new prices", "ms", 1, "orders"),
     "merge-comment": Line("merge 1,000 rows with new comments", "ms", 1, "orders"),
+    "first-scan": Line("full scan by a new process", "ms", 1.5, "reads"),
+    "customer": Line("the rows of one o_custkey", "ms", None, "reads"),
+    "like": Line("count with LIKE", "ms", None, "reads"),
+    "get": Line("one row by its primary key", "ms", None, "keyed"),
 }
 
 
@@ -85,16 +105,18 @@ def cell(results: Results, name: str, system: str) -> str:
 def verdicts(results: Results, name: str) -> list[list[str]]:
     line, figures, rows = LINES[name], results[name], []
     peers = {system: figures[system] for system in TABLE_FORMATS if figures.get(system)}
-    if peers and "bergy" in figures:
+    if line.goal and peers and "bergy" in figures:
         best = (max if line.more_is_better else min)(peers, key=peers.__getitem__)
         ratio = figures["bergy"] / peers[best] if line.more_is_better else peers[best] / figures["bergy"]
         met = ratio >= line.goal and not (name == "concurrent" and results[FAILURES]["bergy"])
         goal = f"at least {line.goal:g}"
         rows.append([line.title, SYSTEMS[best], f"{ratio:.2f} times as good", goal, verdict(met)])
-    if name == "commit" and {"bergy-exclusive", "sqlite"} <= figures.keys():
-        ratio = figures["bergy-exclusive"] / figures["sqlite"]
-        title, goal = f"{line.title}, exclusive", f"at most {EXCLUSIVE_GOAL:g}"
-        rows.append([title, "SQLite", f"{ratio:.2f} times as long", goal, verdict(ratio <= EXCLUSIVE_GOAL)])
+    for raced, mode, rival, most in RIVALS:
+        if raced == name and figures.get(mode) and figures.get(rival):
+            ratio = figures[rival] / figures[mode] if line.more_is_better else figures[mode] / figures[rival]
+            title = line.title + ", exclusive" * (mode != "bergy")
+            cost = f"{ratio:.2f} times the cost"
+            rows.append([title, SYSTEMS[rival], cost, f"at most {most:g}", verdict(ratio <= most)])
     if name.startswith("merge") and "bergy" in figures and "bergy" in results.get("upsert", {}):
         ratio = figures["bergy"] / results["upsert"]["bergy"]
         goal, met = f"at most {UPSERTS_PER_MERGE:g}", ratio <= UPSERTS_PER_MERGE

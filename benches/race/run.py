@@ -109,7 +109,7 @@ def main() -> int:
             sys.exit(f"the last run had --scale {last['scale']}, so its figures cannot be kept")
         results = last["results"]
     with tempfile.TemporaryDirectory(dir=out) as scratch:
-        if any(LINES[line].stage == "orders" for line in options.lines):
+        if any(LINES[line].stage in ("orders", "reads", "keyed") for line in options.lines):
             generate = [
                 "parquet",
                 "--quiet",

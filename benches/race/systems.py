@@ -1,7 +1,6 @@
 """Each system behind the same few verbs, Arrow in and Arrow out, with its default settings.
 
-Every system keeps its table open between calls, and none declares a key or an index. A library is
-imported only by the process that races it.
+Every system keeps its table open between calls. A library is imported only by the process that races it.
 """
 
 import sqlite3
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 class System(ABC):
@@ -43,6 +43,24 @@ class System(ABC):
     def delete(self, column: str, key: int) -> None: ...
     @abstractmethod
     def upsert(self, column: str, rows: pa.Table) -> None: ...
+
+    @abstractmethod
+    def count_like(self, column: str, pattern: str) -> int: ...
+
+    def create_for_changes(self, rows: pa.Table, key: str) -> None:
+        """A table whose rows will be read and changed by `key`. Most find them by their statistics."""
+        self.create(rows)
+
+    def create_for_gets(self, rows: pa.Table, key: str) -> None:
+        """A table with the primary key, or else the index, that the system offers."""
+        self.create_for_changes(rows, key)
+
+    def get(self, column: str, key: int) -> Any:
+        """The values of one row, in the form that is quickest for the system."""
+        return self.point(column, key).to_pylist()[0].values()
+
+    def compact(self) -> None:  # noqa: B027
+        """Merge small files, if the system has a way."""
 
     def merge(self, column: str, rows: pa.Table) -> None:
         """Most systems have no upsert but their merge."""
@@ -81,6 +99,18 @@ class Bergy(System):
     def upsert(self, column: str, rows: pa.Table) -> None:
         self.handle.upsert(rows, on=[column])
 
+    def count_like(self, column: str, pattern: str) -> int:
+        return self.handle.count(f"{column} LIKE ?", params=[pattern])
+
+    def create_for_gets(self, rows: pa.Table, key: str) -> None:
+        self.handle = self.store.create_table("t", rows, primary_key=[key])
+
+    def get(self, column: str, key: int) -> Any:
+        return self.handle.get(key).values()
+
+    def compact(self) -> None:
+        self.handle.compact()
+
     def merge(self, column: str, rows: pa.Table) -> None:
         self.handle.merge(rows, on=[column]).when_matched_update().when_not_matched_insert().execute()
 
@@ -116,6 +146,16 @@ class Lance(System):
     def upsert(self, column: str, rows: pa.Table) -> None:
         self.handle.merge_insert(column).when_matched_update_all().when_not_matched_insert_all().execute(rows)
 
+    def count_like(self, column: str, pattern: str) -> int:
+        return self.handle.count_rows(f"{column} LIKE '{pattern}'")
+
+    def create_for_gets(self, rows: pa.Table, key: str) -> None:
+        self.create(rows)
+        self.handle.create_scalar_index(key, "BTREE")
+
+    def compact(self) -> None:
+        self.handle.optimize.compact_files()
+
 
 class Delta(System):
     def connect(self) -> None:
@@ -148,6 +188,12 @@ class Delta(System):
     def upsert(self, column: str, rows: pa.Table) -> None:
         merge = self.handle.merge(rows, f"t.{column} = s.{column}", source_alias="s", target_alias="t")
         merge.when_matched_update_all().when_not_matched_insert_all().execute()
+
+    def count_like(self, column: str, pattern: str) -> int:
+        return self.query(f"SELECT count(*) FROM t WHERE {column} LIKE '{pattern}'")[0][0].as_py()
+
+    def compact(self) -> None:
+        self.handle.optimize.compact()
 
 
 class Iceberg(System):
@@ -182,6 +228,14 @@ class Iceberg(System):
 
     def upsert(self, column: str, rows: pa.Table) -> None:
         self.handle.upsert(rows, join_cols=[column])
+
+    def count_like(self, column: str, pattern: str) -> int:
+        """Its filters take only a prefix, so pyarrow does the matching."""
+        values = self.handle.scan(selected_fields=(column,)).to_arrow()[column]
+        return pc.sum(pc.match_like(values, pattern), min_count=0).as_py()
+
+    def compact(self) -> None:
+        self.handle.overwrite(self.scan())
 
 
 class DuckDB(System):
@@ -223,6 +277,33 @@ class DuckDB(System):
             "WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT"
         )
 
+    def count_like(self, column: str, pattern: str) -> int:
+        return self.db.execute(f"SELECT count(*) FROM t WHERE {column} LIKE '{pattern}'").fetchone()[0]
+
+    def create_for_gets(self, rows: pa.Table, key: str) -> None:
+        self.create(rows)
+        self.db.execute(f"ALTER TABLE t ADD PRIMARY KEY ({key})")
+
+    def get(self, column: str, key: int) -> Any:
+        return self.db.execute(f"FROM t WHERE {column} = {key}").fetchone()
+
+    def compact(self) -> None:
+        self.db.execute("CHECKPOINT")
+
+
+class DuckDBOnParquet(DuckDB):
+    """A view of one file, which is only read."""
+
+    def connect(self) -> None:
+        self.start(":memory:")
+        self.file = str(self.folder / "t.parquet")
+
+    def create(self, rows: pa.Table) -> None:
+        self.db.from_arrow(rows).write_parquet(self.file)
+
+    def open(self, schema: pa.Schema) -> None:
+        self.db.read_parquet(self.file).create_view("t")
+
 
 class DuckLake(DuckDB):
     """Its default catalog, a DuckDB file, admits one process. For several it has SQLite's."""
@@ -235,6 +316,10 @@ class DuckLake(DuckDB):
         folder = str(self.folder).replace("'", "''")
         catalog = "sqlite:" * self.shared + f"{folder}/t.ducklake"
         self.db.execute(f"ATTACH 'ducklake:{catalog}' AS lake (DATA_PATH '{folder}/data'); USE lake")
+
+    def create_for_gets(self, rows: pa.Table, key: str) -> None:
+        """It has no keys."""
+        self.create(rows)
 
 
 class SQLite(System):
@@ -249,6 +334,12 @@ class SQLite(System):
 
     def create(self, rows: pa.Table) -> None:
         self.db.execute(f"CREATE TABLE t ({', '.join(rows.column_names)})")
+        self.open(rows.schema)
+        self.append(rows)
+
+    def create_for_changes(self, rows: pa.Table, key: str) -> None:
+        columns = [name + " INTEGER PRIMARY KEY" * (name == key) for name in rows.column_names]
+        self.db.execute(f"CREATE TABLE t ({', '.join(columns)})")
         self.open(rows.schema)
         self.append(rows)
 
@@ -284,6 +375,12 @@ class SQLite(System):
         self.db.execute(f"DELETE FROM t WHERE {column} IN ({', '.join('?' * len(keys))})", keys)
         self.append(rows)
 
+    def count_like(self, column: str, pattern: str) -> int:
+        return self.db.execute(f"SELECT count(*) FROM t WHERE {column} LIKE ?", [pattern]).fetchone()[0]
+
+    def get(self, column: str, key: int) -> Any:
+        return self.db.execute(f"SELECT * FROM t WHERE {column} = ?", [key]).fetchone()
+
 
 CLASSES: dict[str, type[System]] = {
     "bergy": Bergy,
@@ -294,4 +391,5 @@ CLASSES: dict[str, type[System]] = {
     "iceberg": Iceberg,
     "sqlite": SQLite,
     "duckdb": DuckDB,
+    "parquet": DuckDBOnParquet,
 }

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import random
 import shutil
 import statistics
@@ -25,6 +26,9 @@ KEY = "o_orderkey"
 CHANGED_COLUMNS = {"upsert": "o_comment", "merge-price": "o_totalprice", "merge-comment": "o_comment"}
 """A merge reads the column that changes, to learn that it does. These are a narrow one and the widest."""
 WRITERS = 4
+PATTERN = "%special%requests%"
+SECTORS_WRITTEN = 6
+"""The place of that count among Linux's statistics of a device."""
 SECONDS_PER_LINE = 4.0
 SECONDS_PER_WRITER = 10.0
 START: Barrier
@@ -83,17 +87,35 @@ def readings(commit: int) -> pa.Table:
     )
 
 
+def bytes_written(folder: Path) -> int:
+    """What the folder's device has taken from all processes, so the machine must be idle."""
+    os.sync()
+    device = folder.stat().st_dev
+    counters = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat").read_text().split()
+    return int(counters[SECTORS_WRITTEN]) * 512
+
+
 def small(job: Job) -> dict[str, float]:
     batches = [readings(commit) for commit in range(job.commits(500))]
     system = job.system(job.folder)
     system.create(batches[0].schema.empty_table())
-    commits, scans = Clock(), Clock()
+    commits = Clock()
+    before = bytes_written(job.folder)
     for batch in batches:
         commits.time(system.append, batch)
-    for _ in scans.repeats(9):
-        check("the scan", scans.time(system.scan), pa.concat_tables(batches))
+    figures = {
+        "commit": commits.median_ms,
+        "wear": (bytes_written(job.folder) - before) / len(batches) / 1024,
+    }
+    for line in ("small-scan", "compacted-scan"):
+        if line == "compacted-scan":
+            system.compact()
+        scans = Clock()
+        for _ in scans.repeats(9):
+            check("the scan", scans.time(system.scan), pa.concat_tables(batches))
+        figures[line] = scans.median_ms
     system.close()
-    return {"commit": commits.median_ms, "small-scan": scans.median_ms}
+    return figures
 
 
 def join(barrier: Barrier) -> None:
@@ -147,16 +169,74 @@ def concurrent(job: Job) -> dict[str, float]:
     }
 
 
-def orders(job: Job) -> dict[str, float]:
+def read_orders(job: Job) -> pa.Table:
     read = pq.read_table(job.orders)
     plain = [(f.name, pa.string() if pa.types.is_string_view(f.type) else f.type) for f in read.schema]
-    rows = read.cast(pa.schema(plain))
+    return read.cast(pa.schema(plain))
+
+
+def first_scan(job: Job, schema: pa.Schema) -> float:
+    """The seconds to open the table and scan it, in a process that has only loaded the library."""
+    system = job.system(job.folder)
+    started = time.perf_counter()
+    system.open(schema)
+    got = system.scan()
+    seconds = time.perf_counter() - started
+    check("the first scan", got, read_orders(job))
+    system.close()
+    return seconds
+
+
+def reads(job: Job) -> dict[str, float]:
+    rows = read_orders(job)
+    system = job.system(job.folder)
+    system.create(rows)
+    system.close()
+    first, customer, like = Clock(), Clock(), Clock()
+    for _ in first.repeats(3):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            first.seconds.append(pool.submit(first_scan, job, rows.schema).result())
+
+    system = job.system(job.folder)
+    system.open(rows.schema)
+    chance = random.Random(3)
+    for _ in customer.repeats(21):
+        key = rows["o_custkey"][chance.randrange(len(rows))].as_py()
+        expected = rows.filter(pc.field("o_custkey") == key)
+        check("a customer's rows", customer.time(system.point, "o_custkey", key), expected)
+    matches = len(rows.filter(pc.match_like(rows["o_comment"], PATTERN)))
+    for _ in like.repeats(9):
+        if like.time(system.count_like, "o_comment", PATTERN) != matches:
+            sys.exit("wrong count with LIKE")
+    system.close()
+    return {"first-scan": first.median_ms, "customer": customer.median_ms, "like": like.median_ms}
+
+
+def keyed(job: Job) -> dict[str, float]:
+    rows = read_orders(job)
+    system = job.system(job.folder)
+    system.create_for_gets(rows, KEY)
+    system.close()
+    system = job.system(job.folder)
+    system.open(rows.schema)
+    gets, chance = Clock(), random.Random(4)
+    for _ in gets.repeats(2000):
+        row = rows.slice(chance.randrange(len(rows)), 1).to_pylist()[0]
+        # As text, which is how SQLite holds dates and decimals.
+        if list(map(str, gets.time(system.get, KEY, row[KEY]))) != list(map(str, row.values())):
+            sys.exit(f"wrong row for the key {row[KEY]}")
+    system.close()
+    return {"get": gets.median_ms}
+
+
+def orders(job: Job) -> dict[str, float]:
+    rows = read_orders(job)
     clocks = {line: Clock() for line in ("load", "scan", "point", "delete", *CHANGED_COLUMNS)}
 
     for _ in clocks["load"].repeats(3 if "load" in job.lines else 1):
         shutil.rmtree(job.folder, ignore_errors=True)
         system = job.system(job.folder)
-        clocks["load"].time(system.create, rows)
+        clocks["load"].time(system.create_for_changes, rows, KEY)
         system.close()
     size = sum(file.stat().st_size for file in job.folder.rglob("*") if file.is_file())
 
@@ -177,7 +257,7 @@ def orders(job: Job) -> dict[str, float]:
 
 
 def change(system: System, rows: pa.Table, lines: list[str], clocks: dict[str, Clock]) -> pa.Table:
-    """Run the deletes, upserts and merges, each on rows of its own, and return what the table must then hold."""
+    """Run the deletes, upserts and merges, each on its own rows, and return what the table must hold."""
     deletes, upserts, batch = 20, 5, min(1000, len(rows) // 20)
     places = iter(random.Random(2).sample(range(len(rows)), deletes + len(CHANGED_COLUMNS) * upserts * batch))
     doomed = [rows[KEY][next(places)].as_py() for _ in range(deletes)]
@@ -203,7 +283,8 @@ def change(system: System, rows: pa.Table, lines: list[str], clocks: dict[str, C
 def main() -> None:
     stage, system, folder, scale, source, output, *lines = sys.argv[1:]
     job = Job(CLASSES[system], Path(folder), float(scale), Path(source), lines)
-    figures = {"small": small, "concurrent": concurrent, "orders": orders}[stage](job)
+    stages = {"small": small, "concurrent": concurrent, "orders": orders, "reads": reads, "keyed": keyed}
+    figures = stages[stage](job)
     Path(output).write_text(
         json.dumps({line: figures[line] for line in figures if line in [*lines, FAILURES]})
     )
