@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::header::{open_flags, seal_flags};
@@ -53,10 +54,18 @@ pub(super) struct Backend {
     syncs: bool,
     pub state: Arc<BackendState>,
     checker: Checker,
-    /// redb has locked its header against readers.
-    holds_header: AtomicBool,
-    /// A sync that was asked for then, and put off so that no reader waits for the disk. It comes before any later write.
+    header_hold: Mutex<HeaderHold>,
+    /// A sync that is put off until the header is free. It comes before any later write.
     owes_sync: AtomicBool,
+}
+
+/// Whether redb has locked its header against readers. It syncs then too, and no reader should wait for the disk.
+#[derive(Clone, Debug)]
+enum HeaderHold {
+    Free,
+    /// Nothing has been written under this lock, so readers may come in during a sync.
+    Unused(Range<u64>),
+    Used,
 }
 
 fn backend_error(error: io::Error) -> BackendError {
@@ -90,7 +99,7 @@ impl Backend {
             syncs: true,
             state: Arc::default(),
             checker: Checker::default(),
-            holds_header: false.into(),
+            header_hold: HeaderHold::Free.into(),
             owes_sync: false.into(),
         }
     }
@@ -104,6 +113,16 @@ impl Backend {
             true => Err(BackendError::Io(io::Error::other("the handle was given up"))),
             false => Ok(()),
         }
+    }
+
+    fn begin_change(&self) -> Outcome<()> {
+        self.check_in_use()?;
+        self.settle_sync()?;
+        let mut hold = self.header_hold.lock();
+        if let HeaderHold::Unused(_) = *hold {
+            *hold = HeaderHold::Used;
+        }
+        Ok(())
     }
 
     fn settle_sync(&self) -> Outcome<()> {
@@ -152,17 +171,30 @@ impl StorageBackend for Backend {
     }
 
     fn set_len(&self, len: u64) -> Outcome<()> {
-        self.check_in_use().and_then(|()| self.settle_sync())?;
+        self.begin_change()?;
         self.file.set_len(len).map_err(BackendError::Io)
     }
 
     fn sync_data(&self) -> Outcome<()> {
-        self.owes_sync.store(self.syncs, SeqCst);
-        if self.holds_header.load(SeqCst) { Ok(()) } else { self.settle_sync() }
+        if !self.syncs {
+            return Ok(());
+        }
+        self.owes_sync.store(true, SeqCst);
+        let hold = self.header_hold.lock().clone();
+        match hold {
+            HeaderHold::Free => self.settle_sync(),
+            // redb's lock for writers keeps the header as it is meanwhile.
+            HeaderHold::Unused(range) => {
+                self.file.unlock(range.clone()).map_err(backend_error)?;
+                let synced = self.settle_sync();
+                self.lock(range, Sharing::Exclusive).and(synced)
+            }
+            HeaderHold::Used => Ok(()),
+        }
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
-        self.check_in_use().and_then(|()| self.settle_sync())?;
+        self.begin_change()?;
         if offset > 0 {
             self.checker.forget(offset, data.len());
             return self.file.write(offset, data).map_err(BackendError::Io);
@@ -191,7 +223,9 @@ impl StorageBackend for Backend {
     fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
         let range = range(start, end);
         self.lock(range.clone(), Sharing::Exclusive)?;
-        self.holds_header.fetch_or(range.start == 0, SeqCst);
+        if range.start == 0 {
+            *self.header_hold.lock() = HeaderHold::Unused(range);
+        }
         Ok(())
     }
 
@@ -201,7 +235,10 @@ impl StorageBackend for Backend {
 
     fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
         let range = range(start, end);
-        let frees_header = range.start == 0 && self.holds_header.swap(false, SeqCst);
+        let frees_header = range.start == 0;
+        if frees_header {
+            *self.header_hold.lock() = HeaderHold::Free;
+        }
         self.file.unlock(range).map_err(backend_error)?;
         if frees_header { self.settle_sync() } else { Ok(()) }
     }

@@ -108,13 +108,16 @@ impl CheckpointFile {
         if self.read_only {
             return self.repair_in_memory();
         }
-        match self.for_writing(wait, self.timeout, needs_repair) {
+        let patience = if self.exclusive { self.timeout } else { Duration::ZERO };
+        match self.for_writing(wait, patience, needs_repair) {
             Ok(database) if self.exclusive => Ok(Base::Open(database)),
             Ok(repaired) => {
                 let reopened = self.try_read_only(false)?;
                 Ok(Base::Open(reopened.unwrap_or(repaired)))
             }
             Err(error) if cannot_write(&error) => self.repair_in_memory(),
+            // A writer is slow or stopped as it opens or closes the file, and no reader waits for a writer.
+            Err(error) if error.is_time_out() && !self.exclusive => self.repair_in_memory(),
             Err(error) => Err(error),
         }
     }
