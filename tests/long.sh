@@ -12,9 +12,10 @@ export BERGY_KILLS=${BERGY_KILLS:-1000}
 export BERGY_DAMAGED=${BERGY_DAMAGED:-10000}
 export BERGY_FUZZ_FACTOR=${BERGY_FUZZ_FACTOR:-50}
 export BERGY_HISTORIES=${BERGY_HISTORIES:-100000}
+export BERGY_SOAK_SECONDS=${BERGY_SOAK_SECONDS:-600}
 
 # Each is a module of tests. The quickest come first.
-all=(syncs full_disk fuzz forged rescue damage kills failures power model)
+all=(syncs full_disk fuzz forged rescue edits damage company kills failures soak power model)
 parts=()
 while [ $# -gt 0 ] && [ "$1" != -- ]; do
     [[ " ${all[*]} " == *" $1 "* ]] || { echo "there is no part $1. The parts are: ${all[*]}" >&2; exit 2; }
@@ -25,8 +26,16 @@ done
 if [ $# -gt 0 ]; then shift; else set -- --release -p bergy-tests; fi
 
 cargo test --locked "$@" --test faults --test semantics --no-run || exit
-log=$(mktemp) || exit
-trap 'rm -f "$log"' EXIT
+scratch=$(mktemp -d) || exit
+log=$scratch/log
+as_root=$([ "$(id -u)" = 0 ] || echo sudo)
+trap '! mountpoint -q "$scratch/disk" || $as_root umount "$scratch/disk"; rm -rf "$scratch"' EXIT
+# The soak fills a file system, so it gets a small one of its own, unless BERGY_SMALL_DISK names one.
+if [[ " ${parts[*]} " == *" soak "* && -z ${BERGY_SMALL_DISK:-} ]]; then
+    export BERGY_SMALL_DISK=$scratch/disk
+    mkdir "$BERGY_SMALL_DISK" && mkfs.ext4 -q -m 0 -b 4096 -i 4096 -E "root_owner=$(id -u):$(id -g)" "$scratch/image" 96M &&
+        $as_root mount -o loop "$scratch/image" "$BERGY_SMALL_DISK" || exit
+fi
 summary='' failed=''
 for part in "${parts[@]}"; do
     binary=faults start=$SECONDS verdict=passed

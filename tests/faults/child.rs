@@ -67,6 +67,12 @@ impl Child {
         self.answers.try_iter().collect()
     }
 
+    #[expect(unsafe_code, reason = "the standard library sends only SIGKILL")]
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: the call takes only numbers. The child has not been waited for, so the id is still its own.
+        assert_eq!(unsafe { libc::kill(self.process.id().try_into().unwrap(), signal) }, 0);
+    }
+
     /// Sends SIGKILL, and returns the answers that were not yet heard.
     pub fn kill(&mut self) -> Vec<String> {
         assert_eq!(self.process.try_wait().unwrap(), None, "the child ended by itself");

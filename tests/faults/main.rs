@@ -28,6 +28,8 @@ mod rescue;
 mod sample;
 #[cfg(unix)]
 mod sharing;
+#[cfg(unix)]
+mod soak;
 mod state;
 mod surroundings;
 mod survey;

@@ -59,7 +59,7 @@ fn each_layer_imports_only_those_below_it() {
 
 #[test]
 fn only_the_catalog_knows_redb_and_the_layout_of_keys() {
-    for layer in layers().iter().filter(|layer| !["catalog", "disk", "unstable"].contains(&layer.as_str())) {
+    for layer in layers().iter().filter(|layer| *layer != "catalog") {
         for (file, text) in code_of(layer) {
             let is_own_module = file.ends_with("read/mod.rs");
             let knows = text.contains("redb::") || text.contains("keys::") && !is_own_module;

@@ -62,12 +62,14 @@ pub enum Verdict {
 }
 
 type Watcher = dyn Fn(Io<'_>) -> Verdict + Send + Sync;
+type Clock = dyn Fn(SystemTime) -> SystemTime + Send + Sync;
 
 /// A disk that asks a function about each I/O. The function may block, and may use the inner disk.
 #[derive(Clone)]
 pub struct Tap {
     inner: Arc<dyn Disk>,
     watcher: Arc<Watcher>,
+    clock: Arc<Clock>,
 }
 
 impl std::fmt::Debug for Tap {
@@ -79,7 +81,12 @@ impl std::fmt::Debug for Tap {
 impl Tap {
     /// Puts `watcher` in front of `inner`.
     pub fn new(inner: impl Disk, watcher: impl Fn(Io<'_>) -> Verdict + Send + Sync + 'static) -> Tap {
-        Tap { inner: Arc::new(inner), watcher: Arc::new(watcher) }
+        Tap { inner: Arc::new(inner), watcher: Arc::new(watcher), clock: Arc::new(|now| now) }
+    }
+
+    /// Has `clock` turn the inner disk's time into the time that the store sees.
+    pub fn with_clock(self, clock: impl Fn(SystemTime) -> SystemTime + Send + Sync + 'static) -> Tap {
+        Tap { clock: Arc::new(clock), ..self }
     }
 
     /// False if the I/O is to be skipped.
@@ -154,7 +161,7 @@ impl Disk for Tap {
     }
 
     fn now(&self) -> SystemTime {
-        self.inner.now()
+        (self.clock)(self.inner.now())
     }
 
     fn random(&self) -> u64 {
