@@ -42,7 +42,7 @@ fn freeze_at_sync(writer: &mut Child, command: &str, file: &str) {
 }
 
 /// Freezes a commit of the rows from 2 to `end` before its nth I/O, then kills it. False if it has fewer I/Os.
-fn freeze_then_kill(nth: u64, end: i64, vacuum_first: bool) -> Checked<bool> {
+fn freeze_then_kill(nth: u64, end: i64, vacuum_first: bool, is_published: &mut bool) -> Checked<bool> {
     let (dir, mut writer) = store_with_writer();
     // With a second writer alive, the dead one's commit is adopted without a reopen.
     let survivor = open(&dir, &sample::options());
@@ -52,14 +52,14 @@ fn freeze_then_kill(nth: u64, end: i64, vacuum_first: bool) -> Checked<bool> {
     if place == "ok" {
         return Ok(false);
     }
+    // The first I/O after the publish point is the note of it.
+    *is_published |= place.ends_with("published");
     // redb locks its header against readers for the length of one write of it, which no sync is part of.
     if !(place.starts_with("frozen Write 320 ") && place.ends_with(".redb")) {
-        // What comes after the publish point is the note of it, and a checkpoint.
-        let is_published = place.ends_with("published") || place.ends_with("catalog.redb");
         let reader = sample::open(&OsDisk, &dir, &sample::options().lock_timeout(Duration::from_secs(5)));
         let seen = ids_in(&reader.map_err(|error| format!("{place}: {error}"))?);
         ensure!(
-            seen == [-1, 0, 1] || is_published && seen.len() as i64 == end + 1,
+            seen == Vec::from_iter(-1..if *is_published { end } else { 2 }),
             "{place}: a reader saw {seen:?}"
         );
     }
@@ -78,11 +78,13 @@ fn freeze_then_kill(nth: u64, end: i64, vacuum_first: bool) -> Checked<bool> {
 #[test]
 fn a_writer_frozen_in_a_commit_stops_no_reader_and_its_death_loses_nothing() {
     campaign::run(2, |number, _| {
-        let (end, mut nth) = ([4, 2 + MANY][number as usize], 0);
-        while freeze_then_kill(nth, end, number == 1)? {
+        let end = [4, 2 + MANY][number as usize];
+        let mut nth = 0;
+        let mut is_published = false;
+        while freeze_then_kill(nth, end, number == 1, &mut is_published)? {
             nth += 1;
         }
-        ensure!(nth >= 5, "a commit of only {nth} I/Os");
+        ensure!(nth >= 5 && is_published, "a commit of only {nth} I/Os");
         Ok(())
     });
 }
