@@ -72,6 +72,8 @@ pub enum Assumption {
     ChangesApart,
     /// The pieces that maintenance rewrote are still there.
     InputsPresent,
+    /// Nobody else moved a cursor that the transaction used.
+    CursorUnmoved,
 }
 
 /// The facts of an error of kind [`ErrorKind::Conflict`].

@@ -25,6 +25,7 @@
 //! | open a store | [`Store`], [`Options`] |
 //! | define, write and change a table | [`TableDef`], [`Table`], [`Input`] |
 //! | read | [`Scan`], [`Expr`], [`Snapshot`], [`At`] |
+//! | log one row at a time, and ship the changes | [`Appender`], [`Feed`], [`Cursor`] |
 //! | commit several things together | [`Transaction`], [`Store::transact`] |
 //! | compare, undo, or try changes out | [`Table::diff`], [`Store::revert`], [`Store::create_branch`] |
 //! | handle a failure | [`Error`], [`ErrorKind`] |
@@ -82,9 +83,9 @@ pub mod unstable;
 
 pub use admin::{Damage, DamagedTable, Rescued, RescuedTable, Verified};
 pub use api::{
-    BranchInfo, Change, ChangeKind, Cursor, Description, Estimate, Feed, History, HistoryEntry, Merge,
-    MergeConflict, MergeOptions, Merged, Outline, Rows, Scan, Snapshot, Store, Table, TableChange,
-    Transaction, layout, parse_duration,
+    Appender, AppenderOptions, BranchInfo, Change, ChangeKind, Cursor, Description, Estimate, Feed, History,
+    HistoryEntry, Merge, MergeConflict, MergeOptions, Merged, Outline, Rows, Scan, Snapshot, Store, Table,
+    TableChange, Transaction, layout, parse_duration,
 };
 pub use bergy_format::record::Operation;
 pub use bergy_format::{Field, FieldId, Type, Version};

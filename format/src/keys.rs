@@ -41,6 +41,8 @@ pub const DEFINITION: u8 = 0x12;
 pub const NAME: u8 = 0x13;
 /// The first byte of the key of a table's properties.
 pub const PROPERTIES: u8 = 0x14;
+/// The first byte of a cursor's key.
+pub const CURSOR: u8 = 0x18;
 /// The first byte of a version's key.
 pub const VERSION: u8 = 0x20;
 /// The head.
@@ -111,6 +113,16 @@ pub fn version(version: Version) -> Vec<u8> {
 /// The version in the key of a list of tables or a version.
 pub fn version_in(key: &[u8]) -> Option<Version> {
     Some(Version(u64::from_be_bytes(key.get(1..)?.try_into().ok()?)))
+}
+
+/// The key of a table's cursor.
+pub fn cursor(table: TableId, name: &str) -> Vec<u8> {
+    [&[CURSOR][..], &table.0.to_be_bytes(), name.as_bytes()].concat()
+}
+
+/// The parts of a key that [`cursor`] made.
+pub fn parse_cursor(key: &[u8]) -> Option<(TableId, &str)> {
+    Some((table_in(key)?, std::str::from_utf8(key.get(5..)?).ok()?))
 }
 
 /// The key of a definition.

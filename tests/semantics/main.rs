@@ -1,11 +1,13 @@
 //! What the engine's operations mean, tested through its public interface.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod appender;
 mod automatic;
 mod bad_input;
 mod clock_steps;
 mod evolve;
 mod expiry;
+mod feeds;
 mod filters;
 mod growth;
 mod housekeeping;

@@ -1,7 +1,10 @@
 //! What one process holds of an open store. Only the handles see it: each layer is given just its own part.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
+
+use super::appender::Queue;
 use crate::commit::{Committer, Published};
 use crate::disk::StoreDir;
 use crate::maintenance::Scheduler;
@@ -16,6 +19,7 @@ pub(crate) struct Instance {
     pub committer: Arc<Committer>,
     pub scheduler: Arc<Scheduler>,
     pub process: Process,
+    appenders: Arc<Mutex<Vec<Weak<Queue>>>>,
 }
 
 impl Instance {
@@ -26,6 +30,7 @@ impl Instance {
             scheduler: Scheduler::new(committer.clone(), options.auto_maintenance),
             committer,
             process: Process::current(),
+            appenders: Arc::default(),
         }))
     }
 
@@ -49,8 +54,19 @@ impl Instance {
         published.commit
     }
 
-    pub fn close(&self) {
+    pub fn add_appender(&self, queue: &Arc<Queue>) {
+        let mut appenders = self.appenders.lock();
+        appenders.retain(|appender| appender.strong_count() > 0);
+        appenders.push(Arc::downgrade(queue));
+    }
+
+    /// It closes all the same if an appender cannot write its rows.
+    pub fn close(&self) -> Result<()> {
+        let appenders = std::mem::take(&mut *self.appenders.lock());
+        let outcomes: Vec<_> =
+            appenders.iter().filter_map(Weak::upgrade).map(|queue| queue.finish()).collect();
         self.scheduler.finish();
         self.committer.close();
+        outcomes.into_iter().collect()
     }
 }

@@ -1,5 +1,6 @@
 //! The public handles. They own what a process holds of an open store, and tell maintenance of each commit.
 
+mod appender;
 mod branch;
 mod instance;
 pub mod layout;
@@ -9,6 +10,7 @@ pub(crate) mod store;
 pub(crate) mod table;
 mod transaction;
 
+pub use appender::{Appender, AppenderOptions};
 pub use branch::{BranchInfo, MergeConflict, MergeOptions, Merged};
 pub(crate) use instance::Instance;
 pub(crate) use open::open;

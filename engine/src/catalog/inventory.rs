@@ -1,8 +1,6 @@
 //! A walk over every record that says which are still needed, and checks that none of those is missing.
 //! Vacuum, verify and backup all rest on it, so none acts on a catalog that has lost a record.
 
-mod cursors;
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use bergy_format::keys::{self, TableKey};
@@ -123,7 +121,7 @@ pub(crate) fn walk(
 
     let Needs { mut definitions, tables } =
         walk_tables(reader, removable_by_table, &expired_by_table, &mut required, visit)?;
-    for kind in [keys::PROPERTIES, bergy_format::record::Cursor::PREFIX] {
+    for kind in [keys::PROPERTIES, keys::CURSOR] {
         reader.scan(keys::all(kind), Order::Ascending, |key, stored| {
             reader.check(key, stored)?;
             let is_needed = tables.contains(&keys::table_in(key).ok_or_else(malformed)?);

@@ -1,6 +1,7 @@
 //! The questions that the engine asks of the catalog.
 
 mod branches;
+mod cursors;
 mod upkeep;
 
 use std::ops::Range;

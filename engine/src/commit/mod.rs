@@ -1,5 +1,6 @@
 //! The commit protocol. Payloads are prepared before it starts, so all that is left is to validate and publish.
 
+mod bookkeeping;
 mod branches;
 mod group;
 mod outcome;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use bergy_format::TableId;
 
+pub(crate) use bookkeeping::{Bookkeeping, CursorUse, cursor_conflict};
 pub(crate) use branches::{BranchActions, BranchEnd, NewBranch};
 use group::Queue;
 pub use outcome::Commit;
@@ -53,7 +55,10 @@ impl Committer {
         const POLITE_ROUNDS: u32 = 2;
         let call = proposal.call.clone();
         let versions = proposal.base.versions.clone();
-        if !proposal.changes_anything() && call.commit_key.is_none() {
+        if !proposal.changes_anything()
+            && !proposal.bookkeeping.changes_anything()
+            && call.commit_key.is_none()
+        {
             return Ok(Published::unchanged(Commit::new(versions.line()?.newest, 0, 0)));
         }
         self.check_writable()?;

@@ -6,7 +6,7 @@ use bergy_format::record::{Counters, Expiry, Operation};
 use bergy_format::{DefinitionId, EntryId, Field, TableId};
 use roaring::RoaringTreemap;
 
-use super::{BranchActions, Claim};
+use super::{Bookkeeping, BranchActions, Claim};
 use crate::call::CallContext;
 use crate::disk::Lock;
 use crate::expr::Predicate;
@@ -20,6 +20,7 @@ pub(crate) struct Proposal {
     pub base: Arc<PinnedVersion>,
     pub call: CallContext,
     pub tables: Vec<TableProposal>,
+    pub bookkeeping: Bookkeeping,
     pub branches: BranchActions,
     /// It restores the whole store, so it assumes no write to any table.
     pub whole_store: bool,
@@ -117,6 +118,7 @@ impl Proposal {
             call,
             tables: vec![table],
             branches: BranchActions::default(),
+            bookkeeping: Bookkeeping::default(),
             whole_store: false,
             turns: Vec::new(),
             poisoned: None,

@@ -92,6 +92,8 @@ impl<'a, 'w> Publisher<'a, 'w> {
         }
 
         let line = line?;
+        proposal.bookkeeping.validate(reader)?;
+
         let mut edit = Edit::default();
         let mut clock = self.head.clock.observing(self.files.dir.now());
         let mut published = Published::unchanged(Commit::new(line.newest, 0, 0));
@@ -108,6 +110,7 @@ impl<'a, 'w> Publisher<'a, 'w> {
             published =
                 self.add_version(proposal, &directory, Head { clock, ..self.head.clone() }, &mut edit)?;
         }
+        proposal.bookkeeping.apply(self.transaction.reader(), branch.id, &published.new_tables, &mut edit)?;
         if let Some(key) = &proposal.call.commit_key {
             let Commit { version, rows_added, rows_deleted, .. } = published.commit;
             let tables =

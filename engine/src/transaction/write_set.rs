@@ -10,7 +10,7 @@ use super::Isolation;
 use super::staged_rows::StagedRows;
 use super::table_write_set::TableWriteSet;
 use crate::call::CallContext;
-use crate::commit::{Assume, BranchActions, BranchEnd, Name, Proposal};
+use crate::commit::{Assume, Bookkeeping, BranchActions, BranchEnd, Name, Proposal};
 use crate::expr::Predicate;
 use crate::read::{Directory, PinnedVersion};
 use crate::{Assumption, Error, Result};
@@ -18,6 +18,7 @@ use crate::{Assumption, Error, Result};
 pub(crate) struct WriteSet {
     pub view: Arc<PinnedVersion>,
     pub names: Directory,
+    pub bookkeeping: Bookkeeping,
     pub(super) tables: RedBlackTreeMapSync<TableId, TableWriteSet>,
     isolation: Isolation,
     reads: BTreeMap<TableId, Vec<Arc<Predicate>>>,
@@ -53,6 +54,7 @@ impl WriteSet {
             names: Directory::clone(&view.directory),
             view,
             tables: RedBlackTreeMapSync::default(),
+            bookkeeping: Bookkeeping::default(),
             isolation,
             reads: BTreeMap::new(),
             resident: 0,
@@ -170,7 +172,10 @@ impl WriteSet {
     /// What it would commit. One that wrote nothing proposes nothing, so its reads cannot conflict.
     pub fn propose(mut self, call: CallContext) -> Result<Proposal> {
         let mut tables = Vec::new();
-        if self.tables.values().any(TableWriteSet::is_written) || !self.ended_branches.is_empty() {
+        if self.bookkeeping.changes_anything()
+            || self.tables.values().any(TableWriteSet::is_written)
+            || !self.ended_branches.is_empty()
+        {
             // A failed statement leaves its read, and not its table.
             for table in self.reads.keys().copied().collect::<Vec<_>>() {
                 if let Some(name) = self.view.name_of(table).cloned() {
@@ -200,6 +205,7 @@ impl WriteSet {
             tables,
             branches: BranchActions { begins: None, ends: self.ended_branches },
             whole_store: self.whole_store,
+            bookkeeping: self.bookkeeping,
             turns: Vec::new(),
             poisoned: None,
             _sources: self.sources,

@@ -3,6 +3,8 @@
 Start with `bergy.open`. pyarrow, pandas and Polars are optional, and imported only when asked for.
 """
 
+from ._appender import Appender
+from ._cursor import Cursor
 from ._errors import (
     BusyError,
     ConflictError,
@@ -44,6 +46,7 @@ from ._transaction import Snapshot, Transaction
 __version__: str = _VERSION
 
 __all__ = [
+    "Appender",
     "BusyError",
     "Column",
     "Commit",
@@ -51,6 +54,7 @@ __all__ = [
     "ConflictError",
     "ConstraintError",
     "CorruptError",
+    "Cursor",
     "Damage",
     "DamagedTable",
     "Description",

@@ -3,10 +3,12 @@
 //! The Python modules own the public names, the docstrings and the friendly arguments. This one
 //! takes plain positional values, and returns tuples in the order of the result classes' fields.
 
+mod appender;
 mod call;
 mod columns;
 mod data;
 mod error;
+mod feed;
 mod import;
 mod ipc;
 mod merge;
@@ -25,7 +27,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 mod _native {
     #[pymodule_export]
     use crate::{
+        appender::Appender,
         data::Data,
+        feed::FeedCursor,
         ipc::schema_metadata,
         merge::MergeAction,
         scan::{Cursor, Scan},

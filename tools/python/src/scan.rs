@@ -1,8 +1,8 @@
 //! Reads that can be run again: scans and change feeds.
 
+use bergy::Batches;
 use bergy::arrow_array::RecordBatch;
 use bergy::arrow_schema::SchemaRef;
-use bergy::{At, Batches};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -14,14 +14,14 @@ use crate::scalar::{Sql, expr};
 /// What a read is of.
 pub enum Read {
     Rows(bergy::Scan),
-    Changes(bergy::Table, At, Option<At>),
+    Changes(bergy::Feed),
 }
 
 impl Read {
     fn run(&self) -> bergy::Result<Batches> {
         match self {
             Self::Rows(scan) => scan.run(),
-            Self::Changes(table, from, to) => table.changes(from.clone(), to.clone()),
+            Self::Changes(feed) => feed.run(),
         }
     }
 

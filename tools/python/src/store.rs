@@ -39,13 +39,13 @@ struct ExportForm(bool, Option<String>, bool);
 
 /// A span of time, or text such as `7d`.
 #[derive(FromPyObject)]
-enum Span {
+pub enum Span {
     Exact(Duration),
     Text(String),
 }
 
 impl Span {
-    fn read(self, py: Python<'_>) -> PyResult<Duration> {
+    pub fn read(self, py: Python<'_>) -> PyResult<Duration> {
         match self {
             Self::Exact(span) => Ok(span),
             Self::Text(text) => bergy::parse_duration(&text).map_err(|error| exception(py, &error)),
@@ -166,6 +166,10 @@ impl Store {
 
     fn find_commit(&self, py: Python<'_>, key: &str) -> PyResult<Option<CommitFields>> {
         call(py, || Ok(self.0.find_commit(key)?.map(commit_fields)))
+    }
+
+    fn forget_commit_key(&self, py: Python<'_>, key: &str) -> PyResult<()> {
+        call(py, || self.0.forget_commit_key(key))
     }
 
     fn wait_for_commit(&self, py: Python<'_>, after: u64, timeout: Option<Span>) -> PyResult<Option<u64>> {

@@ -198,8 +198,14 @@ impl Table {
         Scan(Read::Rows(narrow(self.scan_at(at), columns, filter, limit)))
     }
 
-    fn changes(&self, start: Moment, end: Option<Moment>) -> Scan {
-        Scan(Read::Changes(self.0.clone(), start.into(), end.map(At::from)))
+    fn changes(
+        &self,
+        start: Moment,
+        end: Option<Moment>,
+        columns: Option<Vec<String>>,
+        filter: Option<Sql>,
+    ) -> Scan {
+        crate::feed::changes(self.0.feed(start), end, columns, filter)
     }
 
     fn count(&self, py: Python<'_>, filter: Option<Sql>, at: Option<Moment>) -> PyResult<u64> {

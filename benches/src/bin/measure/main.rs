@@ -1,5 +1,6 @@
 //! The measurements that take long or are not of time. They read /proc, and so need Linux.
 
+mod appender;
 mod footprint;
 mod growth;
 mod process;
@@ -39,6 +40,8 @@ enum Command {
     Tenfold,
     /// Peak memory for TPC-H lineitem under a limit of 32 MiB
     Memory,
+    /// Rows a second through an appender, pushed singly as structs
+    Appender,
     /// Whether an idle open store does anything
     Idle,
     /// The bytes that one small commit writes
@@ -77,6 +80,7 @@ fn measure(arguments: Arguments) -> Result<()> {
         Command::Planning => growth::planning(&mut run),
         Command::Tenfold => growth::tenfold(&mut run),
         Command::Memory => growth::memory(&mut run),
+        Command::Appender => appender::appender(&mut run),
         Command::Idle => footprint::idle(&mut run),
         Command::Wear => footprint::wear(&mut run),
         Command::Retry => footprint::retry(&mut run),

@@ -161,12 +161,12 @@ impl Store {
         Ok(found.map(|first| Commit::new(first.version, first.rows_added, first.rows_deleted)))
     }
 
-    /// Lets a commit key be used again, as after its commit has been undone.
+    /// Lets a commit key be used again, as after its commit has been undone. A branch forgets only its own keys.
     pub fn forget_commit_key(&self, key: &str) -> Result<()> {
         self.committer()?.edit(&self.call, Claim::Drop, |reader, edit| {
             let missing = || Error::not_found(format!("no commit has the key {:?}", excerpt(key)));
-            reader.keyed_commit(key)?.ok_or_else(missing)?;
-            edit.remove_commit_key(key);
+            reader.keyed_commit_on(self.line().id, key)?.ok_or_else(missing)?;
+            edit.forget_commit_key(self.line().id, key);
             Ok(())
         })
     }

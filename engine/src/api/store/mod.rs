@@ -141,11 +141,10 @@ impl Store {
         Ok(self.versions()?.line()?.newest)
     }
 
-    /// Does a bounded amount of the maintenance that is due, and closes the store for every handle.
-    /// Commits are durable without it. On a branch's handle it does nothing.
+    /// Commits what its appenders hold, does a bounded amount of the maintenance that is due, and closes the store for
+    /// every handle. Commits are durable without it. On a branch's handle it does nothing.
     pub fn close(&self) -> Result<()> {
-        self.owner.close();
-        Ok(())
+        self.owner.close()
     }
 
     pub(super) fn with_call(&self, change: impl FnOnce(&mut CallContext)) -> Self {

@@ -49,23 +49,26 @@ impl Owner {
         Ok(&last.child.get_or_init(|| Box::new(Generation { instance, child: OnceLock::new() })).instance)
     }
 
-    pub fn close(&self) {
+    pub fn close(&self) -> Result<()> {
+        let mut outcome = Ok(());
         if self.main.is_some() || self.closed.swap(true, SeqCst) {
-            return;
+            return outcome;
         }
         for Generation { instance, .. } in self.generations() {
             if instance.process.is_current() {
-                instance.close();
+                outcome = instance.close();
             } else {
                 // Dropping the parent's instance would write to the catalog, and free the parent's locks.
                 std::mem::forget(instance.clone());
             }
         }
+        outcome
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.close();
+        // Only an appender can fail it, and each of those keeps the store open.
+        let _ = self.close();
     }
 }

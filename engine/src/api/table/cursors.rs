@@ -1,19 +1,24 @@
 //! Cursors: names for how far a reader has come in a table's changes.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use bergy_format::{Version, record};
 
 use super::{Feed, Scope, Table};
-use crate::commit::Claim;
+use crate::commit::{Claim, CursorUse, cursor_conflict};
 use crate::error::excerpt;
 use crate::read::{Resumption, cursor_at, resume};
 use crate::schema::check_name;
-use crate::transaction::gone;
+use crate::transaction::{Session, gone};
 use crate::{Error, ErrorKind, Result};
 
 /// A stored name for a version of one table, which keeps every later change of that table readable.
+///
+/// One that comes from a transaction's table moves when the transaction commits, and the commit conflicts if anybody
+/// else has moved it. So changes that are written to another table in the same transaction arrive exactly once.
 ///
 /// ```
 /// # #[derive(serde::Serialize, serde::Deserialize)] struct Reading { value: f64 }
@@ -52,7 +57,16 @@ impl Table {
     /// Its cursors and their versions, sorted by name.
     pub fn cursors(&self) -> Result<Vec<(String, Version)>> {
         let stored = self.reading(None)?.view.versions.catalog.read(|reader| reader.cursors(self.id))?;
-        Ok(stored.into_iter().map(|(name, cursor)| (name, cursor.version)).collect())
+        let mut all: BTreeMap<_, _> =
+            stored.into_iter().map(|(name, cursor)| (name, Some(cursor.version))).collect();
+        if let Scope::Transaction(session) = &self.scope {
+            session.with(|writes| {
+                let own = writes.bookkeeping.cursors.iter().filter(|((table, _), _)| *table == self.id);
+                all.extend(own.map(|((_, name), used)| (name.clone(), used.after)));
+                Ok(())
+            })?;
+        }
+        Ok(all.into_iter().filter_map(|(name, version)| Some((name, version?))).collect())
     }
 }
 
@@ -142,7 +156,34 @@ impl Cursor {
     }
 
     fn find(&self) -> Result<Option<Version>> {
-        Ok(self.stored()?.map(|cursor| cursor.version))
+        match &self.table.scope {
+            Scope::Transaction(session) => self.in_transaction(session, |used| Ok(used.after)),
+            _ => Ok(self.stored()?.map(|cursor| cursor.version)),
+        }
+    }
+
+    /// Cursors have no history, so a transaction sees each as it was at its first use.
+    fn in_transaction<T>(
+        &self,
+        session: &Session,
+        work: impl FnOnce(&mut CursorUse) -> Result<T>,
+    ) -> Result<T> {
+        let table_name = self.table.name();
+        session.with(|writes| {
+            match writes.bookkeeping.cursors.entry((self.table.id, self.name.to_string())) {
+                Entry::Occupied(used) => work(used.into_mut()),
+                Entry::Vacant(unused) => match self.stored()?.map(|cursor| cursor.version) {
+                    Some(ahead) if ahead > session.base => {
+                        Err(cursor_conflict(table_name, &self.name, ahead))
+                    }
+                    before => work(unused.insert(CursorUse {
+                        table_name: table_name.to_owned(),
+                        before,
+                        after: before,
+                    })),
+                },
+            }
+        })
     }
 
     /// `decide` gets its version and the newest that it may come to. No version means that it does not exist.
@@ -166,8 +207,12 @@ impl Cursor {
                 }
                 Ok(())
             }),
-            _ => {
-                Err(Error::invalid("this handle cannot make or move a cursor. Get the table from the store"))
+            Scope::Transaction(session) => self.in_transaction(session, |used| {
+                used.after = decide(used.after, session.base)?;
+                Ok(())
+            }),
+            Scope::Snapshot(_) => {
+                Err(Error::invalid("a snapshot cannot make or move a cursor. Get the table from the store"))
             }
         }
     }

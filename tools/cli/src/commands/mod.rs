@@ -3,6 +3,7 @@
 mod alter;
 mod change;
 mod export;
+mod feed;
 mod import;
 mod inspect;
 mod read;
@@ -44,7 +45,8 @@ enum Command {
     Tables(inspect::Tables),
     Describe(inspect::Describe),
     History(versions::History),
-    Changes(read::Changes),
+    Changes(feed::Changes),
+    Cursor(feed::Cursors),
     Restore(versions::Restore),
     Tag(versions::Tag),
     Alter(alter::Alter),
@@ -78,6 +80,7 @@ impl Cli {
             Command::Describe(command) => command.run(open),
             Command::History(command) => command.run(open),
             Command::Changes(command) => command.run(open),
+            Command::Cursor(command) => command.run(open),
             Command::Restore(command) => command.run(open),
             Command::Tag(command) => command.run(open),
             Command::Alter(command) => command.run(open),

@@ -1,10 +1,10 @@
-//! `scan`, `count` and `changes`.
+//! `scan` and `count`.
 
-use bergy::{At, ErrorKind, Table};
+use bergy::Table;
 use clap::Args;
 
 use crate::arguments::{StorePath, names};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::open::OpenFlags;
 use crate::output::{OutputFlags, print};
 
@@ -93,40 +93,5 @@ pub struct Count {
 impl Count {
     pub fn run(self, open: &OpenFlags) -> Result {
         print(self.rows.scan(open)?.count()?)
-    }
-}
-
-/// Print the rows inserted and deleted between two versions, in commit order
-#[derive(Args)]
-#[command(after_help = "Example:\n  bergy changes plant readings --from 1 --format jsonl")]
-pub struct Changes {
-    #[command(flatten)]
-    store: StorePath,
-    /// The table
-    table: String,
-    /// Start after this version
-    #[arg(long, value_name = "VERSION|TAG|TIME", default_value = "0")]
-    from: String,
-    /// End with this version [default: the newest]
-    #[arg(long, value_name = "VERSION|TAG|TIME")]
-    to: Option<String>,
-    #[command(flatten)]
-    output: OutputFlags,
-}
-
-impl Changes {
-    pub fn run(self, open: &OpenFlags) -> Result {
-        let output = self.output.resolve()?;
-        let store = open.open(&self.store)?;
-        let table = match &self.to {
-            Some(to) => store.table_at(&self.table, to.as_str())?,
-            None => store.table(&self.table)?,
-        };
-        let batches =
-            table.changes(self.from, self.to.map(At::from)).map_err(|error| match error.kind() {
-                ErrorKind::Expired => Failure::Error(format!("{error}. --from sets where the changes start")),
-                _ => error.into(),
-            })?;
-        output.rows(batches.schema(), batches).map(drop)
     }
 }

@@ -58,7 +58,13 @@ impl Destination {
         drop(self.out);
         if let Some((draft, path)) = self.draft {
             draft.as_file().sync_all()?;
-            draft.persist(path)?;
+            draft.persist(&path)?;
+            // A cursor may advance next, so the name must survive a power cut too. Windows opens no directory.
+            if let Some(Ok(folder)) = path.parent().map(File::open) {
+                folder.sync_all().or_else(|error| {
+                    if error.kind() == io::ErrorKind::InvalidInput { Ok(()) } else { Err(error) }
+                })?;
+            }
         }
         Ok(())
     }

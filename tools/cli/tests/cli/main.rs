@@ -5,6 +5,7 @@ mod bad_input;
 mod changes;
 mod desk;
 mod export;
+mod feeds;
 mod history;
 mod output;
 mod processes;

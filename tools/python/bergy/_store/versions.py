@@ -24,6 +24,10 @@ class Versions(StoreHandle):
         found = self._native.find_commit(key)
         return None if found is None else Commit(*found)
 
+    def forget_commit_key(self, key: str) -> None:
+        """Let a commit key be used again, as after its commit has been undone."""
+        self._native.forget_commit_key(key)
+
     def wait_for_commit(self, after: int, timeout: Span | None = None) -> int | None:
         """Wait until any process commits past the version `after`, and return the new version.
 

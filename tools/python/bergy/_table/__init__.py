@@ -8,10 +8,11 @@ from .columns import Columns
 from .exports import Exports
 from .layout import Layout
 from .reads import Reads
+from .streams import Streams
 from .writes import Writes
 
 
-class Table(Reads, Writes, Columns, Layout, Exports):
+class Table(Reads, Writes, Streams, Columns, Layout, Exports):
     """A table of a `Store`, a `Transaction` or a `Snapshot`.
 
     A store's table follows the newest version, and each write is a commit. A transaction's stages

@@ -68,11 +68,3 @@ class Reads(TableHandle):
     def history(self, limit: int | None = None, *, maintenance: bool = False) -> History:
         """The retained versions that changed this table, newest first; with `maintenance`, those too."""
         return history(self._native.history(args.optional_count("limit", limit), maintenance))
-
-    def changes(self, start: At, end: At | None = None) -> Scan:
-        """The rows added and removed after `start`, up to and including `end`, in commit order.
-
-        They have two more columns: `_change_type` ("insert" or "delete"; an update is both) and
-        `_commit_version`.
-        """
-        return Scan(self._native.changes(args.moment(start), args.optional_moment(end)), limited=False)
