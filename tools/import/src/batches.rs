@@ -59,7 +59,18 @@ fn converted(inputs: &Arc<Inputs>, plan: &Arc<Plan>, pass: u64) -> Result<Pass<R
         let refuse = |route: &Route, origin: u64, fault: Fault| {
             route.refused.get_or_init(|| ());
             let column = quoted(format!("{}{}", route.source, fault.path));
-            Error::input(format!("{}, column {column}: {}", shared.files[file].place(origin), fault.problem))
+            let could_drift =
+                !shared.settings.options.merge_schema && plan.may_drift.contains(route.target.name());
+            let hint = if could_drift {
+                ". --merge-schema changes the type of a column that is not in the key"
+            } else {
+                ""
+            };
+            Error::input(format!(
+                "{}, column {column}: {}{hint}",
+                shared.files[file].place(origin),
+                fault.problem
+            ))
         };
         let checked = |route: &Route, array: ArrayRef| require(&route.target, &array, None).map(|()| array);
         let (rows, arrays): (usize, Result<Vec<ArrayRef>>) = match &piece {

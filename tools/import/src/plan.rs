@@ -38,7 +38,7 @@ pub(crate) struct Plan {
     pub schema: SchemaRef,
     /// Whether that is not what the table has now.
     pub changes_schema: bool,
-    /// The table's columns that could take another type, if the input turns out not to fit them.
+    /// The table's columns that `--merge-schema` could give another type, if the input turns out not to fit them.
     pub may_drift: BTreeSet<String>,
     /// Those that take one.
     pub drifted: BTreeSet<String>,
@@ -162,7 +162,10 @@ impl Plan {
                         None => widened,
                     }
                 }
-                (Some(column), _) => column.to_arrow(),
+                (Some(column), _) => {
+                    may_drift.extend(chooser.drift(&column.to_arrow()).map(|_| name.clone()));
+                    column.to_arrow()
+                }
                 (None, Some(field)) => field.clone().with_name(name),
                 (None, None) => match namesakes[index].filter(|_| chooser.has_no_values()) {
                     Some(at) => replaced[at].ty.to_arrow(name),

@@ -12,7 +12,7 @@ use bergy_format::record::Definition;
 use bergy_format::{DefinitionId, Field, FieldId, Type, arrow_schema_of};
 
 use crate::piece::{Piece, Scratch, batch_bytes};
-use crate::schema::{TableSchema, resolve, same_name};
+use crate::schema::{TableSchema, resolve};
 use crate::transaction::Statement;
 use crate::write::{Intake, Stager, StagerOptions};
 use crate::{Error, Result};
@@ -47,15 +47,21 @@ pub(super) fn lacks(gaps: &[u8], position: usize) -> bool {
 }
 
 /// Empty for a batch with every column, and otherwise a byte for each of `fields`.
-fn gaps_of(batch: &RecordBatch, fields: &[Field]) -> Vec<u8> {
-    if batch.num_columns() == fields.len() {
-        return Vec::new();
-    }
+fn gaps_of(batch: &RecordBatch, fields: &[Field]) -> Result<Vec<u8>> {
+    let known = || fields.iter().map(|field| field.name.as_str());
     let mut gaps = vec![1; fields.len()];
-    let names = || fields.iter().map(|field| field.name.as_str()).zip(0..);
-    let given = batch.schema_ref().fields().iter().filter_map(|given| resolve(names(), given.name()));
-    given.for_each(|at: usize| gaps[at] = 0);
-    gaps
+    for (position, given) in batch.schema_ref().fields().iter().enumerate() {
+        let in_place = fields.get(position).filter(|field| field.name == *given.name()).map(|_| position);
+        let Some(at) = in_place.or_else(|| resolve(known().zip(0..), given.name())) else {
+            return Err(Error::invalid(format!(
+                "column {:?} comes late in the merge's source, which began with {}. Give it from the start",
+                given.name(),
+                names(fields)
+            )));
+        };
+        gaps[at] = 0;
+    }
+    Ok(if gaps.contains(&1) { gaps } else { Vec::new() })
 }
 
 impl Source {
@@ -177,15 +183,7 @@ impl Statement<'_> {
             if batch.num_rows() == 0 {
                 continue;
             }
-            let gaps = gaps_of(&batch, &source.fields);
-            let is_known = |name: &String| source.fields.iter().any(|field| same_name(&field.name, name));
-            if let Some(late) = batch.schema_ref().fields().iter().find(|given| !is_known(given.name())) {
-                return Err(Error::invalid(format!(
-                    "column {:?} comes late in the merge's source, which began with {}. Give it from the start",
-                    late.name(),
-                    names(&source.fields)
-                )));
-            }
+            let gaps = gaps_of(&batch, &source.fields)?;
             intake.take(&batch, |rows, _| {
                 let key_columns = rows.project(&source.key_positions)?.columns().to_vec();
                 keys.push(RecordBatch::try_new(key_schema.arrow.clone(), key_columns)?)?;

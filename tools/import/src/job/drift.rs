@@ -15,7 +15,9 @@ use crate::plan::Plan;
 impl Job<'_> {
     /// Reads the input for as long as a column may still have to change, and plans again for each that must.
     pub(super) fn find_drift(&mut self) -> Result<()> {
-        let Some(table) = &self.existing else { return Ok(()) };
+        let Some(table) = self.existing.as_ref().filter(|_| self.options().merge_schema) else {
+            return Ok(());
+        };
         // A fraction in a key is more likely a mistake than a new kind of key.
         let may_drift =
             |plan: &Plan, name: &String| plan.may_drift.contains(name) && !table.primary_key.contains(name);

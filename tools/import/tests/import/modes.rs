@@ -98,6 +98,7 @@ fn a_type_does_not_drift_if_a_value_would_change() {
     let desk = desk_with("id,v\n1,9007199254740993\n");
     let merging = options![merge_schema: true];
     desk.refuses_into("t", &[desk.file("a.csv", "id,v\n2,0.5\n")], &merging, &["id = 1", "9007199254740993"]);
+    desk.refuses_into("t", &[desk.file("a.csv", "id,v\n2,0.5\n")], &Default::default(), &["--merge-schema"]);
     desk.refuses_into("t", &[desk.file("b.csv", "id,v\n2,many\n")], &merging, &["line 2"]);
     desk.refuses_into("t", &[desk.file("c.csv", "id,v\n2.5,1\n")], &merging, &["line 2"]);
 }
