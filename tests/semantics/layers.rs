@@ -59,11 +59,9 @@ fn each_layer_imports_only_those_below_it() {
 
 #[test]
 fn only_the_catalog_knows_redb_and_the_layout_of_keys() {
-    for layer in layers().iter().filter(|layer| *layer != "catalog") {
-        for (file, text) in code_of(layer) {
-            let is_own_module = file.ends_with("read/mod.rs");
-            let knows = text.contains("redb::") || text.contains("keys::") && !is_own_module;
-            assert!(!knows, "{} knows the catalog's insides", file.display());
-        }
+    for layer in layers() {
+        let code: String = code_of(&layer).into_iter().map(|(_, text)| text).collect();
+        let knows_keys = code.split("bergy_format::").skip(1).flat_map(first_names).any(|name| name == "keys");
+        assert_eq!([code.contains("redb::"), knows_keys], [layer == "catalog"; 2], "{layer}");
     }
 }
