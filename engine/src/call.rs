@@ -36,7 +36,7 @@ pub(crate) struct CallContext {
 }
 
 impl CallContext {
-    /// The monitor of the call that this thread is in. See [`Wait::on_this_thread`].
+    /// The monitor of the call that this thread is in. See [`Self::on_this_thread`].
     pub fn of_this_thread() -> Self {
         Self { monitor: THREAD_MONITOR.with_borrow(Clone::clone), ..Self::default() }
     }
@@ -77,6 +77,18 @@ impl CallContext {
 
     pub fn wait(&self, limit: Duration) -> Wait<'_> {
         Wait { call: self, limit, start: Instant::now() }
+    }
+
+    /// Runs `work` so that waits inside a library, which cannot be handed the call, still obey its monitor.
+    pub fn on_this_thread<T>(&self, work: impl FnOnce() -> T) -> T {
+        struct Restore(Option<Monitor>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                THREAD_MONITOR.set(self.0.take());
+            }
+        }
+        let _outer = Restore(THREAD_MONITOR.replace(self.monitor.clone()));
+        work()
     }
 }
 
@@ -137,15 +149,7 @@ impl Wait<'_> {
         self.limit
     }
 
-    /// Runs `work` so that waits inside a library, which cannot be handed the call, still obey its monitor.
     pub fn on_this_thread<T>(&self, work: impl FnOnce() -> T) -> T {
-        struct Restore(Option<Monitor>);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                THREAD_MONITOR.set(self.0.take());
-            }
-        }
-        let _outer = Restore(THREAD_MONITOR.replace(self.call.monitor.clone()));
-        work()
+        self.call.on_this_thread(work)
     }
 }

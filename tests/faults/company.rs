@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use bergy::unstable::{self, Disk};
 use bergy::{Options, Result, Store};
-use bergy_tests::{Loss, SimDisk, Tap, Verdict};
+use bergy_tests::{Call, Loss, SimDisk, Tap, Verdict};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
@@ -48,7 +48,7 @@ impl Process {
 /// Commits by their number. The nth adds the same ids to every table.
 #[derive(Clone, Default)]
 struct Ledger {
-    /// Acknowledged, or seen by a process that may write.
+    /// Acknowledged, or seen by any process.
     certain: BTreeSet<i64>,
     /// Their writers died.
     possible: BTreeSet<i64>,
@@ -104,7 +104,8 @@ fn trial(rng: &mut Rng, cuts: &AtomicU64) -> Checked {
     let start = || Process::start(&disk, &moments, &sample::options());
     let mut processes = [start()?, start()?, start()?];
     let watched = Tap::new(disk.clone(), |io| {
-        assert!(!io.call.changes_disk(), "a read-only handle did {io:?}");
+        let only_syncs = matches!(io.call, Call::Sync | Call::SyncDir);
+        assert!(only_syncs || !io.call.changes_disk(), "a read-only handle did {io:?}");
         Verdict::Proceed
     });
     let reader = sample::open(&watched, STORE, &sample::options().read_only(true))?;
@@ -130,9 +131,10 @@ fn trial(rng: &mut Rng, cuts: &AtomicU64) -> Checked {
             _ => outcome?,
         }
         let seen = ledger.check(&reader).map_err(|problem| format!("step {step}: {problem}"))?;
+        // What any reader has seen must outlast a power cut.
+        ledger.certain = seen;
         if let Some(store) = &processes[rng.usize(..3)].store {
             ledger.certain = ledger.check(store)?;
-            ensure!(seen.is_subset(&ledger.certain), "step {step}: a reader saw a commit that is not there");
         }
         if rng.u8(..6) == 0 {
             disk.set_time(

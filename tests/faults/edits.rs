@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use bergy::unstable::{self, Disk, Tuning};
 use bergy::{ErrorKind, Store};
 use bergy_tests::{Call, Loss, SimDisk, Tap, Verdict};
+use parking_lot::Mutex;
 
 use crate::campaign::{self, ensure};
 use crate::damage::{Harm, harm};
@@ -80,6 +81,41 @@ fn comes_back(skips_later_syncs: bool) -> bool {
 fn a_commit_that_failed_after_its_sync_is_cancelled_durably() {
     assert!(!comes_back(false));
     assert!(comes_back(true), "the test would not notice the lack of that sync");
+}
+
+/// Kills a writer just before its sync, reads its commit without the right to write, and cuts the power.
+/// Says whether the commit is still there.
+fn outlasts_its_reader(starts_segment: bool, skipped: Option<Call>) -> bool {
+    let disk = SimDisk::new(0);
+    let killed = Arc::new(Mutex::new(None));
+    let (live, moment) = (disk.clone(), killed.clone());
+    let writer = Tap::new(disk, move |io| {
+        if io.call == Call::Sync && io.path.extension().is_some_and(|extension| extension == "log") {
+            *moment.lock() = Some(live.fork());
+        }
+        Verdict::Proceed
+    });
+    let store = open(&writer, false).unwrap();
+    if !starts_segment {
+        store.create_table(table("other")).unwrap();
+    }
+    store.create_table(table("t")).unwrap();
+    let killed: SimDisk = killed.lock().take().unwrap();
+
+    let media = Tap::new(killed.clone(), move |io| match Some(io.call) == skipped {
+        true => Verdict::Skip,
+        false => Verdict::Proceed,
+    });
+    sample::open(&media, STORE, &sample::options().read_only(true)).unwrap().table("t").unwrap();
+    open(&killed.power_cut(Loss::All, 0), false).unwrap().table("t").is_ok()
+}
+
+#[test]
+fn no_power_cut_takes_back_what_a_read_only_handle_has_read() {
+    assert!(outlasts_its_reader(false, None));
+    assert!(outlasts_its_reader(true, None));
+    assert!(!outlasts_its_reader(false, Some(Call::Sync)), "the test would not notice the lack of a sync");
+    assert!(!outlasts_its_reader(true, Some(Call::SyncDir)), "the test would not notice the lack of a sync");
 }
 
 /// A store whose writer was killed after commits of the ids 0 to 5, none of which is in a checkpoint.

@@ -165,3 +165,25 @@ fn ten_thousand_partitions_need_only_256_open_files() {
         crate::state::verify(&store).unwrap();
     });
 }
+
+#[test]
+fn a_size_has_the_value_of_its_unit_in_any_spelling() {
+    let binary = [
+        ("k", 1_u64 << 10),
+        ("KiB", 1 << 10),
+        ("m", 1 << 20),
+        ("M", 1 << 20),
+        ("mib", 1 << 20),
+        ("G", 1 << 30),
+    ];
+    let decimal = [("", 1), ("B", 1), ("kB", 1000), ("mb", 1_000_000), ("GB", 1_000_000_000)];
+    for (unit, bytes) in binary.into_iter().chain(decimal) {
+        for (number, halves) in [("2", 4), (" +2 ", 4), ("02.", 4), ("1.5 ", 3)] {
+            let text = format!("{number}{unit} ");
+            assert_eq!(bergy::parse_size(&text).ok(), Some((bytes * halves / 2) as usize), "{text}");
+        }
+    }
+    for wrong in ["", "0", "0.5", "-1MiB", "MiB", "3 bags", "inf", "1e3", "1,5GB", "99999999999TiB"] {
+        assert!(bergy::parse_size(wrong).is_err(), "{wrong}");
+    }
+}

@@ -1,8 +1,10 @@
 //! What happens around an open store: its files are moved, removed or replaced, and other users and mounts meet it.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
-use bergy::unstable::{Disk, Mode};
+use bergy::unstable::{Disk, Mode, Sharing};
 use bergy::{ErrorKind, Store};
 use bergy_tests::{Call, SimDisk, Tap, Verdict};
 
@@ -136,6 +138,45 @@ fn on_windows_a_vacuum_passes_over_a_mapped_file_and_takes_it_later() {
     assert_eq!(data_files_after_vacuum(), 1);
     reader.close().unwrap();
     assert_eq!(data_files_after_vacuum(), 0);
+}
+
+#[test]
+fn a_wait_for_a_writer_that_was_stopped_inside_redb_can_be_cancelled() {
+    let disk = SimDisk::new(0);
+    let writer = sample::open(&disk, STORE, &sample::options()).unwrap();
+    writer.create_table(sample::table("t")).unwrap();
+    let store = sample::open(&disk, STORE, &sample::options()).unwrap();
+    let asked = AtomicU32::new(0);
+    let is_tenth = move || asked.fetch_add(1, Relaxed) % 10 == 9;
+    let table = store.with_monitor(move |_| !is_tenth()).table("t").unwrap();
+    // A writer holds redb's header like this, for a moment.
+    let stopped = disk.open(&Path::new(STORE).join("recent.redb"), Mode::Write).unwrap();
+    assert!(stopped.try_lock(0..320, Sharing::Exclusive).unwrap());
+    assert_eq!(table.append(rows(0..1, "")).unwrap_err().kind(), ErrorKind::Interrupted);
+}
+
+/// No other process sees its pins, so a vacuum would take the files that it is reading.
+#[test]
+fn an_exclusive_reader_and_a_writer_keep_each_other_out() {
+    let impatient = sample::options().lock_timeout(Duration::from_millis(10));
+    let read_alone = |disk| sample::open(disk, STORE, &impatient.clone().exclusive(true).read_only(true));
+    let write = |disk| sample::open(disk, STORE, &impatient)?.tag("written", None);
+
+    let disk = SimDisk::new(0);
+    let writer = stocked(&disk, STORE, false);
+    assert_eq!(read_alone(&disk).err().unwrap().kind(), ErrorKind::Busy);
+    let killed = disk.fork();
+    writer.close().unwrap();
+    let other = SimDisk::new(0);
+    let _exclusive_writer = stocked(&other, STORE, true);
+    let needs_repair = other.fork();
+
+    for disk in [&disk, &killed, &needs_repair] {
+        let reader = read_alone(disk).unwrap();
+        assert_eq!(write(disk).unwrap_err().kind(), ErrorKind::Busy);
+        reader.close().unwrap();
+        write(disk).unwrap();
+    }
 }
 
 #[test]

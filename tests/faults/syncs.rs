@@ -22,9 +22,9 @@ const CALLS: [&str; 5] =
     [".sync(", ".sync_folder(", ".sync_ancestors(", "make_durable(", "note_sync_site();"];
 /// Only `disk` and the catalog's backend may use these, since they record no site.
 const RAW_CALLS: [&str; 2] = [".sync_data(", ".sync_dir("];
-/// The first cancels an edit, which takes a failure first: `edits.rs` leaves it out. The second only gives the disk
-/// a head start on the sync that ends a large file.
-const NOT_SITES: [&str; 2] = ["self.segment.sync()", "early_sync ="];
+/// The first two follow a failure or a kill, so `edits.rs` leaves them out. The third only gives the disk a head start
+/// on the sync that ends a large file.
+const NOT_SITES: [&str; 3] = ["self.segment.sync()", "_for_a_reader =", "early_sync ="];
 
 /// Adds the sites under a path. A function that tracks its caller has none: each call of it is one.
 fn find_sites(root: &Path, path: &Path, sites: &mut BTreeSet<Site>) {

@@ -1,5 +1,6 @@
 //! The ways to open `catalog.redb`, which holds the last checkpoint. Every commit to it is synced.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +13,13 @@ use super::copy_on_write::CopyOnWrite;
 use super::database::{Database, Handle, guarded, redb_error};
 use super::header::{SIZES_END, expected_len};
 use crate::call::Wait;
-use crate::disk::{CATALOG, File, Mode, StoreDir, cannot_write};
+use crate::disk::{CATALOG, File, Mode, Sharing, StoreDir, cannot_write};
 use crate::{Error, ErrorKind, Result};
 
 const ANOTHER_MODE: &str = "a process to close the store: an exclusive open shares it with nobody";
+
+/// Each writer of a shared store locks one of these bytes. redb uses none of them, but an exclusive open locks them all.
+const WRITER_BYTES: Range<u64> = 1 << 61..1 << 62;
 
 pub(super) struct CheckpointFile {
     pub dir: StoreDir,
@@ -30,8 +34,8 @@ pub(super) struct CheckpointFile {
 #[derive(Clone)]
 pub(super) enum Base {
     Open(Arc<Database>),
-    /// A crash left it in need of a repair, which was done in memory. That holds no lock, so it is right only until
-    /// another process repairs the file.
+    /// A crash left it in need of a repair, which was done in memory. That does not keep another process from
+    /// repairing the file, and is right only until then.
     RepairedInMemory(Arc<Database>),
 }
 
@@ -106,7 +110,7 @@ impl CheckpointFile {
             attempt => matches!(attempt, Attempt::NeedsRepair),
         };
         if self.read_only {
-            return self.repair_in_memory();
+            return self.repair_in_memory(wait);
         }
         let patience = if self.exclusive { self.timeout } else { Duration::ZERO };
         match self.for_writing(wait, patience, needs_repair) {
@@ -115,11 +119,22 @@ impl CheckpointFile {
                 let reopened = self.try_read_only(false)?;
                 Ok(Base::Open(reopened.unwrap_or(repaired)))
             }
-            Err(error) if cannot_write(&error) => self.repair_in_memory(),
+            Err(error) if cannot_write(&error) => self.repair_in_memory(wait),
             // A writer is slow or stopped as it opens or closes the file, and no reader waits for a writer.
-            Err(error) if error.is_time_out() && !self.exclusive => self.repair_in_memory(),
+            Err(error) if error.is_time_out() && !self.exclusive => self.repair_in_memory(wait),
             Err(error) => Err(error),
         }
+    }
+
+    /// Keeps out exclusive readers, whose pins no writer could see, until the file is dropped. redb does that only
+    /// while the checkpoint is open for writing.
+    pub fn lock_as_writer(&self, wait: Wait<'_>) -> Result<File> {
+        let file = self.file(Mode::Write)?;
+        wait.poll(ANOTHER_MODE, || {
+            let byte = WRITER_BYTES.start + self.dir.disk.random() % (WRITER_BYTES.end - WRITER_BYTES.start);
+            Ok(file.try_lock(byte..byte + 1, Sharing::Exclusive)?.then_some(()))
+        })?;
+        Ok(file)
     }
 
     /// `patience` bounds each wait for redb's own locks.
@@ -152,8 +167,14 @@ impl CheckpointFile {
         Ok(expected.unwrap_or(u64::MAX) > file.len()?)
     }
 
-    fn repair_in_memory(&self) -> Result<Base> {
+    fn repair_in_memory(&self, wait: Wait<'_>) -> Result<Base> {
         let file = self.file(Mode::Read)?;
+        // redb locks only the copy, so this keeps writers out in its place.
+        if self.exclusive {
+            wait.poll(ANOTHER_MODE, || {
+                Ok(file.try_lock_or_whole(WRITER_BYTES, Sharing::Shared)?.then_some(()))
+            })?;
+        }
         let copy = Arc::new(CopyOnWrite::new(file.raw.clone(), file.len()?));
         self.read_write(Backend::new(copy, self.path.clone(), self.timeout), false, true)
             .map(Base::RepairedInMemory)

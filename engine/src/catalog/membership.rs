@@ -9,7 +9,7 @@ use super::recent::{FileId, apply_replay, lock_of};
 use super::records::Writer;
 use super::upgrade::upgrade;
 use crate::call::{CallContext, Wait};
-use crate::disk::{Lock, Mode, cannot_write};
+use crate::disk::{File, Lock, Mode, cannot_write};
 use crate::log::{Replay, Witness};
 use crate::{Error, ErrorKind, Result};
 
@@ -21,6 +21,8 @@ pub(super) struct Membership {
     pub witness: Witness,
     /// An open checkpoint file keeps exclusive processes out, which would write the log behind this one's back.
     _base: Arc<Database>,
+    /// This does the same for exclusive readers. An exclusive writer needs none.
+    writer_lock: Option<File>,
 }
 
 impl Drop for Membership {
@@ -44,8 +46,12 @@ impl Catalog {
             self.leave();
         }
         let base = self.prepare_base(wait)?;
-        let joined = if self.checkpoint_file.exclusive { None } else { self.join(&base)? };
-        let membership = Arc::new(joined.map_or_else(|| self.recover(base), Ok)?);
+        let is_shared = !self.checkpoint_file.exclusive;
+        let writer_lock = is_shared.then(|| self.checkpoint_file.lock_as_writer(wait)).transpose()?;
+        let joined = if is_shared { self.join(&base)? } else { None };
+        let mut membership = joined.map_or_else(|| self.recover(base), Ok)?;
+        membership.writer_lock = writer_lock;
+        let membership = Arc::new(membership);
         let mut state = self.state()?;
         state.membership = Some(membership.clone());
         state.replayed = None;
@@ -58,15 +64,16 @@ impl Catalog {
     }
 
     /// Recovers for a reader that has found edits and no writer, so that no power cut takes back what it reads.
-    /// Returns false if it may not write, or if another writer is at work.
+    /// Returns false if it may not write, or if another process is in the way.
     pub(super) fn try_recover(&self) -> Result<bool> {
         if self.checkpoint_file.read_only {
             return Ok(false);
         }
         let call = CallContext::default();
         let recover = || {
-            let _lock = self.lock_for_writing(call.wait(std::time::Duration::ZERO))?;
-            self.membership(call.wait(self.timeout))
+            let wait = call.wait(std::time::Duration::ZERO);
+            let _lock = self.lock_for_writing(wait)?;
+            self.membership(wait)
         };
         match recover() {
             Ok(_) => Ok(true),
@@ -121,6 +128,7 @@ impl Catalog {
             recent,
             witness: Witness::open(&self.dir),
             _base: base.clone(),
+            writer_lock: None,
         }))
     }
 
@@ -147,6 +155,6 @@ impl Catalog {
         };
         apply_replay(&recent, &records, &replay)?;
         let file = id.map(|id| self.locks.share(lock_of(id)).map(|lock| (id, lock))).transpose()?;
-        Ok(Membership { file, recent, witness: Witness::open(&self.dir), _base: base })
+        Ok(Membership { file, recent, witness: Witness::open(&self.dir), _base: base, writer_lock: None })
     }
 }

@@ -46,7 +46,7 @@ impl Catalog {
     }
 
     fn begin_read(&self) -> Result<(ReadTransaction, Base)> {
-        let call = CallContext::default();
+        let call = CallContext::of_this_thread();
         call.wait(self.timeout.max(LEAST_TIMEOUT)).poll("a writer to open or close the store", || {
             let seen = self.state()?.seen;
             let base = self.base()?;
@@ -166,6 +166,7 @@ impl Catalog {
             if self.try_recover()? {
                 return Ok(None);
             }
+            replay.try_sync_last_edit(&self.dir);
         }
         let recent = (!replay.edits.is_empty()).then(|| self.recent_file.in_memory()).transpose()?;
         recent.iter().try_for_each(|recent| apply_replay(recent, &base, &replay))?;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Mode, RawFile, Sharing, Status, note_sync_site};
+use super::{Mode, RawFile, Sharing, Status, WHOLE_FILE, note_sync_site};
 use crate::{Error, Result};
 
 /// Clones are the same open.
@@ -66,8 +66,18 @@ impl File {
         self.raw.sync_data().map_err(|error| Error::io(&self.path, "sync", error))
     }
 
-    pub(super) fn try_lock(&self, range: Range<u64>, sharing: Sharing) -> Result<bool> {
+    pub fn try_lock(&self, range: Range<u64>, sharing: Sharing) -> Result<bool> {
         self.raw.try_lock(range, sharing).map_err(|error| self.lock_error(error))
+    }
+
+    /// A lock on the whole file serves where there are no others.
+    pub fn try_lock_or_whole(&self, range: Range<u64>, sharing: Sharing) -> Result<bool> {
+        match self.try_lock(range, sharing) {
+            Err(error) if error.io_kind() == Some(io::ErrorKind::Unsupported) => {
+                self.try_lock(WHOLE_FILE, sharing)
+            }
+            result => result,
+        }
     }
 
     pub(super) fn is_locked(&self, range: Range<u64>) -> Result<bool> {

@@ -102,6 +102,15 @@ impl Replay {
         }
         Ok(())
     }
+
+    /// The same for a handle that may not write, so that no power cut takes back what it reads. A sync changes no byte
+    /// and, on Unix, needs only the right to read. Where it is refused, as on read-only media, reads go on without it.
+    pub fn try_sync_last_edit(&self, dir: &StoreDir) {
+        let Some((start, _)) = self.unconfirmed else { return };
+        if let Ok(Some(segment)) = open_segment(dir, &start) {
+            let _for_a_reader = segment.sync().and_then(|()| dir.sync_folder(LOG));
+        }
+    }
 }
 
 /// Whether the log has the header of an edit later than the one that should start at `end`. A writer begins an edit

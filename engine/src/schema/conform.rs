@@ -41,7 +41,7 @@ pub(super) fn conform_except(
         }
         spelt_as_given(&schema.arrow, columns)
     };
-    no_panic(conform, |why| Error::invalid(why))
+    no_panic(conform, |why| Error::internal(why))
 }
 
 /// The same values in the spelling of `ty`.

@@ -36,7 +36,7 @@ pub(crate) fn run<T>(
     let (mut options, mut turn, mut tries) = (options.clone(), None, 0);
     loop {
         let start = Instant::now();
-        let session = Session::begin(committer, call, &options)?;
+        let session = call.on_this_thread(|| Session::begin(committer, call, &options))?;
         let error = match work(&session).and_then(|value| Ok((value, session.commit(turn.clone())?))) {
             Ok(done) => return Ok(done),
             Err(error) => error,
