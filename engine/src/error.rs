@@ -64,7 +64,7 @@ pub enum Assumption {
     RowsPresent,
     /// No row was added or removed with a key being upserted or merged.
     KeysUnchanged,
-    /// No row arrived with a primary key being written.
+    /// No row arrived with a primary or unique key being written.
     KeysFree,
     /// No row that matches a read was added or removed.
     ReadUnchanged,
@@ -74,6 +74,8 @@ pub enum Assumption {
     InputsPresent,
     /// Nobody else moved a cursor that the transaction used.
     CursorUnmoved,
+    /// No constraint arrived that the rows being written break, and no row that breaks a constraint being added.
+    ConstraintsMet,
 }
 
 /// The facts of an error of kind [`ErrorKind::Conflict`].
@@ -152,7 +154,8 @@ impl Error {
         self.0.row
     }
 
-    /// The key that was null, repeated, taken or too large for a partition, as one row of its columns.
+    /// The key that was null, repeated, taken or too large for a partition, or the values that broke a check, as one row
+    /// of those columns.
     pub fn key(&self) -> Option<&RecordBatch> {
         self.0.key.as_ref()
     }

@@ -92,7 +92,7 @@ pub use bergy_format::{Field, FieldId, Type, Version};
 pub use branch::OnConflict;
 pub use call::Progress;
 pub use commit::Commit;
-pub use definition::TableDef;
+pub use definition::{Index, TableDef};
 pub use error::{Assumption, Conflict, Error, ErrorKind, Result};
 pub use expr::{Expr, Key, Operand, Value, col, lit, parse_assignment};
 pub use maintenance::{Compacted, VacuumOptions, Vacuumed};

@@ -237,6 +237,7 @@ fn a_forged_payload_gives_rows_or_an_error() {
         match &mut entry.body {
             EntryBody::Piece(Location::File(file), _) => forge_file(&disk, file, rng)?,
             EntryBody::Piece(Location::Log(extent), _) => forge_frame(&disk, extent, rng)?,
+            EntryBody::Index(index) => forge_file(&disk, &mut index.file, rng)?,
             EntryBody::Bitmap(bitmap) => forge_frame(&disk, &mut bitmap.extent, rng)?,
         }
         put(&disk, key, Some(&seal::seal(key, &entry)))?;

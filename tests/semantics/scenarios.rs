@@ -41,6 +41,7 @@ files!(
     bad_input,
     branches,
     changes,
+    constraints,
     expressions,
     filters,
     history,

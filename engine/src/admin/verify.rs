@@ -50,7 +50,7 @@ pub struct DamagedTable {
     pub last: Version,
 }
 
-/// A piece or bitmap that a retained version has.
+/// A piece, bitmap or index that a retained version has.
 pub(super) struct Reference {
     table: TableId,
     from: Version,
@@ -77,6 +77,7 @@ impl Reference {
         let files = &versions.files;
         match &self.body {
             EntryBody::Bitmap(bitmap) => files.bitmap(&bitmap.extent, bitmap.rows).map(drop),
+            EntryBody::Index(index) => files.check_index(index),
             EntryBody::Piece(location, info) => {
                 let schema = versions
                     .catalog
@@ -86,6 +87,7 @@ impl Reference {
                     info: info.clone(),
                     schema,
                     place: Place::Stored(*location),
+                    indexes: Vec::new(),
                 })
             }
         }
@@ -103,7 +105,7 @@ impl Payloads {
                     EntryBody::Piece(at, info) => {
                         EntryBody::Piece(*at, PieceInfo { stats: Vec::new(), partition: Vec::new(), ..*info })
                     }
-                    bitmap => bitmap.clone(),
+                    other => other.clone(),
                 };
                 let reference = Reference { table, from: entry.from, until, body };
                 files.entry(file_of(entry.body.location())).or_default().push(reference);

@@ -1,5 +1,7 @@
 //! Holding the rows of one side of a merge to the rules of the other.
 
+use std::sync::Arc;
+
 use bergy_format::Field;
 
 use super::Context;
@@ -7,16 +9,18 @@ use super::definition::Obstacle;
 use super::groups::{Groups, Picked, are_equal, of_side};
 use super::identity::Identity;
 use super::rows::{Clash, OnConflict, RowChanges, RowMerge};
-use crate::Result;
-use crate::read::{Chunks, Parts, ScanLimits};
+use crate::expr::{Binder, Relations};
+use crate::read::{Chunks, Constraint, Parts, ScanLimits, find};
 use crate::schema::TableSchema;
+use crate::{Result, col, lit};
 
-/// A rule of `merged` that some of `rows` break. They are known to meet those of `own`.
+/// A rule of `merged` that some of `rows` break, alone or beside `others`. They are known to meet those of `own`.
 pub(super) fn breach(
     context: &Context,
     rows: &Parts,
-    own: &TableSchema,
-    merged: &TableSchema,
+    own: &Arc<TableSchema>,
+    merged: &Arc<TableSchema>,
+    others: Parts,
 ) -> Result<Option<Obstacle>> {
     if rows.is_empty() || own.definition == merged.definition {
         return Ok(None);
@@ -35,7 +39,23 @@ pub(super) fn breach(
             )));
         }
     }
+    let others = [others];
+    for constraint in Constraint::added(own, merged)? {
+        if let Some(violation) = constraint.violation(&context.files, &context.call, rows, &others)? {
+            return Ok(Some(format!(
+                "one side has {constraint}, and with the other's rows {}",
+                violation.clause()
+            )));
+        }
+    }
     Ok(None)
+}
+
+/// The rows that have no null in `key`. The others equal no row.
+fn with_whole_key(context: &Context, rows: &Parts, key: &[Field]) -> Result<Parts> {
+    let filter = key.iter().fold(lit(true), |filter, field| filter.and(col(&field.name).is_not_null()));
+    let predicate = Binder { schema: &Relations::plain(key), now: 0 }.predicate(&filter)?;
+    find(&context.files, &context.call, std::slice::from_ref(rows), &predicate.into())
 }
 
 fn has_null(context: &Context, rows: &Parts, column: &Field) -> Result<bool> {
@@ -90,7 +110,8 @@ impl RowMerge<'_> {
         let mut our_rows = Picked::default();
         let mut their_rows = Picked::default();
         let mut count = 0;
-        let sides = vec![ours.clone(), changes.add.clone()];
+        let sides =
+            vec![with_whole_key(self.context, ours, key)?, with_whole_key(self.context, &changes.add, key)?];
         Groups::new(self.context, sides, Identity::Key(key.to_vec()), self.columns).for_each(
             |group| match (of_side(group, 0), of_side(group, 1)) {
                 (ours, theirs) if are_equal(ours, theirs) => repeated.add(theirs),

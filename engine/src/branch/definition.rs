@@ -4,6 +4,7 @@ use bergy_format::Field;
 use bergy_format::record::Definition;
 use bergy_format::seal::Record;
 
+use crate::definition::broken_by;
 use crate::schema::same_name;
 
 /// Why two sides cannot be combined, for a message.
@@ -47,6 +48,9 @@ pub(super) fn merge_definitions(
     merged.former_ids.extend(theirs.former_ids.iter().filter(|ids| !ours.former_ids.contains(ids)));
     if !merged.is_sound() {
         return Err("one side dropped a column that the other side's definition needs".to_owned());
+    }
+    if let Some(check) = merged.checks.iter().find(|check| broken_by(&merged.columns, &check.sql).is_err()) {
+        return Err(format!("one side dropped or renamed a column of the other's check {:?}", check.name));
     }
     Ok(merged)
 }

@@ -29,7 +29,7 @@ pub(crate) fn create_branch(
         )));
     }
     let fork = committer.versions.pin(at, Hold::Version)?;
-    let mut writes = WriteSet::new(fork.clone(), Isolation::Snapshot);
+    let mut writes = WriteSet::new(fork.clone(), call, Isolation::Snapshot);
     writes.names = Directory::default();
     for (name, table) in fork.directory.tables() {
         call.check_cancelled()?;
@@ -43,7 +43,7 @@ pub(crate) fn create_branch(
 /// `committer` is main's.
 pub(crate) fn drop_branch(committer: &Arc<Committer>, call: &CallContext, name: &str) -> Result<Published> {
     call.check_labels()?;
-    let mut writes = WriteSet::new(committer.versions.pin(None, Hold::Version)?, Isolation::Snapshot);
+    let mut writes = WriteSet::new(committer.versions.pin(None, Hold::Version)?, call, Isolation::Snapshot);
     writes.end_branch(BranchEnd { branch: committer.versions.find_branch(name)?, merged_at: None })?;
     committer.commit(writes.propose(call.clone())?)
 }

@@ -144,7 +144,11 @@ impl TableMerge<'_> {
 
     /// The sets of columns that must stay unique, beside the one by which rows are matched.
     fn other_unique_keys(&self, schema: &TableSchema, keeps_key: bool) -> Vec<Vec<Field>> {
-        Vec::from_iter((!keeps_key && schema.has_key()).then(|| schema.key_fields()))
+        schema
+            .unique_keys()
+            .skip(usize::from(keeps_key && schema.has_key()))
+            .map(|key| schema.fields(key))
+            .collect()
     }
 
     fn row_conflict(
@@ -202,11 +206,16 @@ impl TableMerge<'_> {
         &self,
         merge: &RowMerge<'_>,
         changes: &RowChanges,
-        merged: &TableSchema,
+        merged: &Arc<TableSchema>,
     ) -> Result<Option<Obstacle>> {
         let our_rows = self.context.without(&merge.ours.change.added, &changes.remove)?;
-        for (rows, written_under) in [(&changes.add, &self.theirs.schema), (&our_rows, &self.ours.schema)] {
-            if let Some(obstacle) = breach(self.context, rows, written_under, merged)? {
+        let ours_left = self.context.without(&self.ours.rows, &changes.remove)?;
+        let unchanged = self.context.without(&ours_left, &our_rows)?;
+        // A key that the two sides' new rows share has been settled already.
+        for (rows, written_under, others) in
+            [(&changes.add, &self.theirs.schema, ours_left), (&our_rows, &self.ours.schema, unchanged)]
+        {
+            if let Some(obstacle) = breach(self.context, rows, written_under, merged, others)? {
                 return Ok(Some(obstacle));
             }
         }

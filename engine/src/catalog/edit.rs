@@ -3,7 +3,8 @@
 use bergy_format::edit::Step;
 use bergy_format::keys::{self, TableKey};
 use bergy_format::record::{
-    Definition, Entry, Expired, Head, KeyedCommit, Retention, TableName, TableRecord, Tag, VersionRecord,
+    Definition, Entry, Expired, Head, KeyedCommit, Retention, Sequence, TableName, TableRecord, Tag,
+    VersionRecord,
 };
 use bergy_format::seal::{self, Record};
 use bergy_format::{DefinitionId, EntryId, TableId, Version};
@@ -44,6 +45,10 @@ impl Edit {
 
     pub fn set_expired(&mut self, expired: &Expired) -> Result<()> {
         self.put(keys::EXPIRED, expired)
+    }
+
+    pub fn set_sequence(&mut self, id: u64, last: i64) -> Result<()> {
+        self.put(keys::sequence(id), &Sequence { last })
     }
 
     pub fn set_tag(&mut self, name: &str, version: Version) -> Result<()> {

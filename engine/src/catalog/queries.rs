@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use bergy_format::keys::{self, TableKey};
 use bergy_format::record::{
-    Definition, Entry, Expired, Head, KeyedCommit, Retention, StoreRecord, TableList, TableName, TableRecord,
-    Tag, TagList, VersionRecord,
+    Definition, Entry, Expired, Head, KeyedCommit, Retention, Sequence, StoreRecord, TableList, TableName,
+    TableRecord, Tag, TagList, VersionRecord,
 };
 use bergy_format::{DefinitionId, EntryId, FEATURES, TableId, Version};
 
@@ -112,6 +112,11 @@ impl Reader<'_> {
             Some(tag) => Ok(Some(tag.version)),
             None => Ok(self.get::<TagList>(keys::TAG_LIST)?.and_then(|tags| tags.get(name).copied())),
         }
+    }
+
+    /// The highest automatic id that a commit has written.
+    pub fn sequence(&self, id: u64) -> Result<Sequence> {
+        Ok(self.get(&keys::sequence(id))?.unwrap_or_default())
     }
 
     pub fn keyed_commit(&self, key: &str) -> Result<Option<KeyedCommit>> {

@@ -2,6 +2,7 @@
 
 mod bookkeeping;
 mod branches;
+mod constraints;
 mod group;
 mod outcome;
 mod point_reads;
@@ -9,6 +10,7 @@ mod proposal;
 mod publish;
 mod reserve;
 mod returning;
+mod sequences;
 mod table_edit;
 mod validate;
 
@@ -64,6 +66,9 @@ impl Committer {
         self.check_writable()?;
         let claim = proposal.claim();
         for round in 1.. {
+            if round > 1 {
+                constraints::load_constrained(&mut proposal)?;
+            }
             // Most of the validation happens here, where it holds nobody up.
             if let Err(conflict) = validate::without_lock(&mut proposal) {
                 // The end of a branch drops its tables, which is not what a user needs to hear.

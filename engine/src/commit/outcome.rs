@@ -21,15 +21,22 @@ pub struct Commit {
     /// It is a repeat, and the first commit changed none of the tables that this call wrote to. The key was most
     /// likely used again by mistake: give the write a key of its own.
     pub key_used_elsewhere: bool,
+    /// The first [automatic id](crate::TableDef::auto_id) that it gave out. One write's are consecutive, in the order
+    /// of its rows. For a whole transaction, it is the first in the oldest table that got any.
+    pub first_id: Option<i64>,
 }
 
 impl Commit {
     pub(crate) fn new(version: Version, rows_added: u64, rows_deleted: u64) -> Self {
-        Self { version, rows_added, rows_deleted, repeated: false, key_used_elsewhere: false }
+        Self { version, rows_added, rows_deleted, repeated: false, key_used_elsewhere: false, first_id: None }
     }
 
     pub(crate) fn repeating(first: &KeyedCommit) -> Self {
-        Self { repeated: true, ..Self::new(first.version, first.rows_added, first.rows_deleted) }
+        Self {
+            repeated: true,
+            first_id: first.first_id,
+            ..Self::new(first.version, first.rows_added, first.rows_deleted)
+        }
     }
 }
 

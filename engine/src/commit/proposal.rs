@@ -10,8 +10,8 @@ use super::{Bookkeeping, BranchActions, Claim};
 use crate::call::CallContext;
 use crate::disk::Lock;
 use crate::expr::Predicate;
-use crate::piece::Place;
-use crate::read::{Parts, PinnedVersion, TableState};
+use crate::piece::Piece;
+use crate::read::{Constraint, Parts, PinnedVersion, TableState};
 use crate::schema::TableSchema;
 use crate::{Assumption, Error};
 
@@ -58,8 +58,11 @@ pub(crate) enum Assume {
     RowsPresent,
     /// No row was added that has one of these ids, which are those of rows being brought back.
     RowsAbsent(Arc<RoaringTreemap>),
-    /// No row was added that has the primary key of a row being added.
+    /// No row was added that has a primary or unique key of a row being added, and no constraint that those rows break.
+    /// Every proposal that adds new rows assumes it. It needs `seen` only if the table had such a key at the base.
     KeysFree,
+    /// No row was added that breaks one of these constraints, which the proposal adds.
+    ConstraintsMet(Vec<Constraint>),
     /// Every piece being rewritten or folded still has rows.
     InputsPresent,
 }
@@ -82,6 +85,10 @@ pub(crate) struct Actions {
     pub sources: Vec<TableId>,
     /// Pieces whose bitmaps become one.
     pub fold: Vec<EntryId>,
+    /// Stored pieces, with the indexes that they are to have. One that has gone by then is passed over.
+    pub reindex: Vec<Arc<Piece>>,
+    /// The first automatic id that was given to the added rows.
+    pub first_id: Option<i64>,
     /// For a restore, the net rows added and deleted.
     pub net_rows: Option<(u64, u64)>,
 }
@@ -171,10 +178,13 @@ impl Proposal {
 
     /// Once a commit may name the staged files, only a vacuum may remove them.
     pub fn keep_files(&self) {
-        for part in self.tables.iter().flat_map(|table| table.actions.add.iter()) {
-            if let Place::Staged(_, file) = &part.piece.place {
-                file.keep();
-            }
+        for actions in self.tables.iter().map(|table| &table.actions) {
+            actions
+                .add
+                .iter()
+                .map(|part| &part.piece)
+                .chain(&actions.reindex)
+                .for_each(|piece| piece.keep_files());
         }
     }
 }

@@ -11,6 +11,7 @@ use bergy_format::{BranchId, TableId, Version, limits};
 use properties::{check_expiry_column, set_expiries};
 
 use super::branches;
+use super::sequences::record_highest_ids;
 use super::table_edit::TableEditor;
 use super::validate::{self, Validated};
 use super::{Commit, CommitSummary, Name, Proposal, Published, TableProposal, TableSummary, Verdict};
@@ -112,7 +113,7 @@ impl<'a, 'w> Publisher<'a, 'w> {
         }
         proposal.bookkeeping.apply(self.transaction.reader(), branch.id, &published.new_tables, &mut edit)?;
         if let Some(key) = &proposal.call.commit_key {
-            let Commit { version, rows_added, rows_deleted, .. } = published.commit;
+            let Commit { version, rows_added, rows_deleted, first_id, .. } = published.commit;
             let tables =
                 published.summary.iter().flat_map(|summary| &summary.tables).map(|table| table.id).collect();
             let record = KeyedCommit {
@@ -122,6 +123,7 @@ impl<'a, 'w> Publisher<'a, 'w> {
                 rows_deleted,
                 skew: clock.skew(),
                 tables,
+                first_id,
             };
             edit.add_commit_key_on(branch.id, key, &record)?;
         }
@@ -179,7 +181,7 @@ impl<'a, 'w> Publisher<'a, 'w> {
             // A clone shares its files, so it gives maintenance nothing to do.
             let is_shared = |part: &&Arc<Part>| table.is_new && matches!(part.piece.place, Place::Stored(_));
             let added = || table.actions.add.iter().filter(|part| !is_shared(part));
-            cost += added().map(|part| part.piece.bytes()).sum::<u64>();
+            cost += added().map(|part| part.piece.bytes() + part.piece.index_bytes()).sum::<u64>();
             tables.push(TableSummary {
                 id,
                 before,
@@ -198,8 +200,10 @@ impl<'a, 'w> Publisher<'a, 'w> {
         // The last version of a branch is on no line that anybody can read.
         let is_readable = proposal.changes_tables() || proposal.branches.ends.is_empty();
         let version = if is_readable { head.version } else { head.newest_on_main() };
-        let commit =
+        let mut commit =
             Commit::new(version, total(|change| change.rows_added), total(|change| change.rows_deleted));
+        commit.first_id = proposal.tables.iter().find_map(|table| table.actions.first_id);
+        record_highest_ids(proposal, self.transaction.reader(), edit)?;
         let record = VersionRecord {
             time: head.clock.wall,
             directory: head.directory,

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use bergy_format::frame::{self, Content, Header};
 use bergy_format::record::{
-    BitmapInfo, Change, Entry, EntryBody, EntryDigest, Extent, Location, Operation, RowIds, TableRecord,
+    BitmapInfo, Change, Entry, EntryBody, EntryDigest, Extent, IndexInfo, Location, Operation, RowIds,
+    TableRecord,
 };
 use bergy_format::{EntryId, FieldId, TableId};
 use roaring::RoaringBitmap;
@@ -12,7 +13,7 @@ use roaring::RoaringBitmap;
 use super::returning::Additions;
 use super::{Assume, TableProposal};
 use crate::catalog::{Edit, Entries, WriteTransaction};
-use crate::piece::{Files, Place};
+use crate::piece::{Files, Piece, PieceIndex, Place};
 use crate::read::{Part, Parts};
 use crate::write::is_staged_row;
 use crate::{Error, Result};
@@ -89,6 +90,7 @@ impl TableEditor<'_, '_> {
             let part = live(removed.piece.id)?;
             if removed.rows == part.rows {
                 self.retire_bitmaps(part);
+                part.piece.indexes.iter().for_each(|index| self.retire_index(index));
                 self.retire(part.piece.id, part.piece.bytes());
             } else {
                 self.add_bitmap(part.piece.id, removed.positions(self.files)?)?;
@@ -97,6 +99,15 @@ impl TableEditor<'_, '_> {
         for piece in &actions.fold {
             self.retire_bitmaps(live(*piece)?);
             self.add_bitmap(*piece, &live(*piece)?.complement(self.files)?)?;
+        }
+        for wanted in &actions.reindex {
+            let is_retired = |part: &Part| {
+                undeleted.get(wanted.id).is_none()
+                    && actions.remove.get(wanted.id).is_some_and(|gone| gone.rows == part.rows)
+            };
+            if let Some(part) = live(wanted.id).ok().filter(|part| !is_retired(part)) {
+                self.reindex(&part.piece, wanted)?;
+            }
         }
         // A clone numbers its own rows after those that it came with.
         let lasting_ids =
@@ -197,7 +208,29 @@ impl TableEditor<'_, '_> {
             }
         };
         let id = self.add_entry(EntryBody::Piece(location, info))?;
+        part.piece.indexes.iter().try_for_each(|index| self.add_index(id, index))?;
         if part.is_whole() { Ok(()) } else { self.add_bitmap(id, &part.complement(self.files)?) }
+    }
+
+    fn add_index(&mut self, piece: EntryId, index: &PieceIndex) -> Result<()> {
+        self.add_entry(EntryBody::Index(IndexInfo { piece, ..index.info.clone() })).map(drop)
+    }
+
+    fn retire_index(&mut self, index: &PieceIndex) {
+        self.retire(index.id, index.info.file.len);
+    }
+
+    /// Leaves a live piece with the indexes that `wanted` has.
+    fn reindex(&mut self, live: &Piece, wanted: &Piece) -> Result<()> {
+        let is_in = |piece: &Piece, index: &PieceIndex| {
+            piece.indexes.iter().any(|own| own.info.file == index.info.file)
+        };
+        live.indexes.iter().filter(|index| !is_in(wanted, index)).for_each(|index| self.retire_index(index));
+        wanted
+            .indexes
+            .iter()
+            .filter(|index| !is_in(live, index))
+            .try_for_each(|index| self.add_index(live.id, index))
     }
 
     fn add_bitmap(&mut self, piece: EntryId, positions: &RoaringBitmap) -> Result<()> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bergy_format::record::{Operation, TableRecord, VersionRecord};
 use bergy_format::{EntryId, Field, TableId, Version};
 
+use super::constraints::{Rival, must_catch_up};
 use super::point_reads::PointReads;
 use super::returning::Additions;
 use super::{Actions, Assume, Name, Proposal, TableProposal};
@@ -13,11 +14,11 @@ use crate::catalog::Reader;
 use crate::expr::Predicate;
 use crate::piece::Files;
 use crate::read::{Diff, Directory, Line, Parts, TableState, common_key, count, ids_of, locate};
-use crate::schema::same_name;
+use crate::schema::{TableSchema, same_name};
 use crate::{Assumption, Conflict, Error, ErrorKind, Result};
 
 /// An assumption that is false: what was assumed, and what a commit did.
-struct Broken(Assumption, String, String);
+pub(super) struct Broken(pub Assumption, pub String, pub String);
 
 fn conflict(
     table: &str,
@@ -67,6 +68,9 @@ pub(super) fn under_lock(proposal: &mut Proposal, reader: Reader<'_>) -> Result<
         let newest = reader.newest_table_record(table.id)?;
         if table.seen.as_ref().is_none_or(|seen| seen.record.from == newest.from) {
             check_record(table, &newest, rules.base)?;
+            if must_catch_up(&base.files, reader, table, &newest, rules.base)? {
+                return Ok(Validated::Stale(table.id));
+            }
             continue;
         }
         let files = files.get_or_insert_with(|| base.files.with_quota());
@@ -118,8 +122,14 @@ fn catch_up(
         let (after, touched) = next(before)?;
         let diff = Diff::between(files, &before.parts, &after.parts, touched)?;
         let schema_changed = after.record.altered > rules.base;
-        let check =
-            Check { files, after: &after, diff: &diff, only_deletes: rules.only_deletes, schema_changed };
+        let check = Check {
+            files,
+            earlier: &before.schema,
+            after: &after,
+            diff: &diff,
+            only_deletes: rules.only_deletes,
+            schema_changed,
+        };
         let point_reads = point_reads.get_or_insert_with(|| PointReads::new(&table.assumes, &after.schema));
         let in_question = point_reads.in_question(files, &diff, &after)?;
         for position in in_question {
@@ -210,6 +220,8 @@ pub(super) fn check_store(
 /// One commit since the base.
 struct Check<'a> {
     files: &'a Arc<Files>,
+    /// The definition before it.
+    earlier: &'a Arc<TableSchema>,
     after: &'a TableState,
     diff: &'a Diff,
     /// Whether the proposal does nothing but delete.
@@ -220,6 +232,7 @@ struct Check<'a> {
 impl Check<'_> {
     fn broken(&self, assume: &Assume, actions: &Actions) -> Result<Option<Broken>> {
         let Diff { added, removed } = self.diff;
+        let rival = Rival { files: self.files, earlier: self.earlier, after: self.after, added, actions };
         Ok(match assume {
             Assume::InputsPresent => {
                 let mut inputs =
@@ -266,15 +279,8 @@ impl Check<'_> {
                 (rows > 0)
                     .then(|| Broken(Assumption::KeysFree, assumed.into(), format!("added {rows} of them")))
             }
-            Assume::KeysFree => {
-                common_key(self.files, &actions.add, added, &self.key_fields(actions))?.map(|key| {
-                    Broken(
-                        Assumption::KeysFree,
-                        "that its primary keys are free".into(),
-                        format!("added {key}"),
-                    )
-                })
-            }
+            Assume::KeysFree => rival.against_new_rows()?,
+            Assume::ConstraintsMet(constraints) => rival.against_new_constraints(constraints)?,
             Assume::SameSchema | Assume::NoWrites => None,
         })
     }
@@ -309,14 +315,10 @@ impl Check<'_> {
         if self.schema_changed { fields.iter().map(now).collect() } else { Ok(fields.to_vec()) }
     }
 
-    /// The primary key, as wide as either side has it.
-    fn key_fields(&self, actions: &Actions) -> Vec<Field> {
-        actions.new_schemas.last().unwrap_or(&self.after.schema).key_fields()
-    }
-
     /// Keeps the actions pointing at the rows that they mean.
     fn follow(&self, actions: &mut Actions) -> Result<()> {
         let files = self.files;
+        actions.reindex.retain(|piece| self.after.parts.get(piece.id).is_some());
         let gone = actions.remove.intersection(files, &self.diff.removed)?;
         gone.iter().try_for_each(|part| actions.remove.subtract(files, part))?;
         let elsewhere = |parts: &Parts| locate(self.files, parts, &ids_of(self.files, &gone)?);

@@ -47,7 +47,7 @@ impl Index {
     }
 
     pub(crate) fn of(schema: &TableSchema, index: &record::Index) -> Self {
-        let columns = index.columns.iter().filter_map(|id| Some(schema.field(*id)?.name.clone())).collect();
+        let columns = schema.fields(&index.columns).into_iter().map(|field| field.name).collect();
         Self { columns, unique: index.unique, name: index.name.clone() }
     }
 }

@@ -33,6 +33,8 @@ pub(crate) enum LockId {
     Reserve,
     /// The write lock: held to commit, to recover and to checkpoint.
     Write,
+    /// Held to take automatic ids.
+    Sequences,
     /// Held by a statement that other writers of the table wait for.
     Turn(TableId),
     /// Pins one version.
@@ -53,6 +55,7 @@ impl LockId {
             Self::Maintenance => (0, 2),
             Self::Reserve => (0, 3),
             Self::Write => (0, 4),
+            Self::Sequences => (0, 5),
             Self::Turn(table) => (1, table.0.into()),
             Self::Reader(version) => (2, version.0),
             Self::Since(version) => (3, version.0),

@@ -20,7 +20,15 @@ pub(crate) struct Predicate {
     pub fields: Vec<Field>,
     /// For messages.
     pub text: String,
-    key_hashes: OnceLock<Option<Vec<u64>>>,
+    key_hashes: OnceLock<Box<KeyHashes>>,
+}
+
+/// The answer of [`Predicate::key_hashes`] for one key. The answers form a list, which only grows.
+#[derive(Debug)]
+struct KeyHashes {
+    key: Vec<FieldId>,
+    hashes: Option<Vec<u64>>,
+    next: OnceLock<Box<Self>>,
 }
 
 impl Predicate {
@@ -107,16 +115,21 @@ impl Predicate {
         (low, high)
     }
 
-    /// The sorted hashes of every primary key that can match, if the filter names them all.
-    /// A table's key never changes, so the first answer stands.
+    /// The sorted hashes of every value of `key` that can match, if the filter names them all.
     pub fn key_hashes(&self, key: &[FieldId]) -> Option<&[u64]> {
         let find = || {
-            let mut hashes = hashes_of_keys(&self.node, key)?;
-            hashes.sort_unstable();
-            hashes.dedup();
-            Some(hashes)
+            let mut hashes = hashes_of_keys(&self.node, key);
+            if let Some(hashes) = &mut hashes {
+                hashes.sort_unstable();
+                hashes.dedup();
+            }
+            Box::new(KeyHashes { key: key.to_vec(), hashes, next: OnceLock::new() })
         };
-        self.key_hashes.get_or_init(find).as_deref()
+        let mut answer = self.key_hashes.get_or_init(find);
+        while answer.key != key {
+            answer = answer.next.get_or_init(find);
+        }
+        answer.hashes.as_deref()
     }
 }
 

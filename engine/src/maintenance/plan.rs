@@ -134,6 +134,7 @@ impl Planner<'_> {
             && in_order
             && then.spec == now.definition.spec
             && !has_dropped_column
+            && !part.piece.lacks_index(now)
     }
 
     fn untidy_runs(&self, parts: &[Arc<Part>], bounds: &Bounds) -> Vec<Run> {
@@ -216,7 +217,14 @@ impl Planner<'_> {
                 && part.raw_bytes() <= most_bytes
                 && !bounds.timeline.as_ref().is_some_and(|timeline| timeline.is_on_its_way_out(part))
         };
-        parts.iter().filter(mostly_deleted).map(|part| merge(std::slice::from_ref(part))).collect()
+        // A file that was written while an index was being added has missed it.
+        let lacks_index =
+            |part: &&Arc<Part>| part.piece.lacks_index(&self.state.schema) && part.raw_bytes() <= most_bytes;
+        parts
+            .iter()
+            .filter(|part| mostly_deleted(part) || lacks_index(part))
+            .map(|part| merge(std::slice::from_ref(part)))
+            .collect()
     }
 
     /// The longest stretch with `least` pieces that count, in which none is over 2/`least` of the whole.

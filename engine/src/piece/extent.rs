@@ -9,8 +9,9 @@ use arrow_ipc::writer::{
     DictionaryTracker, IpcDataGenerator, IpcWriteContext, IpcWriteOptions, write_message,
 };
 use arrow_ipc::{MetadataVersion, root_as_message};
-use bergy_format::{ColumnStats, key_index};
+use bergy_format::{ColumnStats, FieldId, key_index};
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use super::index::{index_bytes, index_entries};
 use super::{Piece, Place, Summary};
@@ -22,6 +23,8 @@ const PREFIX_BYTES: usize = 8;
 pub(crate) struct Rows {
     pub batch: RecordBatch,
     pub index: Bytes,
+    /// Other indexes, by their columns, as filters have asked for them.
+    pub built_indexes: Mutex<Vec<(Vec<FieldId>, Bytes)>>,
     pub group: (Range<u32>, u64),
 }
 
@@ -66,6 +69,11 @@ impl Rows {
         if batch.num_rows() != rows as usize {
             return Err(malformed());
         }
-        Ok(Self { batch, index: payload.slice(body_end..), group: (0..rows, piece.info.raw_bytes) })
+        Ok(Self {
+            batch,
+            index: payload.slice(body_end..),
+            built_indexes: Mutex::default(),
+            group: (0..rows, piece.info.raw_bytes),
+        })
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use bergy_format::frame;
-use bergy_format::record::{Extent, Location};
+use bergy_format::record::{Extent, IndexInfo, Location};
+use bergy_format::{frame, key_index};
 use roaring::RoaringBitmap;
 
 use super::stopwatch::Stopwatch;
-use super::{ParquetFile, Payload, Piece, Place, Rows};
+use super::{IndexFile, ParquetFile, Payload, Piece, PieceIndex, Place, Rows};
 use crate::cache::{Cache, CacheKey};
 use crate::disk::{DATA, LOG, Locks, StoreDir};
 use crate::error::no_panic;
@@ -82,18 +82,43 @@ impl Files {
         }
         let payload = Arc::new(self.load(piece)?);
         if matches!(piece.place, Place::Stored(_)) {
-            // The least weight bounds how many maps or open files the cache holds.
-            let least = self.cache.budget() / if self.memory_maps { 2048 } else { 64 };
+            let index_bytes =
+                piece.info.rows as usize * key_index::ENTRY_BYTES * piece.schema.definition.indexes.len();
             let bytes = match &*payload {
                 // A frame may be compressed.
                 Payload::Rows(_) => {
-                    piece.bytes().max(piece.info.raw_bytes) as usize + 256 * piece.schema.columns().len()
+                    piece.bytes().max(piece.info.raw_bytes) as usize
+                        + index_bytes
+                        + 256 * piece.schema.columns().len()
                 }
-                Payload::File(file) => file.memory().max(least),
+                Payload::File(file) => file.memory().max(self.least_file_weight()),
             };
             self.cache.put(CacheKey::Payload(location), payload.clone(), bytes);
         }
         Ok(payload)
+    }
+
+    /// Bounds how many maps or open files the cache holds.
+    fn least_file_weight(&self) -> usize {
+        self.cache.budget() / if self.memory_maps { 2048 } else { 64 }
+    }
+
+    pub(super) fn open_index(&self, index: &PieceIndex) -> Result<Arc<IndexFile>> {
+        self.charge(u64::MAX)?;
+        let key = CacheKey::Payload(Location::File(index.info.file));
+        if let Some(file) = self.cache.get(key) {
+            return Ok(file);
+        }
+        let file = Arc::new(IndexFile::open(&self.dir, &index.info, self.memory_maps)?);
+        if index.staged.is_none() {
+            self.cache.put(key, file.clone(), self.least_file_weight());
+        }
+        Ok(file)
+    }
+
+    /// Checks every byte of an index on the disk.
+    pub fn check_index(&self, index: &IndexInfo) -> Result<()> {
+        IndexFile::open(&self.dir, index, self.memory_maps)?.check()
     }
 
     /// Reads from the disk, whatever the cache holds.

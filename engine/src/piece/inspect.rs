@@ -3,7 +3,7 @@
 use bergy_format::record::{BLOCK_BYTES, DataFile};
 use bergy_format::{Field, FieldId, FileKey, Type, key_index};
 use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, parquet_to_arrow_schema};
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use crate::disk::{DATA, File, Mode, StoreDir};
 use crate::error::no_panic;
@@ -12,18 +12,32 @@ use crate::{Error, Result};
 /// The footer's length and the magic number.
 const END_BYTES: u64 = 8;
 
-/// A data file, its rows and its columns. Its blocks can be checked, but its footer has to be taken on trust.
-pub(crate) fn inspect(dir: &StoreDir, key: FileKey) -> Result<(DataFile, u32, Vec<Field>)> {
+/// A data file, its rows and its columns.
+type Inspected = (DataFile, u32, Vec<Field>);
+
+/// Gives nothing for an index, which has no rows. A file's blocks can be checked, but its footer has to be taken on
+/// trust.
+pub(crate) fn inspect(dir: &StoreDir, key: FileKey) -> Result<Option<Inspected>> {
     let file = dir.open(dir.path((DATA, key)), Mode::Read)?;
     let damaged = |_: &str| Error::corrupt(file.path(), "its footer cannot be read");
-    no_panic(|| describe(&file, key, file.len()?).ok_or_else(|| damaged("")), damaged)
+    let inspect = || {
+        let len = file.len()?;
+        match footer(&file, len).ok_or_else(|| damaged(""))? {
+            metadata if metadata.row_groups().is_empty() => Ok(None),
+            metadata => describe(&file, key, len, &metadata).map(Some).ok_or_else(|| damaged("")),
+        }
+    };
+    no_panic(inspect, damaged)
 }
 
-fn describe(file: &File, key: FileKey, len: u64) -> Option<(DataFile, u32, Vec<Field>)> {
+fn footer(file: &File, len: u64) -> Option<ParquetMetaData> {
     let end = len.checked_sub(END_BYTES)?;
     let footer_len = u32::from_le_bytes(*file.read(end, 4).ok()?.first_chunk()?);
     let footer = file.read(end.checked_sub(footer_len.into())?, footer_len as usize).ok()?;
-    let metadata = ParquetMetaDataReader::decode_metadata(&footer).ok()?;
+    ParquetMetaDataReader::decode_metadata(&footer).ok()
+}
+
+fn describe(file: &File, key: FileKey, len: u64, metadata: &ParquetMetaData) -> Option<Inspected> {
     let rows = u32::try_from(metadata.file_metadata().num_rows()).ok()?;
     let schema = parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None).ok()?;
     let column = |column: &arrow_schema::FieldRef| {

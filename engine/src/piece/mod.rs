@@ -5,6 +5,7 @@ mod extent;
 mod files;
 pub(crate) mod footer;
 mod index;
+mod index_file;
 mod inspect;
 mod pages;
 mod parquet_read;
@@ -22,11 +23,13 @@ use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::BooleanBuffer;
 use arrow_select::filter::filter;
 use bergy_format::{Field, FieldId};
-use bytes::Bytes;
 
 use extent::Rows;
 pub(crate) use extent::{encode_rows, extent_rows};
 pub(crate) use files::Files;
+pub(crate) use index::add_entries;
+use index_file::IndexFile;
+pub(crate) use index_file::PieceIndex;
 pub(crate) use inspect::inspect;
 pub(crate) use parquet_read::ParquetFile;
 pub(crate) use parquet_write::{EncodedGroup, ParquetWriter};
@@ -92,14 +95,5 @@ impl Payload {
             None => fill(field, rows),
         };
         fields.iter().map(column).collect()
-    }
-
-    /// Entries of the key index, by their number.
-    fn index(&self, entries: Range<u32>) -> Result<Bytes> {
-        let bytes = entries.start as usize * 8..entries.end as usize * 8;
-        match self {
-            Self::Rows(rows) => Ok(rows.index.slice(bytes)),
-            Self::File(file) => file.index(bytes),
-        }
     }
 }

@@ -60,7 +60,7 @@ pub(super) fn own_error(error: &ParquetError) -> Option<Error> {
     inner.unwrap_or(&**cause).downcast_ref().cloned()
 }
 
-fn failure(path: &std::path::Path, error: impl Into<ParquetError>) -> Error {
+pub(super) fn failure(path: &std::path::Path, error: impl Into<ParquetError>) -> Error {
     let error = error.into();
     own_error(&error).unwrap_or_else(|| Error::io(path, "write", std::io::Error::other(error)))
 }

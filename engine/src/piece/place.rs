@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use bergy_format::record::{DataFile, Location, PieceInfo, RowIds};
-use bergy_format::{ColumnStats, EntryId, Field, FieldId, FileKey, Partition};
+use bergy_format::{ColumnStats, Datum, EntryId, Field, FieldId, FileKey, Partition};
 use bytes::Bytes;
 
+use super::PieceIndex;
 use crate::disk::{DATA, Lock, StoreDir};
 use crate::process::Process;
 use crate::schema::TableSchema;
@@ -18,6 +19,8 @@ pub(crate) struct Piece {
     /// The definition that it was written under.
     pub schema: Arc<TableSchema>,
     pub place: Place,
+    /// The indexes that lie beside it. A commit that adds the piece adds them too.
+    pub indexes: Vec<PieceIndex>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +53,26 @@ impl Piece {
             Place::Stored(Location::Log(extent)) => extent.len.into(),
             Place::Memory(bytes) => bytes.len() as u64,
         }
+    }
+
+    /// What its index files take on the disk.
+    pub fn index_bytes(&self) -> u64 {
+        self.indexes.iter().map(|index| index.info.file.len).sum()
+    }
+
+    /// The sequence of its automatic ids, and the highest that it holds.
+    pub fn highest_auto_id(&self) -> Option<(u64, i64)> {
+        let auto = self.schema.definition.auto_id?;
+        let Some(Datum::Int(id)) = self.stats(auto.column)?.upper else { return None };
+        Some((auto.sequence, id))
+    }
+
+    /// Once a commit may name its staged files, only a vacuum may remove them.
+    pub fn keep_files(&self) {
+        if let Place::Staged(_, file) = &self.place {
+            file.keep();
+        }
+        self.indexes.iter().flat_map(|index| &index.staged).for_each(|file| file.keep());
     }
 
     pub fn has_id_column(&self) -> bool {
@@ -88,7 +111,8 @@ impl Summary {
         let is_worthwhile = |(at, field): &(usize, &Field)| {
             !field.ty.is_nested()
                 && (*at < LEADING_COLUMNS
-                    || definition.primary_key.contains(&field.id)
+                    || self.schema.indexed_keys().any(|key| key.contains(&field.id))
+                    || definition.auto_id.is_some_and(|auto| auto.column == field.id)
                     || definition.sort_order.iter().any(|sort| sort.source == field.id))
         };
         let columns = definition.columns.iter().enumerate().filter(is_worthwhile);
@@ -109,7 +133,7 @@ impl Summary {
             stats: columns.filter_map(|(at, field)| Some((field.id, stats(at)?))).collect(),
             written: None,
         };
-        Piece { id: EntryId(0), info, schema: self.schema, place }
+        Piece { id: EntryId(0), info, schema: self.schema, place, indexes: Vec::new() }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::expr::Predicate;
 use crate::piece::Files;
 use crate::piece::{ParquetFile, Payload, Selection};
 use crate::pipeline::Pipeline;
-use crate::read::Parts;
+use crate::read::{Part, Parts};
 
 /// How much of the machine a scan takes.
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ struct OpenPiece {
     number: usize,
     candidate: Candidate,
     payload: Arc<Payload>,
-    /// The live rows that the key index points to, where it applies.
+    /// The live rows that an index points to, where one applies.
     hits: Option<RoaringBitmap>,
     groups: Range<usize>,
 }
@@ -80,18 +80,42 @@ impl Chunks {
         Self::new(files, plan(std::slice::from_ref(parts), &everything), everything, fields, pace)
     }
 
-    fn open_piece(&self, number: usize, candidate: Candidate) -> Result<OpenPiece> {
-        let (files, part) = (&self.files, &candidate.part);
-        let payload = files.open(&part.piece)?;
-        let hashes = (!candidate.certain)
-            .then(|| self.query.predicate.key_hashes(&part.piece.schema.definition.primary_key));
-        let hits = match hashes.flatten().filter(|hashes| hashes.len() as u64 <= part.rows) {
-            Some(hashes) => Some(payload.probe(hashes)? & part.positions(files)?),
-            None => None,
+    /// The live rows that the best of a piece's indexes points to, unless none would narrow the search much.
+    fn index_hits(&self, part: &Part) -> Result<Option<RoaringBitmap>> {
+        /// Fetching scattered rows costs more than a scan from about this share of a piece on.
+        const WORTHWHILE_SHARE: u64 = 8;
+        const FEW_ROWS: u64 = 64;
+        let predicate = &self.query.predicate;
+        let usable = part.piece.searchable_keys().filter_map(|(columns, rows_per_key)| {
+            let hashes = predicate.key_hashes(columns)?;
+            let expected = (hashes.len() as u64).saturating_mul(rows_per_key);
+            let most = match rows_per_key {
+                0 | 1 => part.rows,
+                _ => FEW_ROWS.max(u64::from(part.piece.info.rows) / WORTHWHILE_SHARE),
+            };
+            (expected <= most).then_some((expected, columns, hashes))
+        });
+        let Some((_, columns, hashes)) = usable.min_by_key(|(expected, ..)| *expected) else {
+            return Ok(None);
         };
-        let groups =
-            0..if hits.as_ref().is_some_and(RoaringBitmap::is_empty) { 0 } else { payload.groups().len() };
-        Ok(OpenPiece { number, candidate, payload, hits, groups })
+        let field = |id| predicate.fields.iter().find(|field| field.id == id);
+        // A filter that is never true has no hashes, and need not name the columns.
+        let Some(fields) = columns.iter().copied().map(field).collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
+        let hits = self.files.index(&part.piece, &fields)?.probe(hashes)?;
+        Ok(Some(if hits.is_empty() { hits } else { hits & part.positions(&self.files)? }))
+    }
+
+    /// Gives nothing if an index rules the piece out.
+    fn open_piece(&self, number: usize, candidate: Candidate) -> Result<Option<OpenPiece>> {
+        let hits = if candidate.certain { None } else { self.index_hits(&candidate.part)? };
+        if hits.as_ref().is_some_and(RoaringBitmap::is_empty) {
+            return Ok(None);
+        }
+        let payload = self.files.open(&candidate.part.piece)?;
+        let groups = 0..payload.groups().len();
+        Ok(Some(OpenPiece { number, candidate, payload, hits, groups }))
     }
 
     fn next_task(&mut self) -> Result<Option<Task>> {
@@ -105,7 +129,7 @@ impl Chunks {
                 }
             } else if let Some((number, candidate)) = self.candidates.next() {
                 if candidate.part.piece.is_file() || self.pace.takes(number, 0) {
-                    self.open = Some(self.open_piece(number, candidate)?);
+                    self.open = self.open_piece(number, candidate)?;
                 }
             } else {
                 break;

@@ -28,6 +28,8 @@ struct Matcher<'a> {
 enum SourceKeys {
     /// A null or repeated key is an error.
     Unique,
+    /// A repeated key is an error, and a null one matches nothing.
+    Distinct,
     /// A null key matches nothing.
     Any,
 }
@@ -50,6 +52,28 @@ pub(crate) fn rows_with_keys(
     targets: &[Parts],
 ) -> Result<Parts> {
     Matcher { files, call, fields, source_keys: SourceKeys::Unique }.run(source, targets)
+}
+
+/// A key that is not unique, as an array of one value for each field.
+pub(super) enum Clash {
+    /// Two rows of the source have it.
+    Repeated(Vec<ArrayRef>),
+    /// A row of the source and a row of the targets have it.
+    Taken(Vec<ArrayRef>),
+}
+
+/// Finds a key of `source` that another row has too, there or in `targets`. A key with a null equals no other.
+pub(super) fn first_clash(
+    files: &Arc<Files>,
+    call: &CallContext,
+    source: &Parts,
+    fields: &[Field],
+    targets: &[Parts],
+) -> Result<Option<Clash>> {
+    match (Matcher { files, call, fields, source_keys: SourceKeys::Distinct }).run(source, targets) {
+        Ok(taken) => Ok(first_key(files, &taken, fields)?.map(Clash::Taken)),
+        Err(error) => error.key().map(|key| Some(Clash::Repeated(key.columns().to_vec()))).ok_or(error),
+    }
 }
 
 /// Describes a key that both sets of rows have, if there is one.
@@ -90,10 +114,11 @@ impl Matcher<'_> {
 
     /// Keys that do not fit in memory at once are split by hash, and take a pass each.
     fn run(&self, source: &Parts, targets: &[Parts]) -> Result<Parts> {
-        let Some(first) = source.iter().next() else { return Ok(Parts::default()) };
-        let is_primary =
-            self.fields.iter().map(|field| &field.id).eq(&first.piece.schema.definition.primary_key);
-        let narrows_by_index = is_primary && (source.rows() > MANY_ROWS || self.passes(source)? > 1);
+        if source.is_empty() {
+            return Ok(Parts::default());
+        }
+        let is_large = source.rows() > MANY_ROWS || self.passes(source)? > 1;
+        let narrows_by_index = is_large && self.is_indexed(source, targets);
         let source =
             if narrows_by_index { self.rows_with_shared_hash(source, targets)? } else { source.clone() };
         let passes = self.passes(&source)?;
@@ -102,7 +127,7 @@ impl Matcher<'_> {
             let values = self.gather(&source, pass, passes)?;
             let count = values.len() / self.fields.len();
             let keys = KeySet::new(self.fields.len(), values);
-            if self.source_keys == SourceKeys::Unique && keys.keys().len() < count {
+            if self.source_keys != SourceKeys::Any && keys.keys().len() < count {
                 return Err(self.repeated_key_error(&self.gather(&source, pass, passes)?)?);
             }
             for part in find(self.files, self.call, targets, &Predicate::keys(self.fields, keys))?.iter() {
@@ -110,6 +135,19 @@ impl Matcher<'_> {
             }
         }
         Ok(found)
+    }
+
+    /// Whether every piece in question has an index on the key.
+    fn is_indexed(&self, source: &Parts, targets: &[Parts]) -> bool {
+        let columns: Vec<_> = self.fields.iter().map(|field| field.id).collect();
+        // An index leaves out the rows with a null, which must be reported.
+        let may_hide_nulls =
+            self.source_keys == SourceKeys::Unique && self.fields.iter().any(|field| !field.required);
+        !may_hide_nulls
+            && source
+                .iter()
+                .chain(self.overlapping(source, targets))
+                .all(|part| part.piece.has_index(&columns))
     }
 
     /// How many passes it takes for the keys of each to fit the budget.
@@ -180,12 +218,13 @@ impl Matcher<'_> {
         Ok(Error::constraint(message).of_key(self.fields, &arrays, 0))
     }
 
-    /// The rows of `source` whose primary key has the hash of another row's, there or in `targets`.
+    /// The rows of `source` whose key has the hash of another row's, there or in `targets`.
     ///
-    /// Equal keys have equal hashes, so no row left out is repeated or matches. It reads only key indexes, one range of
+    /// Equal keys have equal hashes, so no row left out is repeated or matches. It reads only indexes, one range of
     /// hashes at a time, so that the source's entries fit the budget.
     fn rows_with_shared_hash(&self, source: &Parts, targets: &[Parts]) -> Result<Parts> {
         let files = self.files;
+        let fields: Vec<_> = self.fields.iter().collect();
         let parts: Vec<_> = source.iter().collect();
         let targets = self.overlapping(source, targets);
         let mut shared = vec![RoaringBitmap::new(); parts.len()];
@@ -200,7 +239,7 @@ impl Matcher<'_> {
             let mut entries = Vec::new();
             for (number, part) in (0..).zip(&parts) {
                 let gather = |hash, position| entries.push(IndexEntry { hash, part: number, position });
-                files.open(&part.piece)?.index_range(hashes.clone(), gather)?;
+                files.index(&part.piece, &fields)?.index_range(hashes.clone(), gather)?;
             }
             // Each piece's entries are in order already, which this sort makes use of.
             entries.sort();
@@ -211,7 +250,7 @@ impl Matcher<'_> {
                 .for_each(&mut mark);
             for target in &targets {
                 let mut rest = &entries[..];
-                files.open(&target.piece)?.index_range(hashes.clone(), |hash, _| {
+                files.index(&target.piece, &fields)?.index_range(hashes.clone(), |hash, _| {
                     rest = skip_below(rest, hash);
                     // Any further entry with this hash was marked above.
                     rest.first().filter(|entry| entry.hash == hash).into_iter().for_each(&mut mark);

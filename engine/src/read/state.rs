@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use bergy_format::record::{EntryBody, EntryDigest, TableRecord};
+use bergy_format::record::{EntryBody, EntryDigest, Location, TableRecord};
 use bergy_format::{DefinitionId, EntryId, TableId};
 
 use super::parts::Bitmap;
@@ -12,7 +12,7 @@ use super::{Part, Parts};
 use crate::Result;
 use crate::cache::CacheKey;
 use crate::catalog::{Entries, Reader};
-use crate::piece::{Files, Piece, Place};
+use crate::piece::{Files, Piece, PieceIndex, Place};
 use crate::schema::TableSchema;
 
 pub(crate) fn load_schema(
@@ -37,14 +37,14 @@ pub(crate) struct TableState {
     pub record: TableRecord,
     pub schema: Arc<TableSchema>,
     pub parts: Parts,
-    /// The piece of each bitmap.
+    /// The piece of each bitmap and index.
     owners: rpds::RedBlackTreeMapSync<EntryId, EntryId>,
 }
 
 /// The entries by which one state of a table differs from another.
 struct EntryChanges {
     leaving: Vec<EntryId>,
-    /// In the order of their ids, so a piece comes before its bitmaps.
+    /// In the order of their ids, so a piece comes before its bitmaps and indexes.
     arriving: BTreeMap<EntryId, EntryBody>,
     /// Of the entries that are live afterwards.
     digest: EntryDigest,
@@ -122,9 +122,9 @@ impl TableState {
         }
         let mut touched = Vec::new();
         for id in changes.leaving {
-            if is_forward && let Some(location) = self.parts.get(id).and_then(|part| part.piece.location()) {
+            if is_forward {
                 // An open file would keep its space after a vacuum.
-                files.cache.remove(CacheKey::Payload(location));
+                self.locations(id).for_each(|location| files.cache.remove(CacheKey::Payload(location)));
             }
             touched.extend(self.remove(id));
         }
@@ -167,8 +167,8 @@ impl TableState {
         earlier: &TableRecord,
     ) -> Result<EntryChanges> {
         let mut changes = EntryChanges::since(&self.record);
-        let newer_bitmaps = self.owners.range((Bound::Excluded(earlier.last_entry), Bound::Unbounded));
-        for id in newer_bitmaps.map(|(id, _)| *id).chain(self.parts.ids_after(earlier.last_entry)) {
+        let newer_entries = self.owners.range((Bound::Excluded(earlier.last_entry), Bound::Unbounded));
+        for id in newer_entries.map(|(id, _)| *id).chain(self.parts.ids_after(earlier.last_entry)) {
             changes.leave(id);
         }
         if changes.digest.count < earlier.entries.count {
@@ -182,17 +182,32 @@ impl TableState {
         Ok(changes)
     }
 
-    /// Takes out a piece or a bitmap, and returns the piece concerned unless that has gone already.
+    /// What is no longer read once this entry has gone: a piece and its indexes, or one index.
+    fn locations(&self, id: EntryId) -> impl Iterator<Item = Location> {
+        let piece = self.parts.get(self.owners.get(&id).copied().unwrap_or(id)).map(|part| &part.piece);
+        let own = piece.filter(|piece| piece.id == id);
+        let indexes = piece.into_iter().flat_map(|piece| &piece.indexes);
+        let indexes = indexes.filter(move |index| own.is_some() || index.id == id);
+        own.and_then(|piece| piece.location())
+            .into_iter()
+            .chain(indexes.map(|index| Location::File(index.info.file)))
+    }
+
+    /// Takes out a piece, a bitmap or an index, and returns the piece concerned unless that has gone already.
     fn remove(&mut self, id: EntryId) -> Option<EntryId> {
         let Some(piece) = self.owners.get(&id).copied() else { return self.parts.remove(id).map(|_| id) };
         self.owners.remove_mut(&id);
         let part = self.parts.get(piece)?;
         let bitmaps = part.bitmaps.iter().filter(|bitmap| bitmap.id != id).cloned().collect();
-        self.parts.insert(Part::without(part.piece.clone(), bitmaps));
+        let mut kept = part.piece.clone();
+        if kept.indexes.iter().any(|index| index.id == id) {
+            Arc::make_mut(&mut kept).indexes.retain(|index| index.id != id);
+        }
+        self.parts.insert(Part::without(kept, bitmaps));
         Some(piece)
     }
 
-    /// Puts in a piece or a bitmap, and returns the piece concerned.
+    /// Puts in a piece, a bitmap or an index, and returns the piece concerned.
     fn add(
         &mut self,
         files: &Files,
@@ -208,7 +223,15 @@ impl TableState {
                     false => load_schema(files, reader, table, info.definition)?,
                 };
                 let schema = schema.of_piece(&info);
-                Part::whole(Piece { id, info, schema, place: Place::Stored(location) })
+                Part::whole(Piece { id, info, schema, place: Place::Stored(location), indexes: Vec::new() })
+            }
+            EntryBody::Index(info) => {
+                let part =
+                    self.parts.get(info.piece).ok_or_else(|| reader.corrupt("an index has no piece"))?;
+                self.owners.insert_mut(id, info.piece);
+                let mut piece = Piece::clone(&part.piece);
+                piece.indexes.push(PieceIndex { id, info, staged: None });
+                Part::without(Arc::new(piece), part.bitmaps.clone())
             }
             EntryBody::Bitmap(info) => {
                 let part =

@@ -25,7 +25,7 @@ pub(crate) struct RowBuilder {
 #[allow(dead_code)]
 impl RowBuilder {
     pub fn new(schema: &TableSchema) -> Self {
-        Self::of_fields(schema.columns(), &schema.definition.primary_key)
+        Self::of_fields(schema.input().columns(), &schema.definition.primary_key)
     }
 
     /// For columns that differ from a table's, such as with one made optional for the write to fill.

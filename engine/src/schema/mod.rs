@@ -6,6 +6,7 @@ mod mixed;
 mod names;
 mod origins;
 mod retype;
+mod rules;
 mod views;
 
 use std::collections::HashMap;
@@ -39,6 +40,8 @@ pub(crate) struct TableSchema {
     pub definition: Definition,
     pub arrow: SchemaRef,
     positions: HashMap<FieldId, usize>,
+    /// The schema of a write's input, where that is another.
+    input: OnceLock<Arc<Self>>,
     /// The schema of its mixed pieces, once one is needed.
     mixed: OnceLock<Arc<Self>>,
     /// In the schema of a mixed piece, the definition's own partitioning.
@@ -53,7 +56,15 @@ impl TableSchema {
     fn unshared(id: DefinitionId, definition: Definition) -> Self {
         let positions = definition.columns.iter().enumerate().map(|(at, field)| (field.id, at)).collect();
         let arrow = arrow_schema_of(&definition.columns);
-        Self { id, arrow, definition, positions, mixed: OnceLock::new(), mixed_spec: None }
+        Self {
+            id,
+            arrow,
+            definition,
+            positions,
+            input: OnceLock::new(),
+            mixed: OnceLock::new(),
+            mixed_spec: None,
+        }
     }
 
     pub fn columns(&self) -> &[Field] {
@@ -89,7 +100,7 @@ impl TableSchema {
     }
 
     pub fn key_fields(&self) -> Vec<Field> {
-        self.definition.primary_key.iter().filter_map(|id| self.field(*id).cloned()).collect()
+        self.fields(&self.definition.primary_key)
     }
 
     /// Whether rows written under this definition can be read under `other`. A restore or a change of type breaks that.
@@ -101,7 +112,12 @@ impl TableSchema {
             let type_fits = old.ty == new.ty || old.ty.widens_to(&new.ty) || new.ty.is_nested();
             (old.required || !new.required) && type_fits && new.ty.children().into_iter().all(part_fits)
         }
-        let reads = |new: &Field| fits(self.field(new.id), new) && self.retyped(other, new.id).is_none();
+        // A column that has become required is a constraint, against which the rows themselves are checked.
+        let reads = |new: &Field| {
+            let mut optional = new.clone();
+            optional.required = false;
+            fits(self.field(new.id), &optional) && self.retyped(other, new.id).is_none()
+        };
         self.id == other.id || other.columns().iter().all(reads)
     }
 

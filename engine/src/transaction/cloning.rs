@@ -63,6 +63,7 @@ impl WriteSet {
     pub fn take_in(&mut self, incoming: &Incoming, operation: Operation) -> Result<()> {
         let view = self.view.clone();
         let files = &view.files;
+        let call = self.call.clone();
         let work = self.work(incoming.table, "")?;
         let is_redefined = incoming.definition != work.schema.definition;
         if !is_redefined && incoming.add.is_empty() && incoming.remove.is_empty() {
@@ -77,6 +78,9 @@ impl WriteSet {
         }
         work.remove(&view, &incoming.remove)?;
         work.adopt(&view, incoming.source, &incoming.add)?;
+        if is_redefined {
+            work.reindex(&view, &call)?;
+        }
         work.assume(files, Assume::SameSchema)?;
         if !incoming.add.is_empty() {
             work.assume(files, Assume::RowsAbsent(Arc::new(ids_of(files, &incoming.add)?)))?;

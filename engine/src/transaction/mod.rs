@@ -1,7 +1,9 @@
 //! Transactions. Every write is one: a single statement is a transaction that runs by itself.
 
 mod cloning;
+mod constraints;
 mod merge;
+mod numbering;
 mod origins;
 mod redefine;
 mod retry;

@@ -52,7 +52,7 @@ impl Session {
             committer,
             base,
             call: call.clone(),
-            phase: Phase::Open(WriteSet::new(view, options.isolation)).into(),
+            phase: Phase::Open(WriteSet::new(view, call, options.isolation)).into(),
             repeats: OnceLock::new(),
             expiries: Expiries::default(),
         }))

@@ -11,13 +11,14 @@ use bergy_format::{Field, TableId, Type};
 use roaring::RoaringTreemap;
 
 use super::Session;
+use super::numbering::RowStager;
 use super::origins::{OriginLookup, inherited_origins, with_origins};
 use super::write_set::WriteSet;
 use crate::call::CallContext;
 use crate::commit::Assume;
 use crate::expr::{Binder, Frame, PartitionSet, Predicate, row_text};
 use crate::piece::Piece;
-use crate::read::{Chunks, ScanLimits, find, first_key, ids_of, key_filter, plan, rows_with_keys};
+use crate::read::{Chunks, ScanLimits, find, ids_of, plan, rows_with_keys};
 use crate::read::{Part, Parts, PinnedVersion, origin_fields};
 use crate::schema::{ROW_ID, TableSchema, conform_array, conform_batch};
 use crate::write::{Intake, Stager, StagerOptions, row_by_row, split_parts};
@@ -26,8 +27,10 @@ use crate::{Assumption, Commit, Error, Expr, Input, Result};
 /// An input that has been read and written out. A statement that is run again reuses it.
 #[derive(Clone)]
 pub(crate) struct StagedInput {
-    schema: Arc<TableSchema>,
+    pub(super) schema: Arc<TableSchema>,
     pieces: Vec<Piece>,
+    /// The first automatic id that its rows were given.
+    pub(super) first_id: Option<i64>,
     /// Keeps that definition from a vacuum.
     _view: Arc<PinnedVersion>,
 }
@@ -75,27 +78,30 @@ impl Session {
 }
 
 impl Statement<'_> {
-    pub(super) fn stager(&self) -> Stager {
+    pub(super) fn stager(&self) -> RowStager<'_> {
         self.stager_for(&self.schema)
     }
 
     /// The stager for rows that replace others. Without a primary key, each records the origin of the one it replaces.
-    fn updating_stager(&self) -> Stager {
+    fn updating_stager(&self) -> RowStager<'_> {
         if self.schema.has_key() { self.stager() } else { self.stager_for(&self.schema.with_origins()) }
     }
 
-    fn stager_for(&self, schema: &Arc<TableSchema>) -> Stager {
+    fn stager_for(&self, schema: &Arc<TableSchema>) -> RowStager<'_> {
         let files = &self.view.files;
         let log_bytes = self.log_bytes;
-        Stager::new(
-            files,
-            schema,
-            StagerOptions { with_row_ids: false, small_bytes: files.tuning.small_bytes, log_bytes },
+        let options = StagerOptions { with_row_ids: false, small_bytes: files.tuning.small_bytes, log_bytes };
+        RowStager::new(
+            Stager::new(files, schema, options),
+            &self.session.committer,
+            self.call,
+            schema.clone(),
         )
     }
 
-    pub(super) fn staged(&self, stager: Stager) -> Result<StagedInput> {
-        Ok(StagedInput { schema: self.schema.clone(), pieces: stager.finish()?, _view: self.view.clone() })
+    pub(super) fn staged(&self, stager: RowStager<'_>) -> Result<StagedInput> {
+        let (pieces, first_id) = stager.finish()?;
+        Ok(StagedInput { schema: self.schema.clone(), pieces, first_id, _view: self.view.clone() })
     }
 
     pub(super) fn binder(&self) -> Binder<'_> {
@@ -141,7 +147,7 @@ impl Statement<'_> {
         choose: impl FnOnce(&mut WriteSet, &Parts) -> Result<Parts>,
     ) -> Result<Commit> {
         let files = &self.view.files;
-        self.session.change(|writes| {
+        let commit = self.session.change(|writes| {
             let new = writes.work(self.table, self.name)?.number(staged.pieces.clone());
             let old = choose(writes, &new)?;
             if !staged.schema.reads_as(&writes.work(self.table, self.name)?.schema) {
@@ -151,27 +157,16 @@ impl Statement<'_> {
                 staged.pieces.iter().filter(|piece| !piece.is_file()).map(Piece::bytes).sum::<u64>() as usize;
             let work = writes.work(self.table, self.name)?;
             work.remove(&self.view, &old)?;
-            if checks_key && work.schema.has_key() {
-                let key = work.schema.key_fields();
-                let taken = rows_with_keys(files, self.call, &new, &key, &work.rows(&self.view)?)?;
-                if let Some(values) = first_key(files, &taken, &key)?
-                    && !self.session.is_repeat()?
-                {
-                    // The caller learns that this row exists, and may act on that.
-                    writes.read(self.table, &key_filter(&key, &values)?);
-                    let table = self.name;
-                    let text = row_text(&key, &values, 0);
-                    let message =
-                        format!("table {table:?} already has the key {text}. Upsert to replace its row");
-                    return Err(Error::constraint(message).of_key(&key, &values, 0));
-                }
-            }
+            self.enforce(writes, operation, staged, &new, checks_key)?;
+            let work = writes.work(self.table, self.name)?;
             work.add(files, &new)?;
+            work.first_id = work.first_id.or(staged.first_id);
             if !new.is_empty() || !old.is_empty() {
                 work.did(operation);
             }
             Ok((new.rows(), old.rows()))
-        })
+        })?;
+        Ok(Commit { first_id: staged.first_id, ..commit })
     }
 
     pub(super) fn rows(&self, writes: &mut WriteSet) -> Result<[Parts; 2]> {

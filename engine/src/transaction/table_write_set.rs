@@ -9,9 +9,12 @@ use rpds::ListSync;
 
 use super::staged_rows::StagedRows;
 use crate::Result;
+use crate::call::CallContext;
 use crate::commit::{Actions, Assume, Name, TableProposal};
 use crate::piece::{Files, Piece};
-use crate::read::{Diff, Part, Parts, PinnedVersion, TableState, locate, without_moved_rows};
+use crate::read::{
+    Constraint, Diff, Part, Parts, PinnedVersion, TableState, locate, reindexed, without_moved_rows,
+};
 use crate::schema::TableSchema;
 use crate::write::number_staged;
 
@@ -43,6 +46,8 @@ pub(crate) struct TableWriteSet {
     operation: Option<Operation>,
     /// A restore or a new definition has taken the place of all its rows.
     pub is_restored: bool,
+    /// The first automatic id that it gave out.
+    pub first_id: Option<i64>,
     /// Newest first.
     pub assumes: ListSync<Assume>,
 }
@@ -71,6 +76,7 @@ impl TableWriteSet {
             new_schemas: Vec::new(),
             operation: None,
             is_restored: false,
+            first_id: None,
             assumes: ListSync::default(),
         }
     }
@@ -207,6 +213,14 @@ impl TableWriteSet {
         self.is_restored || self.base.as_ref().is_some_and(|base| base.epoch > version)
     }
 
+    /// Gives the data files that it sees exactly the indexes of its definition.
+    pub(super) fn reindex(&mut self, view: &PinnedVersion, call: &CallContext) -> Result<()> {
+        let [stored, staged] = self.rows(view)?;
+        self.stored = Some(reindexed(&view.files, call, &self.schema, &stored)?);
+        self.staged.parts = reindexed(&view.files, call, &self.schema, &staged)?;
+        Ok(())
+    }
+
     pub fn restore(&mut self, state: TableState) {
         self.stored = Some(state.parts);
         self.staged = StagedRows::default();
@@ -248,10 +262,14 @@ impl TableWriteSet {
         } else if self.is_restored {
             self.restore_actions(view, is_altered)?
         } else {
-            let actions = self.row_actions(view)?;
+            let actions = self.row_actions(view, is_redefined)?;
             assumes.extend((!actions.remove.is_empty()).then_some(Assume::RowsPresent));
-            assumes.extend((!actions.add.is_empty() && self.schema.has_key()).then_some(Assume::KeysFree));
+            assumes.extend((!actions.add.is_empty()).then_some(Assume::KeysFree));
             assumes.extend(is_altered.then_some(Assume::SameSchema));
+            if is_redefined && !is_new {
+                let added = Constraint::added(&view.table(self.id)?.1, &self.schema)?;
+                assumes.extend((!added.is_empty()).then_some(Assume::ConstraintsMet(added)));
+            }
             actions
         };
         if is_redefined && name != Name::Remove {
@@ -263,9 +281,14 @@ impl TableWriteSet {
         }
         actions.sources = std::mem::take(&mut self.sources);
         actions.name = name;
+        actions.first_id = self.first_id;
         assumes.extend(reads);
-        let needs_rows =
-            assumes.iter().any(|assume| !matches!(assume, Assume::SameSchema | Assume::NoWrites));
+        let is_about_rows = |assume: &Assume| match assume {
+            Assume::SameSchema | Assume::NoWrites => false,
+            Assume::KeysFree => self.schema.unique_keys().next().is_some(),
+            _ => true,
+        };
+        let needs_rows = assumes.iter().any(is_about_rows) || !actions.reindex.is_empty();
         let seen = if needs_rows && !is_new { Some(self.base_state(view)?.clone()) } else { None };
         Ok(TableProposal { id: self.id, name: self.name, is_new, seen, assumes, actions })
     }
@@ -296,7 +319,7 @@ impl TableWriteSet {
         Ok(actions)
     }
 
-    fn row_actions(&self, view: &PinnedVersion) -> Result<Actions> {
+    fn row_actions(&self, view: &PinnedVersion, is_redefined: bool) -> Result<Actions> {
         let mut actions =
             Actions { operation: self.operation, add: self.staged.parts.clone(), ..Actions::default() };
         let Some(stored) = &self.stored else { return Ok(actions) };
@@ -308,6 +331,12 @@ impl TableWriteSet {
         };
         actions.remove = removed;
         added.iter().for_each(|part| actions.add.insert(part.clone()));
+        if let Some(base) = self.base_state.as_ref().filter(|_| is_redefined) {
+            let is_reindexed = |piece: &Arc<Piece>| {
+                base.parts.get(piece.id).is_some_and(|old| !Arc::ptr_eq(&old.piece, piece))
+            };
+            actions.reindex = stored.iter().map(|part| part.piece.clone()).filter(is_reindexed).collect();
+        }
         Ok(actions)
     }
 

@@ -43,8 +43,11 @@ impl WriteSet {
         Ok(id)
     }
 
-    pub fn create(&mut self, name: &str, definition: DefinitionBuilder) -> Result<TableId> {
+    pub fn create(&mut self, name: &str, mut definition: DefinitionBuilder) -> Result<TableId> {
         let id = self.name_new_table(name)?;
+        if let Some(auto_id) = &mut definition.definition.auto_id {
+            auto_id.sequence = self.view.files.dir.disk.random();
+        }
         let (schema, counters) = definition.finish();
         let mut work = TableWriteSet::new(id, name.to_owned(), None, schema.clone(), counters);
         work.new_schemas.push(schema);
@@ -80,6 +83,8 @@ impl WriteSet {
         name: &str,
         change: impl FnOnce(&mut DefinitionBuilder) -> Result<()>,
     ) -> Result<(u64, u64)> {
+        let view = self.view.clone();
+        let call = self.call.clone();
         let work = self.work(table, name)?;
         let mut next = DefinitionBuilder::new(work.schema.definition.clone(), work.counters);
         change(&mut next)?;
@@ -88,10 +93,11 @@ impl WriteSet {
         }
         if next.definition != work.schema.definition {
             let (schema, counters) = next.finish();
-            work.schema = schema;
+            let old = std::mem::replace(&mut work.schema, schema);
             work.counters = counters;
             work.new_schemas.push(work.schema.clone());
             work.did(Operation::Alter);
+            work.apply_definition(&view, &call, &old)?;
         }
         Ok((0, 0))
     }

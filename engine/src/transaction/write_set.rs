@@ -17,6 +17,8 @@ use crate::{Assumption, Error, Result};
 
 pub(crate) struct WriteSet {
     pub view: Arc<PinnedVersion>,
+    /// By which the check of a new constraint is cancelled.
+    pub(super) call: CallContext,
     pub names: Directory,
     pub bookkeeping: Bookkeeping,
     pub(super) tables: RedBlackTreeMapSync<TableId, TableWriteSet>,
@@ -49,10 +51,11 @@ pub(crate) fn gone(name: &str) -> Error {
 }
 
 impl WriteSet {
-    pub fn new(view: Arc<PinnedVersion>, isolation: Isolation) -> Self {
+    pub fn new(view: Arc<PinnedVersion>, call: &CallContext, isolation: Isolation) -> Self {
         Self {
             names: Directory::clone(&view.directory),
             view,
+            call: call.clone(),
             tables: RedBlackTreeMapSync::default(),
             bookkeeping: Bookkeeping::default(),
             isolation,

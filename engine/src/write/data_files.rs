@@ -7,16 +7,18 @@ use arrow_array::RecordBatch;
 use bergy_format::{Field, Partition, key_index};
 
 use crate::Result;
+use crate::call::CallContext;
 use crate::disk::{DATA, Lock, LockId};
 use crate::piece::{EncodedGroup, Files, ParquetWriter, Piece, StagedFile, Summary};
 use crate::pipeline::Pipeline;
+use crate::read::add_indexes;
 use crate::schema::TableSchema;
 
 const MOST_OPEN_FILES: usize = 64;
 
 /// The share of a full file that these rows are.
 pub(crate) fn piece_fill(files: &Files, schema: &TableSchema, rows: u64, raw_bytes: u64) -> f64 {
-    let most_rows = files.tuning.file_rows / if schema.has_key() { 8 } else { 1 };
+    let most_rows = files.tuning.file_rows / if schema.indexed_keys().next().is_some() { 8 } else { 1 };
     (rows as f64 / most_rows.max(1) as f64).max(raw_bytes as f64 / full_file_bytes(files, schema) as f64)
 }
 
@@ -185,6 +187,9 @@ impl DataFiles {
             self.close_oldest();
         }
         self.drain(0)?;
+        for piece in self.pieces.iter_mut().flatten() {
+            add_indexes(&self.files, &CallContext::default(), &self.schema, piece)?;
+        }
         if self.owner.is_some() {
             self.files.dir.sync_folder(DATA)?;
         }

@@ -142,7 +142,7 @@ pub(crate) struct Intake<'a> {
 
 impl<'a> Intake<'a> {
     pub fn new(schema: &'a TableSchema, call: &'a CallContext, only_staged: bool) -> Self {
-        Self { schema, call, rows: 0, only_staged }
+        Self { schema: schema.input(), call, rows: 0, only_staged }
     }
 
     /// `sink` also gets the number of each batch's first row, from 1.

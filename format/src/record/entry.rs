@@ -11,7 +11,7 @@ use crate::{ColumnStats, DefinitionId, EntryId, FieldId, FileKey, Partition, Ver
 pub const BLOCK_BYTES: u64 = 16 << 10;
 
 record! {
-    /// A piece or a bitmap. Tags 1 and 2 are kept for the key id and the nonce of an encrypted payload.
+    /// A piece, a bitmap or an index. Tags 1 and 2 are kept for the key id and the nonce of an encrypted payload.
     #[derive(Clone, Debug, PartialEq, Eq)]
     pub struct Entry {
         /// The version that added it.
@@ -33,6 +33,7 @@ impl Record for Entry {
             && match &self.body {
                 EntryBody::Piece(_, info) => info.is_sound(),
                 EntryBody::Bitmap(bitmap) => bitmap.rows <= limits::PIECE_ROWS,
+                EntryBody::Index(index) => index.entries <= limits::PIECE_ROWS && !index.columns.is_empty(),
             }
     }
 }
@@ -45,6 +46,8 @@ pub enum EntryBody {
     Piece(Location, PieceInfo),
     /// Rows deleted from a piece.
     Bitmap(BitmapInfo),
+    /// An index over the rows of a piece.
+    Index(IndexInfo),
 }
 
 impl EntryBody {
@@ -53,6 +56,7 @@ impl EntryBody {
         match self {
             Self::Piece(location, _) => *location,
             Self::Bitmap(bitmap) => Location::Log(bitmap.extent),
+            Self::Index(index) => Location::File(index.file),
         }
     }
 }
@@ -155,4 +159,22 @@ pub struct BitmapInfo {
     pub rows: u32,
     /// The frame that holds them.
     pub extent: Extent,
+}
+
+record! {
+    /// An index over some columns of a piece, deleted rows included. It is retired with its piece, or before.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct IndexInfo {
+        /// The piece.
+        pub piece: EntryId,
+        /// In the order in which their values are hashed.
+        pub columns: Vec<FieldId>,
+        /// How many rows it lists: those with no null in the columns.
+        pub entries: u32,
+        /// How many different hashes those have.
+        pub hashes: u32,
+        /// A data file with no rows, whose body ends with the entries.
+        pub file: DataFile,
+    }
+    tagged {}
 }

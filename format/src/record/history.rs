@@ -27,6 +27,8 @@ record! {
         1 => pub skew: i64,
         /// The tables that it changed. Format 1 did not record them.
         2 => pub tables: Vec<TableId>,
+        /// The first automatic id that it gave out.
+        5 => pub first_id: Option<i64>,
     }
 }
 

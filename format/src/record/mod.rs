@@ -15,7 +15,9 @@ pub use branch::{BranchRecord, SharedIds, origin_field};
 pub use clock::Clock;
 pub use cursor::Cursor;
 pub use definition::{AutoId, Check, Counters, Definition, Index, Sequence, SortField};
-pub use entry::{BLOCK_BYTES, BitmapInfo, DataFile, Entry, EntryBody, Extent, Location, PieceInfo, RowIds};
+pub use entry::{
+    BLOCK_BYTES, BitmapInfo, DataFile, Entry, EntryBody, Extent, IndexInfo, Location, PieceInfo, RowIds,
+};
 pub use expired::{Expirations, Expired, TableVersions};
 pub use history::{Change, KeyedCommit, Operation, VersionRecord};
 pub use properties::{Expiry, Properties};

@@ -6,9 +6,11 @@ use bergy::arrow_array::cast::AsArray;
 use bergy::arrow_array::types::Int64Type;
 use bergy::arrow_array::{Array, ArrayRef, Int64Array, RecordBatch};
 use bergy::arrow_schema::{DataType, Schema};
-use bergy::{Batches, Expr, Merge, Result, Store, Table, TableDef, Transaction, Type, Version, col, lit};
+use bergy::{
+    Batches, Commit, Expr, Index, Merge, Result, Store, Table, TableDef, Transaction, Type, Version, col, lit,
+};
 
-use super::plan::{Action, Filter, ID, P, Partitioning, V};
+use super::plan::{Action, Filter, ID, P, Partitioning, Rule, V};
 use super::world::{Answer, Shape, Statement, Values};
 use crate::rows::sorted;
 use crate::script::merge;
@@ -132,7 +134,23 @@ fn on_table(table: &Table, statement: &Statement, in_transaction: bool) -> Resul
         Action::DropLastColumn => table.drop_column(&shape.columns[shape.columns.len() - 1].name),
         Action::RenameColumn(position) => table.rename_column(&shape.column(position).name, &new_name),
         Action::Repartition(partitioning) => table.set_partitioning(partition_fields(shape, partitioning)),
+        Action::Toggle(rule) => toggle(table, shape, rule),
         Action::Create { .. } | Action::Drop | Action::Rename(_) | Action::Restore(_) => unreachable!(),
     }?;
     Ok(Answer { rows: Vec::new(), added: commit.rows_added as usize, removed: commit.rows_deleted as usize })
+}
+
+fn toggle(table: &Table, shape: &Shape, rule: Rule) -> Result<Commit> {
+    let [id, p, v] = [ID, P, V].map(|at| shape.column(at).name.as_str());
+    match (rule, shape.rules.contains(&rule)) {
+        (Rule::IndexOnP, false) => table.add_index(Index::on([p])),
+        (Rule::IndexOnP, true) => table.drop_index([p]),
+        (Rule::UniqueIdAndP, false) => table.add_index(Index::unique([id, p])),
+        (Rule::UniqueIdAndP, true) => table.drop_index([id, p]),
+        (Rule::SmallSum, false) => table.add_check("small", &format!("{id} + {v} < 12")),
+        (Rule::SmallSum, true) => table.drop_check("small"),
+        (Rule::RequiredP, false) => table.make_required(p),
+        (Rule::RequiredP, true) => table.make_optional(p),
+        (Rule::Key, _) => table.set_primary_key([id]),
+    }
 }

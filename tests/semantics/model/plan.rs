@@ -29,6 +29,18 @@ pub enum Partitioning {
     ByIds,
 }
 
+/// An index or a constraint, on columns that are never dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rule {
+    IndexOnP,
+    UniqueIdAndP,
+    /// `id + v < 12`
+    SmallSum,
+    RequiredP,
+    /// The primary key `id`, which cannot be dropped.
+    Key,
+}
+
 /// The values of `id`, of `p`, and of every other column.
 pub type NewRow = (i64, Option<i64>, i64);
 
@@ -50,6 +62,8 @@ pub enum Action {
     DropLastColumn,
     RenameColumn(usize),
     Repartition(Partitioning),
+    /// Adds the rule, or drops it if the table has it.
+    Toggle(Rule),
     Create {
         keyed: bool,
         partitioning: Partitioning,
@@ -104,6 +118,13 @@ impl Dice {
 
     fn create(&mut self) -> Action {
         Action::Create { keyed: self.0.u8(..3) == 0, partitioning: self.partitioning() }
+    }
+
+    fn toggle(&mut self) -> Action {
+        use Rule::*;
+        Action::Toggle(
+            [IndexOnP, UniqueIdAndP, UniqueIdAndP, SmallSum, SmallSum, RequiredP, Key][self.0.usize(..7)],
+        )
     }
 
     fn row(&mut self, id: i64) -> NewRow {
@@ -165,6 +186,7 @@ impl Dice {
             0 => (self.table(), Action::Drop),
             1 => (self.table(), Action::Rename(NAMES[self.0.usize(..3)])),
             2 => (NAMES[self.0.usize(..3)], self.create()),
+            3..=10 => (self.table(), self.toggle()),
             _ => (self.table(), self.action()),
         };
         Step::Do { slot, table, action }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::plan::{Action, P};
+use super::plan::{Action, P, Rule};
 use super::world::{Answer, Row, Serial, State, Statement, Table, find, only_in};
 
 /// Whether something happened. Work that a transaction undid itself may or may not count.
@@ -180,6 +180,7 @@ impl Work {
         let mine = only_in(&self.before, &self.after, table);
         let same_rows = mine.iter().any(|(row, _)| removed.iter().any(|(gone, _)| gone == row));
         let not_two_deletes = self.does_more_than_delete().max(other.does_more_than_delete());
+        let clash = self.publish(&other.after).get(&table).is_some_and(Table::breaks_a_rule);
         vec![
             ("SameTable", reset.min(truth(true, self.changes(table) || reads))),
             ("NoWrites", self.restores(table).min(written)),
@@ -194,8 +195,9 @@ impl Work {
             ),
             ("KeysUnchanged", truth(hits(matches_keys), true)),
             ("RowsPresent", truth(same_rows && !self.drops(table), true).min(not_two_deletes)),
-            // Whether the key is still taken is checked on the published state.
-            ("KeysFree", truth(self.shares_a_key(&added, table), false)),
+            // Whether a rule is still broken is checked on the published state.
+            ("KeysFree", truth(self.shares_a_key(&added, table) || clash, false)),
+            ("ConstraintsMet", truth(clash, false)),
             ("ReadUnchanged", truth(self.serializable && hits(|_| true), true)),
             (
                 "ReadUnchanged",
@@ -206,7 +208,7 @@ impl Work {
 
     fn shares_a_key<T>(&self, theirs: &[(T, Rc<Row>)], table: Serial) -> bool {
         let mine = only_in(&self.after, &self.before, table);
-        self.after.get(&table).is_some_and(|it| it.shape.keyed)
+        self.after.get(&table).is_some_and(|it| it.shape.rules.contains(&Rule::Key))
             && mine.iter().any(|(_, row)| theirs.iter().any(|(_, it)| it.key() == row.key()))
     }
 
@@ -247,5 +249,5 @@ fn matches_keys(action: &Action) -> bool {
 
 fn is_alteration(action: &Action) -> bool {
     use Action::*;
-    matches!(action, AddColumn(_) | DropLastColumn | RenameColumn(_) | Repartition(_) | Rename(_))
+    matches!(action, AddColumn(_) | DropLastColumn | RenameColumn(_) | Repartition(_) | Rename(_) | Toggle(_))
 }

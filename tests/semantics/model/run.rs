@@ -7,7 +7,7 @@ use bergy::unstable::{self, Task, Tuning};
 use bergy::{Commit, ErrorKind, Isolation, Options, Result, Store, Transaction, TransactionOptions, Version};
 
 use super::calls::{call, values};
-use super::plan::{Action, SLOTS, Step};
+use super::plan::{Action, Rule, SLOTS, Step};
 use super::rules::{Truth, Work};
 use super::world::{Serial, State, Statement, Table, find, only_in};
 use crate::rows::sorted;
@@ -185,6 +185,9 @@ impl Run {
             (Action::Create { .. }, _) | (_, None) => return None,
             (Action::Rename(to), _) if find(view, to).is_some() => return None,
             (Action::DropLastColumn, Some(id)) if view[&id].shape.columns.len() == 3 => return None,
+            (Action::Toggle(Rule::Key), Some(id)) if view[&id].shape.rules.contains(&Rule::Key) => {
+                return None;
+            }
             (_, Some(id)) => (id, view[&id].clone()),
         };
         Some((Statement { serial, table, action: action.clone(), subject }, target))
@@ -198,12 +201,17 @@ impl Run {
         name: &'static str,
         action: &Action,
     ) {
-        let Some((statement, target)) = self.bind(work, serial, name, action) else { return };
+        let Some((mut statement, target)) = self.bind(work, serial, name, action) else { return };
         let mut after = work.after.clone();
         let answer = statement.apply(&mut after);
+        let breaks_a_rule = after.get(&statement.table).is_some_and(Table::breaks_a_rule);
+        // A merge is several calls, and the earlier ones would stand.
+        if let (Action::Merge(rows), true) = (&statement.action, breaks_a_rule) {
+            statement.action = Action::Upsert(rows.clone());
+        }
         let actual = call(&self.store, tx, &statement, Version(target as u64));
         let doubled = after.get(&statement.table).map(Table::doubled_keys).unwrap_or_default();
-        if statement.is_malformed() || !doubled.is_empty() {
+        if statement.is_malformed() || breaks_a_rule {
             assert_eq!(actual.map_err(|error| error.kind()), Err(ErrorKind::Constraint), "step {serial}");
             work.refused_keys.extend(doubled.into_iter().map(|key| (statement.table, key)));
             // The failure tells the caller something about the rows, so the filter still counts as a read.
@@ -255,7 +263,7 @@ impl Run {
 
     fn accept(&mut self, work: Work, version: Version) {
         let (before, after) = (self.head().clone(), work.publish(self.head()));
-        assert!(after.values().all(|it| it.doubled_keys().is_empty()), "a primary key is there twice");
+        assert!(!after.values().any(Table::breaks_a_rule), "a constraint is broken");
         if work.serializable && work.before != work.after {
             let mut serial = before.clone();
             for (statement, answer) in &work.statements {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::plan::{Action, Filter, ID, NewRow, P, Partitioning, V};
+use super::plan::{Action, Filter, ID, NewRow, P, Partitioning, Rule, V};
 
 /// The number of the step that made a table, a column or a row is its identity.
 pub type Serial = usize;
@@ -40,7 +40,7 @@ impl Row {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shape {
     pub name: &'static str,
-    pub keyed: bool,
+    pub rules: BTreeSet<Rule>,
     pub columns: Vec<Column>,
     pub partitioning: Partitioning,
 }
@@ -92,16 +92,35 @@ impl Table {
         let column =
             |(at, name): (usize, &str)| Column { id: (serial, at), name: name.into(), default: None };
         let columns = ["id", "p", "v"].into_iter().enumerate().map(column).collect();
-        Table { shape: Rc::new(Shape { name, keyed, columns, partitioning }), rows: BTreeMap::new() }
+        let rules = keyed.then_some(Rule::Key).into_iter().collect();
+        Table { shape: Rc::new(Shape { name, rules, columns, partitioning }), rows: BTreeMap::new() }
     }
 
     pub fn contents(&self) -> Vec<Values> {
         crate::rows::sorted(self.rows.values().map(|row| row.values(&self.shape.columns)).collect())
     }
 
+    /// The ids of the rows that repeat a primary or unique key.
     pub fn doubled_keys(&self) -> Vec<Option<i64>> {
-        let mut seen = BTreeSet::new();
-        self.rows.values().map(|row| row.key()).filter(|key| self.shape.keyed && !seen.insert(*key)).collect()
+        let has = |rule| self.shape.rules.contains(&rule);
+        let mut ids = BTreeSet::new();
+        let mut pairs = BTreeSet::new();
+        let is_doubled = |row: &&Rc<Row>| {
+            let repeats_id = !ids.insert(row.key());
+            let repeats_pair = row.get(self.shape.column(P)).is_some_and(|p| !pairs.insert((row.key(), p)));
+            has(Rule::Key) && repeats_id || has(Rule::UniqueIdAndP) && repeats_pair
+        };
+        self.rows.values().filter(is_doubled).map(|row| row.key()).collect()
+    }
+
+    pub fn breaks_a_rule(&self) -> bool {
+        let has = |rule| self.shape.rules.contains(&rule);
+        let is_bad = |row: &Rc<Row>| {
+            let [id, p, v] = [ID, P, V].map(|at| row.get(self.shape.column(at)));
+            has(Rule::RequiredP) && p.is_none()
+                || has(Rule::SmallSum) && id.zip(v).is_some_and(|(id, v)| id + v >= 12)
+        };
+        self.rows.values().any(is_bad) || !self.doubled_keys().is_empty()
     }
 }
 
@@ -249,6 +268,10 @@ impl Statement {
                 Rc::make_mut(shape).columns[position % seen.columns.len()].name = self.new_column_name()
             }
             Action::Repartition(partitioning) => Rc::make_mut(shape).partitioning = partitioning,
+            Action::Toggle(rule) if seen.rules.contains(&rule) => {
+                Rc::make_mut(shape).rules.retain(|own| *own != rule)
+            }
+            Action::Toggle(rule) => Rc::make_mut(shape).rules.extend([rule]),
             Action::Rename(name) => Rc::make_mut(shape).name = name,
             _ => {}
         }

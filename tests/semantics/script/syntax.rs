@@ -74,6 +74,8 @@ pub fn rows(text: &str) -> Vec<TextRow> {
 
 const KEYWORDS: &[&str] = &[
     "at",
+    "auto",
+    "check",
     "columns",
     "commit-key",
     "default",
@@ -88,6 +90,7 @@ const KEYWORDS: &[&str] = &[
     "set",
     "sort",
     "to",
+    "unique",
     "values",
     "where",
     "winner",

@@ -2,7 +2,7 @@
 
 use bergy::arrow_array::RecordBatch;
 use bergy::arrow_schema::{Field, Schema};
-use bergy::{At, Batches, Expr, Input, Operation, Result, Scan, Table, TableDef, Type, Value};
+use bergy::{At, Batches, Expr, Index, Input, Operation, Result, Scan, Table, TableDef, Type, Value};
 
 use super::outcome::Outcome;
 use super::session::{committed, list};
@@ -36,6 +36,14 @@ pub fn execute(table: &Table, statement: &Statement) -> Result<Outcome> {
         "drop-column" => table.drop_column(argument(1)),
         "widen" => table.widen_column(argument(1), argument(2).parse()?),
         "make-optional" => table.make_optional(argument(1)),
+        "make-required" => table.make_required(argument(1)),
+        "set-default" => table.set_default(argument(1), value(&statement.required("to"))),
+        "set-key" => table.set_primary_key(statement.list("on")),
+        "add-index" => table.add_index(Index::on(statement.list("on"))),
+        "add-unique" => table.add_index(Index::unique(statement.list("on"))),
+        "drop-index" => table.drop_index(statement.list("on")),
+        "add-check" => table.add_check(argument(1), &filter()),
+        "drop-check" => table.drop_check(argument(1)),
         "merge-schema" => table.merge_schema(&schema(argument(1))),
         "repartition" => table.set_partitioning(statement.list("to")),
         "resort" => table.set_sort_order(statement.list("to")),
@@ -141,6 +149,15 @@ pub fn definition(statement: &Statement) -> TableDef {
     }
     if let [column, default] = split(&statement.clause("default").unwrap_or_default(), '=')[..] {
         definition = definition.default_value(column, value(default));
+    }
+    if let Some(column) = statement.clause("auto") {
+        definition = definition.auto_id(column);
+    }
+    if let Some(sql) = statement.clause("check") {
+        definition = definition.check("rule", sql);
+    }
+    if statement.clause("unique").is_some() {
+        definition = definition.index(Index::unique(statement.list("unique")));
     }
     definition.primary_key(statement.list("key")).sort_by(statement.list("sort"))
 }

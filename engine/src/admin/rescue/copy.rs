@@ -73,7 +73,9 @@ impl Remnant {
         let keep =
             |(position, id)| seen.as_mut().is_none_or(|seen| seen.insert(id)) && !deleted.contains(position);
         let kept = BooleanArray::from(positions.zip(ids).map(keep).collect::<BooleanBuffer>());
-        Ok(filter_record_batch(&RecordBatch::try_new(schema.arrow.clone(), columns)?, &kept)?)
+        // A column may have become required since a null was written there.
+        let names = schema.columns().iter().map(|field| &field.name);
+        Ok(filter_record_batch(&RecordBatch::try_from_iter(names.zip(columns))?, &kept)?)
     }
 }
 
@@ -126,8 +128,16 @@ impl Remains {
         let Some(state) = &self.state else { return TableDef::new("", self.schema.arrow.clone()).builder() };
         let mut definition: Definition = self.schema.definition.clone();
         if self.doubt.is_some() {
-            // An old row may have the key of a new one.
+            // An old row may have the key of a new one, or be older than a rule.
             definition.primary_key.clear();
+            definition.indexes.iter_mut().for_each(|index| index.unique = false);
+            definition.checks.clear();
+            for field in &mut definition.columns {
+                let is_required = |remnant: &Remnant| {
+                    remnant.piece.schema.field(field.id).map_or(field.default.is_some(), |old| old.required)
+                };
+                field.required = field.required && self.remnants.iter().all(is_required);
+            }
         }
         Ok(DefinitionBuilder::new(definition, state.counters))
     }

@@ -15,7 +15,7 @@ use crate::disk::{FileName, file_of};
 use crate::piece::{Files, Piece, Place};
 
 const INEXACT: &str = "its list of pieces is damaged. Rows may be missing, deleted rows and the old values of \
-    updated rows may be back, and it has no primary key now";
+    updated rows may be back, and it has no primary key, unique index or check now";
 const UNLISTED: &str = "these rows lie in files that the catalog does not account for. Some may have been deleted, \
     updated since or never committed, some may be there more than once, and others may be missing";
 
@@ -98,11 +98,14 @@ fn remains(
                         info: info.clone(),
                         schema: schema.clone(),
                         place: Place::Stored(*location),
+                        indexes: Vec::new(),
                     };
                     remnants.insert(id, Remnant { piece: Arc::new(piece), bitmaps: Vec::new() });
                 }
                 None => exact = false,
             },
+            // The copy gets new ones.
+            EntryBody::Index(_) => {}
             EntryBody::Bitmap(bitmap) => {
                 remnants.get_mut(&bitmap.piece).into_iter().for_each(|r| r.bitmaps.push(*bitmap))
             }

@@ -33,7 +33,13 @@ fn piece(schema: &Arc<TableSchema>, location: Location, rows: u32, row_ids: RowI
         stats,
         written: None,
     };
-    Piece { id: Default::default(), info, schema: schema.clone(), place: Place::Stored(location) }
+    Piece {
+        id: Default::default(),
+        info,
+        schema: schema.clone(),
+        place: Place::Stored(location),
+        indexes: Vec::new(),
+    }
 }
 
 /// Every frame of rows whose columns are known. The labels among the frames are added to `records`.
@@ -112,7 +118,7 @@ pub(super) fn data_files(
     problems: &mut Vec<String>,
 ) -> Vec<Stray> {
     let stray = |key: FileKey| {
-        let (file, rows, mut columns) = inspect(dir, key)?;
+        let Some((file, rows, mut columns)) = inspect(dir, key)? else { return Ok(None) };
         let row_ids = columns
             .pop_if(|last| last.id == FieldId::ROW_ID)
             .map_or(RowIds::From(0), |_| RowIds::Column(0, 0));
@@ -131,10 +137,10 @@ pub(super) fn data_files(
             _ => (None, columns),
         };
         let schema = TableSchema::new(DefinitionId(0), Definition { columns, ..Definition::default() });
-        Result::Ok(Stray { table, piece: piece(&schema, Location::File(file), rows, row_ids) })
+        Result::Ok(Some(Stray { table, piece: piece(&schema, Location::File(file), rows, row_ids) }))
     };
     let unnamed = names.iter().filter(|(folder, key)| *folder == DATA && !records.names_file(*key));
     unnamed
-        .filter_map(|(_, key)| stray(*key).inspect_err(|error| problems.push(error.problem())).ok())
+        .filter_map(|(_, key)| stray(*key).inspect_err(|error| problems.push(error.problem())).ok()?)
         .collect()
 }

@@ -8,7 +8,7 @@ use crate::transaction::Rerun;
 use crate::{Commit, Result, Type, Value};
 
 impl Table {
-    fn alter(&self, change: impl Fn(&mut DefinitionBuilder) -> Result<()>) -> Result<Commit> {
+    pub(super) fn alter(&self, change: impl Fn(&mut DefinitionBuilder) -> Result<()>) -> Result<Commit> {
         self.write(Rerun::Never, |session| {
             session.change(|writes| writes.alter(self.id, self.name(), &change))
         })
@@ -30,7 +30,7 @@ impl Table {
         self.alter(|builder| builder.rename_column(old, new))
     }
 
-    /// Drops a column that the key, the partitioning and the sort order do not use.
+    /// Drops a column that no key, index or check uses, nor the partitioning or the sort order.
     pub fn drop_column(&self, name: &str) -> Result<Commit> {
         self.alter(|builder| builder.drop_column(name))
     }

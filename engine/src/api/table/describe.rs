@@ -3,11 +3,11 @@ use std::collections::BTreeSet;
 use bergy_format::{Field, Version};
 
 use super::{Reading, Table};
-use crate::Result;
 use crate::definition::{partition_text, sort_text};
 use crate::expr::Predicate;
 use crate::read::Parts;
 use crate::write::split_parts;
+use crate::{Index, Result};
 
 /// A table's definition and size.
 #[derive(Clone, Debug)]
@@ -17,12 +17,18 @@ pub struct Description {
     pub name: String,
     /// The version described.
     pub version: Version,
-    /// Its columns.
+    /// Its columns, each with the default that a write gives it.
     pub columns: Vec<Field>,
     /// Its partitioning, part by part.
     pub partition_by: Vec<String>,
     /// The columns of its primary key.
     pub primary_key: Vec<String>,
+    /// Its column of automatic ids.
+    pub auto_id: Option<String>,
+    /// Its secondary and unique indexes.
+    pub indexes: Vec<Index>,
+    /// The name and the condition of each check.
+    pub checks: Vec<(String, String)>,
     /// Its sort order, column by column.
     pub sort_by: Vec<String>,
     /// Its rows.
@@ -37,7 +43,7 @@ pub struct Description {
     pub log_extents: u64,
     /// Its bitmaps of deleted rows.
     pub bitmaps: u64,
-    /// What all those take on the disk. Older versions are not counted.
+    /// What all those and its indexes take on the disk. Older versions are not counted.
     pub bytes: u64,
     /// Why the store's automatic maintenance failed, if it has not succeeded since.
     pub maintenance_failure: Option<String>,
@@ -49,12 +55,18 @@ pub struct Description {
 pub struct Outline {
     /// Its name.
     pub name: String,
-    /// Its columns.
+    /// Its columns, each with the default that a write gives it.
     pub columns: Vec<Field>,
     /// Its partitioning, part by part.
     pub partition_by: Vec<String>,
     /// The columns of its primary key.
     pub primary_key: Vec<String>,
+    /// Its column of automatic ids.
+    pub auto_id: Option<String>,
+    /// Its secondary and unique indexes.
+    pub indexes: Vec<Index>,
+    /// The name and the condition of each check.
+    pub checks: Vec<(String, String)>,
     /// Its sort order, column by column.
     pub sort_by: Vec<String>,
 }
@@ -70,9 +82,12 @@ impl Table {
         let definition = &schema.definition;
         Ok(Outline {
             name: self.present_name(reading)?,
-            columns: schema.columns().to_vec(),
+            columns: schema.columns_as_written(),
             partition_by: definition.spec.fields.iter().map(|field| partition_text(schema, field)).collect(),
             primary_key: schema.key_fields().into_iter().map(|field| field.name).collect(),
+            auto_id: definition.auto_id.and_then(|auto| Some(schema.field(auto.column)?.name.clone())),
+            indexes: definition.indexes.iter().map(|index| Index::of(schema, index)).collect(),
+            checks: definition.checks.iter().map(|check| (check.name.clone(), check.sql.clone())).collect(),
             sort_by: definition.sort_order.iter().map(|field| sort_text(schema, field)).collect(),
         })
     }
@@ -103,6 +118,9 @@ impl Table {
             columns: outline.columns,
             partition_by: outline.partition_by,
             primary_key: outline.primary_key,
+            auto_id: outline.auto_id,
+            indexes: outline.indexes,
+            checks: outline.checks,
             sort_by: outline.sort_by,
             rows: reading.rows,
             deleted_rows: parts().map(|part| u64::from(part.piece.info.rows) - part.rows).sum(),
@@ -111,7 +129,7 @@ impl Table {
             log_extents: parts().count() as u64 - files,
             bitmaps: bitmaps().count() as u64,
             bytes: parts()
-                .map(|part| part.piece.bytes())
+                .map(|part| part.piece.bytes() + part.piece.index_bytes())
                 .chain(bitmaps().map(|b| b.info.extent.len.into()))
                 .sum(),
             maintenance_failure: self.store.instance()?.scheduler.failure()?,

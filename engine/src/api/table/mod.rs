@@ -2,6 +2,7 @@
 
 mod alter;
 mod changes;
+mod constraints;
 mod cursors;
 mod describe;
 mod diff;

@@ -105,12 +105,12 @@ impl Table {
 
     /// [`Self::append`] for structs, whose fields match columns by name.
     pub fn append_rows<T: Serialize>(&self, rows: &[T]) -> Result<Commit> {
-        self.append(rows::to_batches(&self.reading(None)?.schema, rows)?)
+        self.append(rows::to_batches(self.reading(None)?.schema.input(), rows)?)
     }
 
     /// [`Self::upsert`] for structs, whose fields match columns by name.
     pub fn upsert_rows<T: Serialize>(&self, rows: &[T]) -> Result<Commit> {
-        self.upsert(rows::to_batches(&self.reading(None)?.schema, rows)?)
+        self.upsert(rows::to_batches(self.reading(None)?.schema.input(), rows)?)
     }
 
     /// Makes the rows and the schema of an earlier version current, as a new commit.

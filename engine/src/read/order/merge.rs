@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_select::interleave::interleave_record_batch;
 
-use super::keys::{Keyed, SortKeys};
+use super::encoding::{Keyed, SortKeys};
 use crate::Result;
 use crate::piece::Scratch;
 

@@ -1,6 +1,6 @@
 //! Rows in order. `top` finds the few rows that can be on a page, and `sorter` sorts, with `merge` for what spills.
 
-mod keys;
+mod encoding;
 mod merge;
 mod page;
 mod sorter;

@@ -7,7 +7,7 @@ use arrow_select::interleave::interleave_record_batch;
 use bergy_format::Field;
 use bergy_format::record::SortField;
 
-use super::keys::{Keyed, SortKeys};
+use super::encoding::{Keyed, SortKeys};
 use super::merge::Merge;
 use crate::Result;
 use crate::call::CallContext;

@@ -14,7 +14,7 @@ use arrow_select::concat::concat;
 use bergy_format::{Cell, Column, ColumnStats, Datum, Field};
 use roaring::RoaringBitmap;
 
-use super::keys::{comparable, options};
+use super::encoding::{comparable, options};
 use crate::Result;
 use crate::call::CallContext;
 use crate::expr::Predicate;

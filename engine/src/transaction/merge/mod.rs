@@ -140,7 +140,8 @@ impl Run<'_> {
         if choice.clauses.is_empty() {
             return Ok(());
         }
-        let evaluator = self.evaluator(choice.source.clone());
+        let evaluator =
+            Evaluator { table: self.statement.schema.input(), ..self.evaluator(choice.source.clone()) };
         let mut numbers = 0..;
         for batch in self.source.batches() {
             self.statement.call.check_cancelled()?;
