@@ -1,6 +1,6 @@
 //! Timed work, each against a baseline from the same run. It ends with the ratios and their goals.
 //!
-//! `cargo bench -p bergy-benches` runs all; add `-- load`, `commit`, `threads`, `delete`, `upsert` or `composite`
+//! `cargo bench -p bergy-benches` runs all; add `-- load`, `commit`, `threads`, `delete`, `upsert`, `composite`, `lookup` or `indexed`
 //! for one. Under `cargo test` each runs once, on few rows.
 
 use std::cell::{Cell, LazyCell};
@@ -16,7 +16,7 @@ use bergy::arrow_array::types::Int64Type;
 use bergy::arrow_array::{Int64Array, RecordBatch};
 use bergy::{Options, Store, TableDef, col};
 use bergy_benches::report::{Goal, Report};
-use bergy_benches::rows::{keyed, orders, readings_table, stream, ten_readings};
+use bergy_benches::rows::{keyed, orders, readings_table, stream, ten_readings, users, users_table};
 use bergy_benches::{Result, check, disk_use, quantile, scratch, timed};
 use criterion::{BenchmarkId, Criterion, SamplingMode};
 use parquet::arrow::ArrowWriter;
@@ -297,6 +297,65 @@ fn composite(bench: &mut Bench) {
     bench.ratio("composite/delete", "composite/upsert", Goal::AtMost(1.5));
 }
 
+/// A lookup by a unique index, and the newest 20 rows, against a `get`. Each reads every column.
+fn lookups(bench: &mut Bench) {
+    let rows = (1_500_000.0 * bench.scale) as u64;
+    let fixture = lazy(|| {
+        let dir = scratch()?;
+        let table = users_table(&Store::open(dir.path())?, rows, true)?;
+        Ok((table, dir))
+    });
+    let mut chance = fastrand::Rng::with_seed(1);
+    bench.in_turns(|bench| {
+        for (name, expected) in [("get", 1), ("unique", 1), ("newest-20", 20)] {
+            bench.time("lookup", name, || {
+                let table = &fixture.0;
+                let id = chance.u64(..rows);
+                let row = users(id..id + 1)?;
+                let email = row["email"].as_string::<i32>().value(0);
+                let (seconds, batches) = timed(|| {
+                    let scan = match name {
+                        "get" => table.lookup(id as i64)?,
+                        "unique" => table.scan().filter(col("email").eq(email)),
+                        _ => table.scan().order_by(["joined DESC"]).limit(20),
+                    };
+                    scan.run()?.collect::<bergy::Result<Vec<_>>>()
+                })?;
+                let ids = if expected == 1 { id..id + 1 } else { rows - expected..rows };
+                check("the sum of the ids read", batches.iter().map(sum_of_keys).sum(), ids.sum())?;
+                Ok(seconds)
+            });
+        }
+    });
+    bench.ratio("lookup/unique", "lookup/get", Goal::AtMost(1.5));
+    bench.ratio("lookup/newest-20", "lookup/get", Goal::AtMost(5.0));
+}
+
+/// Ten rows appended to a table with a primary key, with a unique and a secondary index against with neither.
+fn indexed_appends(bench: &mut Bench) {
+    let rows = (1_500_000.0 * bench.scale) as u64;
+    let fixtures = [("none", false), ("two", true)].map(|(name, is_indexed)| {
+        let fixture = lazy(move || {
+            let dir = scratch()?;
+            Ok((users_table(&Store::open(dir.path())?, rows, is_indexed)?, dir))
+        });
+        (name, fixture, Cell::new(rows))
+    });
+    bench.in_turns(|bench| {
+        for (name, fixture, next_id) in &fixtures {
+            bench.time("indexed", name, || {
+                let first = next_id.replace(next_id.get() + 10);
+                let table = &fixture.0;
+                let batch = users(first..first + 10)?;
+                let (seconds, commit) = timed(|| table.append(batch))?;
+                check("rows added", commit.rows_added, 10)?;
+                Ok(seconds)
+            });
+        }
+    });
+    bench.ratio("indexed/two", "indexed/none", Goal::AtMost(1.5));
+}
+
 fn main() {
     let criterion = Criterion::default()
         .sample_size(10)
@@ -307,7 +366,7 @@ fn main() {
     let (scale, rounds) =
         if std::env::args().any(|argument| argument == "--bench") { (1.0, 5) } else { (0.002, 1) };
     let mut bench = Bench { criterion, scale, times: HashMap::new(), rounds, report: Report::default() };
-    for run in [load, commit, threads, delete, upsert, composite] {
+    for run in [load, commit, threads, delete, upsert, composite, lookups, indexed_appends] {
         run(&mut bench);
     }
     println!("\n{}", bench.report);

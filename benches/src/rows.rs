@@ -7,7 +7,7 @@ use bergy::arrow_array::{
     ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
 use bergy::arrow_schema::ArrowError;
-use bergy::{Input, Store, Table, TableDef};
+use bergy::{Index, Input, Store, Table, TableDef};
 use tpchgen::generators::OrderGenerator;
 use tpchgen_arrow::OrderArrow;
 
@@ -49,6 +49,31 @@ pub fn keyed(numbers: Range<u64>, value: i64) -> std::result::Result<RecordBatch
         ("key", Arc::new(StringArray::from_iter_values(keys)) as ArrayRef),
         ("value", Arc::new(Int64Array::from_iter_values(numbers.map(|_| value)))),
     ])
+}
+
+/// Users with these ids. `joined` rises with the id, and `email` and `city` are in no order.
+pub fn users(ids: Range<u64>) -> std::result::Result<RecordBatch, ArrowError> {
+    let random = |id| fastrand::Rng::with_seed(id).u64(..);
+    let emails = ids.clone().map(|id| format!("{:016x}@example.org", random(id)));
+    let cities = ids.clone().map(|id| format!("city-{}", random(id) % 5000));
+    let times = ids.clone().map(|id| 1_767_225_600_000_000 + id as i64 * 1_000_000);
+    RecordBatch::try_from_iter([
+        ("id", Arc::new(Int64Array::from_iter_values(ids.map(|id| id as i64))) as ArrayRef),
+        ("email", Arc::new(StringArray::from_iter_values(emails))),
+        ("city", Arc::new(StringArray::from_iter_values(cities))),
+        ("joined", Arc::new(TimestampMicrosecondArray::from_iter_values(times))),
+    ])
+}
+
+/// A table of so many [`users`], keyed by id. Its indexes are a unique one on `email`, and one on `city`.
+pub fn users_table(store: &Store, rows: u64, is_indexed: bool) -> Result<Table> {
+    let mut definition = TableDef::new("users", users(0..0)?.schema()).primary_key(["id"]);
+    if is_indexed {
+        definition = definition.index(Index::unique(["email"])).index(Index::on(["city"]));
+    }
+    let table = store.create_table(definition)?;
+    table.append(stream(rows, users))?;
+    Ok(table)
 }
 
 /// The rows from 0 to `rows`, made a batch at a time as the write asks for them.

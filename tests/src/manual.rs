@@ -8,3 +8,6 @@ struct Guide;
 
 #[doc = include_str!("../../docs/concurrency.md")]
 struct Concurrency;
+
+#[doc = include_str!("../../docs/applications.md")]
+struct Applications;

@@ -37,8 +37,10 @@ pub struct CommitInfo {
     pub rows_deleted: u64,
     /// Its commit key had been used, so nothing was written, and this describes that first commit.
     pub repeated: bool,
+    /// The first automatic id that it gave out, or 0. One write's ids are consecutive.
+    pub first_id: i64,
     /// Room for later releases.
-    pub reserved: [u64; 4],
+    pub reserved: [u64; 3],
 }
 
 impl Db {
@@ -85,6 +87,7 @@ pub fn write(
         info.rows_added = commit.rows_added;
         info.rows_deleted = commit.rows_deleted;
         info.repeated = commit.repeated;
+        info.first_id = commit.first_id.unwrap_or(0);
         Ok(())
     })
 }

@@ -32,6 +32,8 @@ unsafe fn scan(db: Option<&Db>, table: *const c_char, options: *const c_char) ->
     if let Some(at) = options.moment("at")? {
         scan = scan.at(at);
     }
+    scan = scan.order_by(options.take_or_default::<Vec<String>>("order_by")?);
+    scan = scan.offset(options.take_or_default("offset")?);
     if let Some(limit) = options.take("limit")? {
         scan = scan.limit(limit);
     }
@@ -40,7 +42,7 @@ unsafe fn scan(db: Option<&Db>, table: *const c_char, options: *const c_char) ->
 
 /// Starts a scan whose rows come as JSON, from `bergy_reader_next`.
 ///
-/// Options: columns, where, params, at, limit.
+/// Options: columns, where, params, at, order_by, limit, offset.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bergy_scan(
     db: Option<&Db>,

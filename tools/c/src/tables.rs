@@ -1,10 +1,11 @@
 //! Making, listing and removing tables.
 
+use std::collections::BTreeMap;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
 use arrow_schema::{Schema, SchemaRef};
-use bergy::{Input, Result, TableDef, Transaction, Type};
+use bergy::{Index, Input, Result, TableDef, Transaction, Type};
 use bergy_binding::{create_with_rows, lost_race_for_name};
 use serde::Deserialize;
 use serde_json::json;
@@ -43,13 +44,25 @@ fn definition(name: &str, schema: &SchemaRef, options: &mut Options) -> Result<T
     for (column, value) in options.take_or_default::<Object>("defaults")?.0 {
         definition = definition.default_value(column, json::value(value)?);
     }
+    if let Some(column) = options.take::<String>("auto_id")? {
+        definition = definition.auto_id(column);
+    }
+    for columns in options.take_or_default::<Vec<Vec<String>>>("unique")? {
+        definition = definition.index(Index::unique(columns));
+    }
+    for columns in options.take_or_default::<Vec<Vec<String>>>("indexes")? {
+        definition = definition.index(Index::on(columns));
+    }
+    for (name, sql) in options.take_or_default::<BTreeMap<String, String>>("checks")? {
+        definition = definition.check(name, sql);
+    }
     Ok(definition)
 }
 
 /// Creates a table, with its first rows unless `rows` is NULL.
 ///
-/// Options: columns (an Arrow stream's by default), primary_key, partition_by, sort_by, defaults, exist_ok,
-/// message, commit_key.
+/// Options: columns (an Arrow stream's by default), primary_key, partition_by, sort_by, defaults, auto_id,
+/// unique and indexes (arrays of arrays of columns), checks, exist_ok, message, commit_key.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bergy_create_table(
     db: Option<&Db>,
@@ -183,6 +196,11 @@ pub unsafe extern "C" fn bergy_describe(
         let column =
             |c: &bergy::Field| json!({"name": c.name, "type": c.ty.to_string(), "required": c.required});
         let defaults = about.columns.iter().filter_map(|c| Some((c.name.clone(), c.default_text()?.into())));
+        let indexes = |unique| {
+            Vec::from_iter(
+                about.indexes.iter().filter(|index| index.unique == unique).map(|index| &index.columns),
+            )
+        };
         let description = json!({
             "name": about.name,
             "version": about.version.0,
@@ -191,6 +209,10 @@ pub unsafe extern "C" fn bergy_describe(
             "partition_by": about.partition_by,
             "sort_by": about.sort_by,
             "defaults": serde_json::Map::from_iter(defaults),
+            "auto_id": about.auto_id,
+            "unique": indexes(true),
+            "indexes": indexes(false),
+            "checks": BTreeMap::from_iter(about.checks.iter().cloned()),
             "rows": about.rows,
             "bytes": about.bytes,
         });

@@ -98,7 +98,9 @@ pub fn reads_as_stored(wanted: &[&Field], stored: &[&Field]) -> bool {
         && wanted.iter().all(|field| match stored.iter().find(|old| old.id == field.id) {
             None => may_be_absent(field),
             Some(old) => {
-                !is_nanoseconds(&old.ty)
+                // A deleted row may have null in a column that has become required.
+                (old.required || !field.required)
+                    && !is_nanoseconds(&old.ty)
                     && !is_stored_otherwise(&old.ty, &field.ty)
                     && reads_as_stored(&field.ty.children(), &old.ty.children())
             }

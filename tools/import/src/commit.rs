@@ -139,8 +139,11 @@ pub fn dry_run(store: Option<&Store>, table: &str, sources: &[Source], options: 
     match store.zip(job.existing.as_ref()) {
         None => job.rehearse(watched)?,
         Some((store, table)) => {
+            let has_constraints = !table.primary_key.is_empty()
+                || !table.checks.is_empty()
+                || table.indexes.iter().any(|index| index.unique);
             let ruled = has_row_rules(options)
-                || !table.primary_key.is_empty()
+                || has_constraints
                 || options.mode.matches_keys()
                 || options.mode == Mode::Replace;
             if ruled && store.is_read_only() {

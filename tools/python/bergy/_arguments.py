@@ -18,6 +18,9 @@ Span: TypeAlias = float | timedelta | str
 """Seconds, a timedelta, or text such as "30s"."""
 
 Names: TypeAlias = str | Iterable[str]
+Indexes: TypeAlias = str | Iterable[Names] | None
+"""Each item is an index: a column, or a tuple of columns."""
+
 Params: TypeAlias = Sequence[Any] | None
 StrPath: TypeAlias = str | os.PathLike[str]
 Sql: TypeAlias = tuple[str, list[Any]]
@@ -70,6 +73,10 @@ def span(name: str, value: Span | None) -> timedelta | str | None:
     if not seconds >= 0:
         raise InvalidInputError(f"{name} is {value}, but must be zero or more")
     return timedelta(seconds=min(seconds, timedelta(days=365_000).total_seconds()))
+
+
+def indexes(value: Indexes) -> list[list[str]]:
+    return [names(columns) for columns in ([value] if isinstance(value, str) else value or [])]
 
 
 def names(value: Names | None) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,14 @@ class Commit:
 
     A write that changed nothing has the head's version, and a statement inside a transaction has
     the transaction's base. `repeated` says that the commit key had been used, so this is that first commit.
+    `first_id` is the first automatic id that it gave out, if any. One write's ids are consecutive.
     """
 
     version: int
     rows_added: int
     rows_deleted: int
     repeated: bool
+    first_id: int | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +113,10 @@ class Description:
     bitmaps: int
     bytes: int
     maintenance_failure: str | None
+    auto_id: str | None = None
+    unique: list[tuple[str, ...]] = field(default_factory=list)
+    indexes: list[tuple[str, ...]] = field(default_factory=list)
+    checks: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

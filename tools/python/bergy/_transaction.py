@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _arguments as args
 from . import _native
-from ._arguments import At, Names, StrPath
+from ._arguments import At, Indexes, Names, StrPath
 from ._data import library, schema_or_source
 from ._errors import NotFoundError
 from ._import import ImportOptions, import_files
@@ -68,10 +68,15 @@ class Transaction(TableLookup):
         *,
         sort_by: Names | None = None,
         defaults: Mapping[str, Any] | None = None,
+        auto_id: str | None = None,
+        unique: Indexes = None,
+        indexes: Indexes = None,
+        checks: Mapping[str, str] | None = None,
     ) -> Table:
         """As `Store.create_table`."""
         layout = args.names(partition_by), args.names(primary_key), args.names(sort_by)
-        definition = (name, *layout, args.pairs("defaults", defaults))
+        rules = auto_id, args.indexes(unique), args.indexes(indexes), args.pairs("checks", checks)
+        definition = (name, *layout, args.pairs("defaults", defaults), rules)
         return Table(self._native.create_table(definition, schema_or_source(schema_or_data), exist_ok), None)
 
     def drop_table(self, name: str) -> Commit:

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use bergy::{At, Commit, Description, History, lit};
+use bergy::{At, Commit, Description, History, Index, lit};
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -14,13 +14,13 @@ use crate::scalar::{Literal, Sql, expr};
 use crate::scan::{Read, Scan, narrow};
 
 /// The fields of `bergy.Commit`.
-pub type CommitFields = (u64, u64, u64, bool);
+pub type CommitFields = (u64, u64, u64, bool, Option<i64>);
 
 /// The fields of `bergy.HistoryEntry`, with those of each `bergy.TableChange` last.
 pub type EntryFields = (u64, SystemTime, Option<String>, Option<String>, Vec<(String, String, u64, u64)>);
 
 pub fn commit_fields(commit: Commit) -> CommitFields {
-    (commit.version.0, commit.rows_added, commit.rows_deleted, commit.repeated)
+    (commit.version.0, commit.rows_added, commit.rows_deleted, commit.repeated, commit.first_id)
 }
 
 /// [`commit_fields`] for a call that took a commit key.
@@ -120,6 +120,12 @@ impl Table {
         fields.set_item("partition_by", &d.partition_by)?;
         fields.set_item("primary_key", &d.primary_key)?;
         fields.set_item("sort_by", &d.sort_by)?;
+        fields.set_item("auto_id", &d.auto_id)?;
+        for (kind, unique) in [("unique", true), ("indexes", false)] {
+            let indexes = d.indexes.iter().filter(|index| index.unique == unique);
+            fields.set_item(kind, indexes.map(|index| &index.columns).collect::<Vec<_>>())?;
+        }
+        fields.set_item("checks", &d.checks)?;
         fields.set_item("rows", d.rows)?;
         fields.set_item("deleted_rows", d.deleted_rows)?;
         fields.set_item("partitions", d.partitions)?;
@@ -194,8 +200,10 @@ impl Table {
         filter: Option<Sql>,
         at: Option<Moment>,
         limit: Option<u64>,
+        order_by: Vec<String>,
+        offset: u64,
     ) -> Scan {
-        Scan(Read::Rows(narrow(self.scan_at(at), columns, filter, limit)))
+        Scan(Read::Rows(narrow(self.scan_at(at), columns, filter, limit).order_by(order_by).offset(offset)))
     }
 
     fn changes(
@@ -262,6 +270,34 @@ impl Table {
 
     fn make_optional(&self, py: Python<'_>, name: &str) -> PyResult<CommitFields> {
         write(py, || self.0.make_optional(name))
+    }
+
+    fn make_required(&self, py: Python<'_>, column: &str) -> PyResult<CommitFields> {
+        write(py, || self.0.make_required(column))
+    }
+
+    fn set_default(&self, py: Python<'_>, column: &str, value: Literal) -> PyResult<CommitFields> {
+        write(py, || self.0.set_default(column, value.0))
+    }
+
+    fn set_primary_key(&self, py: Python<'_>, columns: Vec<String>) -> PyResult<CommitFields> {
+        write(py, || self.0.set_primary_key(columns))
+    }
+
+    fn add_index(&self, py: Python<'_>, columns: Vec<String>, unique: bool) -> PyResult<CommitFields> {
+        write(py, || self.0.add_index(if unique { Index::unique(columns) } else { Index::on(columns) }))
+    }
+
+    fn drop_index(&self, py: Python<'_>, columns: Vec<String>) -> PyResult<CommitFields> {
+        write(py, || self.0.drop_index(columns))
+    }
+
+    fn add_check(&self, py: Python<'_>, name: &str, sql: &str) -> PyResult<CommitFields> {
+        write(py, || self.0.add_check(name, sql))
+    }
+
+    fn drop_check(&self, py: Python<'_>, name: &str) -> PyResult<CommitFields> {
+        write(py, || self.0.drop_check(name))
     }
 
     fn set_partitioning(&self, py: Python<'_>, partition_by: Vec<String>) -> PyResult<CommitFields> {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bergy::{Error, ErrorKind, TableDef};
+use bergy::{Error, ErrorKind, Index, TableDef};
 use parking_lot::RwLock;
 use pyo3::prelude::*;
 
@@ -12,9 +12,23 @@ use crate::import::{self, ImportOptions, StoreSettings};
 use crate::scalar::Literal;
 use crate::table::{CommitFields, Moment, Table, commit_fields, write};
 
-/// A new table: its name, partitioning, primary key, sort order and defaults.
+/// A new table: its name, partitioning, primary key, sort order, defaults and other rules.
 #[derive(FromPyObject)]
-pub struct Definition(String, Vec<String>, Vec<String>, Vec<String>, Vec<(String, Literal)>);
+pub struct Definition(String, Vec<String>, Vec<String>, Vec<String>, Vec<(String, Literal)>, Rules);
+
+/// A new table's column of automatic ids, its unique indexes, its other indexes, and its checks.
+#[derive(FromPyObject)]
+struct Rules(Option<String>, Vec<Vec<String>>, Vec<Vec<String>>, Vec<(String, String)>);
+
+impl Rules {
+    fn add_to(self, mut definition: TableDef) -> TableDef {
+        let Self(auto_id, unique, indexes, checks) = self;
+        let indexes = unique.into_iter().map(Index::unique).chain(indexes.into_iter().map(Index::on));
+        definition = auto_id.into_iter().fold(definition, TableDef::auto_id);
+        definition = indexes.fold(definition, TableDef::index);
+        checks.into_iter().fold(definition, |definition, (name, sql)| definition.check(name, sql))
+    }
+}
 
 #[pyclass(frozen, module = "bergy._native")]
 pub struct Transaction {
@@ -66,8 +80,9 @@ impl Transaction {
         source: Source,
         exist_ok: bool,
     ) -> PyResult<Table> {
-        let Definition(name, partition_by, primary_key, sort_by, defaults) = table;
+        let Definition(name, partition_by, primary_key, sort_by, defaults, rules) = table;
         let mut def = TableDef::new(&name, source.schema()).primary_key(primary_key).sort_by(sort_by);
+        def = rules.add_to(def);
         for partition in partition_by {
             def = def.partition_by(partition);
         }

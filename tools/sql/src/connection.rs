@@ -244,7 +244,7 @@ fn may_rerun(write: &Write) -> bool {
         Write::Insert(insert) => !insert.overwrite,
         Write::With(_, change) => may_rerun(change),
         Write::Delete(_) | Write::Update(..) | Write::Merge(_) | Write::Create(_) => true,
-        Write::Alter(..) | Write::Drop { .. } => false,
+        Write::Alter(..) | Write::DropIndex { .. } | Write::Drop { .. } => false,
     }
 }
 

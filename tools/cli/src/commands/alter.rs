@@ -1,15 +1,15 @@
 //! `alter`.
 
-use bergy::{Commit, Store, Type};
+use bergy::{Commit, Index, Store, Type, Value};
 use clap::{Args, Subcommand};
 
-use crate::arguments::{CommitFlags, StorePath, expressions};
+use crate::arguments::{CommitFlags, StorePath, expressions, names};
 use crate::failure::Result;
 use crate::open::OpenFlags;
 use crate::terminal::say;
 use crate::wording::committed;
 
-/// Change a table's columns, name, partitioning or sort order
+/// Change a table's columns, indexes, constraints, name, partitioning or sort order
 #[derive(Args)]
 #[command(
     subcommand_value_name = "CHANGE",
@@ -90,6 +90,67 @@ enum Change {
         /// The column
         column: String,
     },
+    /// Refuse nulls in a column
+    #[command(after_help = "Example:\n  bergy alter plant readings make-required ts")]
+    MakeRequired {
+        /// The column
+        column: String,
+    },
+    /// Set what later writes give a column that they leave out
+    #[command(after_help = "Example:\n  bergy alter plant readings set-default sensor s1")]
+    SetDefault {
+        /// The column
+        column: String,
+        /// Its new default
+        #[arg(required_unless_present = "none", allow_negative_numbers = true)]
+        value: Option<String>,
+        /// Remove the default
+        #[arg(long, conflicts_with = "value")]
+        none: bool,
+    },
+    /// Give a table that has no primary key one
+    #[command(after_help = "Example:\n  bergy alter plant readings set-primary-key sensor,ts")]
+    SetPrimaryKey {
+        /// The key's columns
+        #[arg(required = true)]
+        cols: Vec<String>,
+    },
+    /// Add an index, which filters with = and IN then use
+    #[command(after_help = "Example:\n  bergy alter plant readings add-index sensor,ts --unique")]
+    AddIndex {
+        /// The index's columns
+        #[arg(required = true)]
+        cols: Vec<String>,
+        /// Refuse two rows that are equal in them
+        #[arg(long)]
+        unique: bool,
+    },
+    /// Drop the indexes on these columns
+    #[command(after_help = "Example:
+  bergy alter plant readings add-index sensor
+  bergy alter plant readings drop-index sensor")]
+    DropIndex {
+        /// The index's columns
+        #[arg(required = true)]
+        cols: Vec<String>,
+    },
+    /// Add a condition that no row may make false
+    #[command(after_help = "Example:\n  bergy alter plant readings add-check possible \"value > -273.15\"")]
+    AddCheck {
+        /// Its name
+        name: String,
+        /// The condition, in SQL
+        #[arg(allow_hyphen_values = true)]
+        condition: String,
+    },
+    /// Drop a check
+    #[command(after_help = "Example:
+  bergy alter plant readings add-check possible \"value > -273.15\"
+  bergy alter plant readings drop-check possible")]
+    DropCheck {
+        /// Its name
+        name: String,
+    },
     /// Rename the table
     #[command(after_help = "Example:\n  bergy alter plant readings rename measurements")]
     Rename {
@@ -146,6 +207,14 @@ impl Change {
                 table()?.change_type(&column, ty.parse::<Type>()?, using.map(Into::into))
             }
             Self::MakeOptional { column } => table()?.make_optional(&column),
+            Self::MakeRequired { column } => table()?.make_required(&column),
+            Self::SetDefault { column, value, .. } => table()?.set_default(&column, Value::from(value)),
+            Self::SetPrimaryKey { cols } => table()?.set_primary_key(names(&cols)),
+            Self::AddIndex { cols, unique: true } => table()?.add_index(Index::unique(names(&cols))),
+            Self::AddIndex { cols, unique: false } => table()?.add_index(Index::on(names(&cols))),
+            Self::DropIndex { cols } => table()?.drop_index(names(&cols)),
+            Self::AddCheck { name, condition } => table()?.add_check(&name, &condition),
+            Self::DropCheck { name } => table()?.drop_check(&name),
             Self::Rename { name } => store.rename_table(table_name, &name),
             Self::PartitionBy { exprs, .. } => table()?.set_partitioning(expressions(&exprs)),
             Self::SortBy { cols, .. } => table()?.set_sort_order(expressions(&cols)),

@@ -1,7 +1,7 @@
 //! `tables` and `describe`.
 
 use bergy::arrow_schema::DataType;
-use bergy::{Description, Field};
+use bergy::{Description, Field, Index};
 use clap::Args;
 use serde_json::json;
 
@@ -83,6 +83,12 @@ fn as_properties(table: &Description, output: &Output) -> Result {
     lines.extend(table.columns.iter().map(|column| (format!("column {}", column.name), definition(column))));
     let lists = lists(table).into_iter().filter(|(_, items)| !items.is_empty());
     lines.extend(lists.map(|(name, items)| (name.into(), items.join(", "))));
+    lines.extend(table.auto_id.clone().map(|column| ("auto_id".into(), column)));
+    lines.extend(table.indexes.iter().map(|index| {
+        let words = [index.unique.then_some("unique"), Some("index"), index.name.as_deref()];
+        (words.into_iter().flatten().collect::<Vec<_>>().join(" "), index.columns.join(", "))
+    }));
+    lines.extend(table.checks.iter().map(|(name, sql)| (format!("check {name}"), sql.clone())));
     lines.extend(counts(table).map(|(name, count)| (name.into(), count.to_string())));
     lines.push(("size".into(), wording::size(table.bytes)));
     lines.extend(table.maintenance_failure.clone().map(|failure| ("maintenance_failure".into(), failure)));
@@ -126,5 +132,15 @@ fn as_record(table: &Description, output: &Output) -> Result {
     }
     schema.push(("maintenance_failure", TEXT));
     record["maintenance_failure"] = json!(table.maintenance_failure);
+
+    let list_of = |parts: &[_]| DataType::new_list(DataType::Struct(fields(parts)), true);
+    let index = [("name", TEXT), ("columns", DataType::new_list(TEXT, true)), ("unique", DataType::Boolean)];
+    schema.extend([("auto_id", TEXT), ("indexes", list_of(&index))]);
+    schema.push(("checks", list_of(&[("name", TEXT), ("condition", TEXT)])));
+    record["auto_id"] = json!(table.auto_id);
+    let index = |index: &Index| json!({"name": index.name, "columns": index.columns, "unique": index.unique});
+    record["indexes"] = table.indexes.iter().map(index).collect();
+    record["checks"] =
+        table.checks.iter().map(|(name, sql)| json!({"name": name, "condition": sql})).collect();
     output.report(&schema, [Ok(record)])
 }

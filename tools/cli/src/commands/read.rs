@@ -53,6 +53,7 @@ impl Rows {
 #[derive(Args)]
 #[command(after_help = "Example:
   bergy scan plant readings --where \"sensor = 's1'\" --columns ts,value --limit 10
+  bergy scan plant readings --order-by \"ts DESC\" --limit 20 --offset 1
   bergy scan plant readings --at 1 -o first.parquet")]
 pub struct Scan {
     #[command(flatten)]
@@ -60,6 +61,12 @@ pub struct Scan {
     /// Only these columns, in this order
     #[arg(long, value_name = "COLS")]
     columns: Vec<String>,
+    /// Sort by these columns, each with DESC after it if wanted
+    #[arg(long, value_name = "COLS")]
+    order_by: Vec<String>,
+    /// Leave out the first N rows
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    offset: u64,
     /// At most N rows
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
@@ -70,7 +77,7 @@ pub struct Scan {
 impl Scan {
     pub fn run(self, open: &OpenFlags) -> Result {
         let output = self.output.resolve()?;
-        let mut scan = self.rows.scan(open)?;
+        let mut scan = self.rows.scan(open)?.order_by(&self.order_by).offset(self.offset);
         if !self.columns.is_empty() {
             scan = scan.select(names(&self.columns));
         }

@@ -59,6 +59,7 @@ impl<'a> Job<'a> {
     ) -> Result<Self> {
         let settings = Settings::new(&options)?;
         plan::given_types(&options)?;
+        let existing = existing.map(as_input_sees);
         let columns = existing.as_ref().map(|it| it.columns.as_slice());
         let known: Vec<String> =
             columns.unwrap_or_default().iter().map(|column| column.name.clone()).collect();
@@ -81,6 +82,7 @@ impl<'a> Job<'a> {
 
     /// Plans again, for the table as another commit has left it.
     fn replan(&mut self, existing: Option<Outline>) -> Result<()> {
+        let existing = existing.map(as_input_sees);
         let columns = existing.as_ref().map(|it| it.columns.as_slice());
         self.plan = Arc::new(Plan::new(&self.inputs, &self.survey, columns, BTreeSet::new())?);
         self.existing = existing;
@@ -186,4 +188,12 @@ impl<'a> Job<'a> {
         }
         warnings.iter().map(|warning| printable(warning)).collect()
     }
+}
+
+/// A file may lack a column of automatic ids, or leave cells of it empty.
+fn as_input_sees(mut table: Outline) -> Outline {
+    for column in table.columns.iter_mut().filter(|column| table.auto_id.as_ref() == Some(&column.name)) {
+        column.required = false;
+    }
+    table
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._arguments import At, Names
+from .._arguments import At, Indexes, Names
 from .._errors import ConflictError
 from .._lookup import TableLookup
 from .._results import Commit
@@ -27,6 +27,10 @@ class Tables(Transactions, TableLookup):
         *,
         sort_by: Names | None = None,
         defaults: Mapping[str, Any] | None = None,
+        auto_id: str | None = None,
+        unique: Indexes = None,
+        indexes: Indexes = None,
+        checks: Mapping[str, str] | None = None,
         commit_key: str | None = None,
         message: str | None = None,
     ) -> Table:
@@ -42,6 +46,10 @@ class Tables(Transactions, TableLookup):
             exist_ok: If the table exists, return it and insert nothing.
             sort_by: The order that compaction gives the rows, such as `["sensor", "ts DESC"]`.
             defaults: Values for the columns that a write omits.
+            auto_id: An int or long column that is numbered where a write omits it or gives None.
+            unique: Indexes that refuse equal rows. Each is a column, or a tuple of columns.
+            indexes: Other indexes, which filters with `=` and `IN` use.
+            checks: Conditions by name, such as `{"adult": "age >= 18"}`, that no row may make false.
             commit_key: Makes the commit happen once.
             message: Kept in the history.
         """
@@ -55,6 +63,10 @@ class Tables(Transactions, TableLookup):
                     exist_ok,
                     sort_by=sort_by,
                     defaults=defaults,
+                    auto_id=auto_id,
+                    unique=unique,
+                    indexes=indexes,
+                    checks=checks,
                 )
         except ConflictError as conflict:
             if not (exist_ok and conflict.assumption == "NameFree"):

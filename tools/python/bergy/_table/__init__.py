@@ -5,6 +5,7 @@ from __future__ import annotations
 from .._display import printable, text_table
 from .._results import Description
 from .columns import Columns
+from .constraints import Constraints
 from .exports import Exports
 from .layout import Layout
 from .reads import Reads
@@ -12,7 +13,7 @@ from .streams import Streams
 from .writes import Writes
 
 
-class Table(Reads, Writes, Streams, Columns, Layout, Exports):
+class Table(Reads, Writes, Streams, Columns, Constraints, Layout, Exports):
     """A table of a `Store`, a `Transaction` or a `Snapshot`.
 
     A store's table follows the newest version, and each write is a commit. A transaction's stages

@@ -33,6 +33,9 @@ class TableHandle:
         """The table's columns, keys, partitioning and size."""
         fields = self._native.describe()
         fields["columns"] = [Column(*column) for column in fields["columns"]]
+        for kind in ("unique", "indexes"):
+            fields[kind] = [tuple(columns) for columns in fields[kind]]
+        fields["checks"] = dict(fields["checks"])
         return Description(**fields)
 
     def _writer(self, message: str | None, commit_key: str | None) -> _native.Table:

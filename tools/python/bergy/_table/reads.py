@@ -25,15 +25,22 @@ class Reads(TableHandle):
         limit: int | None = None,
         *,
         params: Params = None,
+        order_by: Names | None = None,
+        offset: int = 0,
     ) -> Scan:
-        """Describe a read. No rows are read until the `Scan` is."""
+        """Describe a read. No rows are read until the `Scan` is.
+
+        `order_by` is such as `["ts DESC", "id"]`. Nulls come last, and ties are in the order written.
+        """
         native = self._native.scan(
             None if columns is None else args.names(columns),
             args.optional_sql(where, params),
             args.optional_moment(at),
             args.optional_count("limit", limit),
+            args.names(order_by),
+            args.count("offset", offset),
         )
-        return Scan(native, limited=limit is not None)
+        return Scan(native, limited=limit is not None or offset > 0)
 
     def head(self, n: int = 5) -> pa.Table:
         """The first `n` rows, as a pyarrow Table."""

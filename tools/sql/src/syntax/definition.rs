@@ -6,8 +6,8 @@ use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword::*;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::Write;
 use super::grammar::Grammar;
+use super::{Constraint, Write};
 use crate::fault::{Fault, Result};
 
 /// Bounds the recursion. The engine's own limit is lower.
@@ -20,7 +20,8 @@ pub struct Create {
     pub or_replace: bool,
     /// Empty if they are the query's.
     pub columns: Vec<ColumnDefinition>,
-    pub primary_key: Vec<Ident>,
+    /// Those of its columns too, in the order written.
+    pub constraints: Vec<Constraint>,
     pub partition_by: Vec<Term>,
     pub sort_by: Vec<Term>,
     pub rows: Option<Box<Query>>,
@@ -34,7 +35,7 @@ pub struct ColumnDefinition {
     pub name: Ident,
     pub ty: Type,
     pub required: bool,
-    pub is_key: bool,
+    pub is_auto_id: bool,
     pub default: Option<Expr>,
 }
 
@@ -46,12 +47,20 @@ pub enum Alteration {
     RenameColumn(Ident, Ident),
     ChangeType { column: Ident, ty: Type, using: Option<Box<Expr>> },
     MakeOptional(Ident),
+    MakeRequired(Ident),
+    SetDefault(Ident, Option<Box<Expr>>),
+    AddConstraint { constraint: Constraint, if_not_exists: bool },
+    DropConstraint { name: Ident, if_exists: bool },
     PartitionBy(Vec<Term>),
     SortBy(Vec<Term>),
 }
 
 impl Grammar {
     pub fn create(&mut self) -> Result<Write> {
+        let unique = self.accept(&[UNIQUE, INDEX]);
+        if unique || self.accept(&[INDEX]) {
+            return self.create_index(unique);
+        }
         let or_replace = self.accept(&[OR, REPLACE]);
         self.expect(&[TABLE])?;
         let start = self.here();
@@ -64,7 +73,7 @@ impl Grammar {
             or_replace,
             table: self.name()?,
             columns: Vec::new(),
-            primary_key: Vec::new(),
+            constraints: Vec::new(),
             partition_by: Vec::new(),
             sort_by: Vec::new(),
             rows: None,
@@ -73,8 +82,8 @@ impl Grammar {
             self.bracketed(|grammar| grammar.element(&mut create))?;
         }
         loop {
-            if self.accept(&[PRIMARY, KEY]) {
-                create.set_key(self.bracketed(Self::name)?)?;
+            if self.at_constraint() {
+                create.constraints.push(self.constraint(None)?);
             } else if create.partition_by.is_empty() && self.accept(&[PARTITIONED, BY]) {
                 create.partition_by = self.terms()?;
             } else if create.sort_by.is_empty() && self.accept(&[SORTED, BY]) {
@@ -92,42 +101,52 @@ impl Grammar {
     }
 
     fn element(&mut self, create: &mut Create) -> Result<()> {
-        if self.accept(&[PRIMARY, KEY]) {
-            return create.set_key(self.bracketed(Self::name)?);
+        if self.at_constraint() {
+            create.constraints.push(self.constraint(None)?);
+            return Ok(());
         }
-        if self.parser.peek_one_of_keywords(&[CONSTRAINT, UNIQUE, CHECK, FOREIGN]).is_some() {
-            return Err(Fault::unsupported(self.here(), "a constraint other than a plain PRIMARY KEY (…)"));
-        }
-        let column = self.column()?;
-        if column.is_key {
-            create.set_key(vec![column.name.clone()])?;
+        let column = self.column(&mut create.constraints)?;
+        if column.is_auto_id && create.columns.iter().any(|other| other.is_auto_id) {
+            return Err(Fault::invalid(column.name.span, "a table has one column of automatic ids"));
         }
         create.columns.push(column);
         Ok(())
     }
 
-    fn column(&mut self) -> Result<ColumnDefinition> {
-        let (name, ty) = (self.name()?, self.column_type()?);
-        let (mut required, mut is_key, mut default) = (None, false, None);
+    /// The column's constraints are added to `constraints`.
+    fn column(&mut self, constraints: &mut Vec<Constraint>) -> Result<ColumnDefinition> {
+        let name = self.name()?;
+        let ty = self.column_type()?;
+        let mut required = None;
+        let mut is_auto_id = false;
+        let mut default = None;
+        let earlier = constraints.len();
         loop {
+            let is_key = constraints[earlier..].iter().any(|it| matches!(it, Constraint::PrimaryKey(_)));
+            let may_be_key = !is_key && required != Some(false);
+            let next = self.parser.peek_one_of_keywords(&[CONSTRAINT, PRIMARY, UNIQUE, CHECK, REFERENCES]);
             if required.is_none() && self.accept(&[NOT, NULL]) {
                 required = Some(true);
             } else if required.is_none() && !is_key && self.accept(&[NULL]) {
                 required = Some(false);
-            } else if !is_key && required != Some(false) && self.accept(&[PRIMARY, KEY]) {
-                is_key = true;
+            } else if next.is_some_and(|word| word != PRIMARY || may_be_key) {
+                constraints.push(self.constraint(Some(&name))?);
+            } else if self.accept(&[GENERATED, BY, DEFAULT, AS, IDENTITY]) || self.accept(&[AUTOINCREMENT]) {
+                is_auto_id = true;
             } else if default.is_none() && self.accept(&[DEFAULT]) {
                 // Binding tighter than IS keeps the NOT NULL that may follow out of the expression.
                 let precedence = GenericDialect.prec_value(Precedence::Eq);
                 default = Some(self.checked(|parser| parser.parse_subexpr(precedence))?);
             } else if matches!(self.parser.peek_token_ref().token, Token::Word(_)) {
-                return self.expected("NOT NULL, DEFAULT, PRIMARY KEY or the end of the column");
+                return self.expected(
+                    "NOT NULL, DEFAULT, PRIMARY KEY, UNIQUE, CHECK, AUTOINCREMENT or the end of the column",
+                );
             } else {
                 return Ok(ColumnDefinition {
                     name,
                     ty,
                     required: required.unwrap_or(false),
-                    is_key,
+                    is_auto_id,
                     default,
                 });
             }
@@ -138,14 +157,22 @@ impl Grammar {
         self.expect(&[TABLE])?;
         let table = self.name()?;
         let alteration = match self.parser.expect_one_of_keywords(&[ADD, DROP, RENAME, ALTER, SET])? {
+            ADD if self.at_constraint() => {
+                Alteration::AddConstraint { constraint: self.constraint(None)?, if_not_exists: false }
+            }
+            // A column may itself be called "constraint".
+            DROP if self.parser.peek_nth_token_ref(1).token != Token::EOF && self.accept(&[CONSTRAINT]) => {
+                Alteration::DropConstraint { if_exists: self.accept(&[IF, EXISTS]), name: self.name()? }
+            }
             ADD => {
                 self.skip(&[COLUMN]);
                 let if_not_exists = self.accept(&[IF, NOT, EXISTS]);
-                let column = Box::new(self.column()?);
-                if column.required || column.is_key {
+                let mut constraints = Vec::new();
+                let column = Box::new(self.column(&mut constraints)?);
+                if column.required || column.is_auto_id || !constraints.is_empty() {
                     return Err(Fault::unsupported(
                         column.name.span,
-                        "NOT NULL or PRIMARY KEY on an added column",
+                        "NOT NULL, automatic ids or a constraint on an added column",
                     ));
                 }
                 Alteration::AddColumn { column, if_not_exists }
@@ -173,8 +200,14 @@ impl Grammar {
                     Alteration::ChangeType { column, ty, using: using.map(Box::new) }
                 } else if self.accept(&[DROP, NOT, NULL]) {
                     Alteration::MakeOptional(column)
+                } else if self.accept(&[SET, NOT, NULL]) {
+                    Alteration::MakeRequired(column)
+                } else if self.accept(&[SET, DEFAULT]) {
+                    Alteration::SetDefault(column, Some(Box::new(self.expr()?)))
+                } else if self.accept(&[DROP, DEFAULT]) {
+                    Alteration::SetDefault(column, None)
                 } else {
-                    return self.expected("TYPE or DROP NOT NULL");
+                    return self.expected("TYPE, SET NOT NULL, DROP NOT NULL, SET DEFAULT or DROP DEFAULT");
                 }
             }
             _ if self.accept(&[PARTITIONED, BY]) => Alteration::PartitionBy(self.terms()?),
@@ -185,6 +218,9 @@ impl Grammar {
     }
 
     pub fn drop(&mut self) -> Result<Write> {
+        if self.accept(&[INDEX]) {
+            return self.drop_index();
+        }
         self.expect(&[TABLE])?;
         Ok(Write::Drop { if_exists: self.accept(&[IF, EXISTS]), table: self.name()? })
     }
@@ -283,15 +319,5 @@ impl Grammar {
             self.warnings.push(format!("{word}({arguments}) is stored as text of any length"));
         }
         Ok(ty)
-    }
-}
-
-impl Create {
-    fn set_key(&mut self, columns: Vec<Ident>) -> Result<()> {
-        if let (Some(second), false) = (columns.first(), self.primary_key.is_empty()) {
-            return Err(Fault::invalid(second.span, "a table has one primary key. Write PRIMARY KEY (a, b)"));
-        }
-        self.primary_key = columns;
-        Ok(())
     }
 }

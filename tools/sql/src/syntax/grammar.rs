@@ -72,7 +72,7 @@ impl Grammar {
             SHOW => self.expect(&[TABLES]).map(|()| Command::Read(Read::Tables))?,
             _ => {
                 let statements = "SELECT, INSERT, UPDATE, DELETE, MERGE, CREATE TABLE, ALTER TABLE, \
-                                  DROP TABLE, BEGIN, COMMIT, ROLLBACK, DESCRIBE, EXPLAIN or SHOW TABLES";
+                                  DROP TABLE, CREATE INDEX, DROP INDEX, BEGIN, COMMIT, ROLLBACK, DESCRIBE, EXPLAIN or SHOW TABLES";
                 self.parser.expected(statements, first)?
             }
         })

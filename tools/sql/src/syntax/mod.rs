@@ -5,6 +5,7 @@
 
 mod change;
 mod clauses;
+mod constraints;
 mod definition;
 mod grammar;
 mod insert;
@@ -19,6 +20,7 @@ use datafusion::sql::sqlparser::ast::{Ident, Query, With};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 pub use self::change::{Action, Assignment, Change, Clause, Join, Matching, Merge, Side};
+pub use self::constraints::Constraint;
 pub use self::definition::{Alteration, ColumnDefinition, Create};
 pub use self::insert::{Columns, Conflict, Insert, Resolution};
 pub use self::script::Script;
@@ -45,7 +47,7 @@ pub enum StatementKind {
     Change,
     /// `CREATE TABLE`.
     Create,
-    /// `ALTER TABLE`.
+    /// `ALTER TABLE`, `CREATE INDEX` or `DROP INDEX`.
     Alter,
     /// `DROP TABLE`.
     Drop,
@@ -85,6 +87,11 @@ pub enum Write {
     With(With, Box<Write>),
     Create(Create),
     Alter(Ident, Alteration),
+    DropIndex {
+        name: Ident,
+        table: Option<Ident>,
+        if_exists: bool,
+    },
     Drop {
         table: Ident,
         if_exists: bool,
@@ -103,7 +110,7 @@ impl Statement {
             Command::Read(_) => StatementKind::Read,
             Command::Write(write) => match **write {
                 Write::Create(_) => StatementKind::Create,
-                Write::Alter(..) => StatementKind::Alter,
+                Write::Alter(..) | Write::DropIndex { .. } => StatementKind::Alter,
                 Write::Drop { .. } => StatementKind::Drop,
                 _ => StatementKind::Change,
             },

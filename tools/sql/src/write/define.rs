@@ -5,11 +5,11 @@ use datafusion::arrow::datatypes::{DataType, Field as ArrowField, Schema};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
-use datafusion::sql::sqlparser::ast::{Ident, Spanned};
+use datafusion::sql::sqlparser::ast::{self, Ident, Spanned};
 
 use super::assign::assign;
 use super::target::Target;
-use super::{Counts, insert};
+use super::{Counts, constraints, insert};
 use crate::fault::{Blame, Fault, Result};
 use crate::plan::{Planner, find, position};
 use crate::syntax::{Alteration, ColumnDefinition, Create};
@@ -25,18 +25,15 @@ pub fn create(planner: &Planner, transaction: &Transaction, create: &Create) -> 
         let plan = planned.insert(planner.query(query)?);
         columns = columns_of(planner, plan).map_err(|fault| fault.at(query.span()))?;
     }
-    let mut key = Vec::new();
-    for name in &create.primary_key {
-        let index = position(name, columns.iter().map(|column| column.name.as_str()))?;
-        columns[index].required = true;
-        key.push(columns[index].name.clone());
-    }
-
+    let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
     let schema = Schema::new(columns.iter().map(Field::to_arrow).collect::<Vec<_>>());
-    let mut definition =
-        TableDef::new(&create.table.value, schema).primary_key(key).sort_by(texts(&create.sort_by));
+    let mut definition = TableDef::new(&create.table.value, schema).sort_by(texts(&create.sort_by));
+    definition = constraints::define(definition, &names, &create.constraints)?;
     definition = texts(&create.partition_by).into_iter().fold(definition, TableDef::partition_by);
     for column in &create.columns {
+        if column.is_auto_id {
+            definition = definition.auto_id(&column.name.value);
+        }
         if let Some(value) = default(planner, column)? {
             definition = definition.default_value(&column.name.value, value);
         }
@@ -85,7 +82,11 @@ fn field(column: &ColumnDefinition) -> Field {
 }
 
 fn default(planner: &Planner, column: &ColumnDefinition) -> Result<Option<Value>> {
-    let Some(default) = &column.default else { return Ok(None) };
+    column.default.as_ref().map_or(Ok(None), |default| constant(planner, default, &field(column)))
+}
+
+/// The value of a default, unless it is null.
+fn constant(planner: &Planner, default: &ast::Expr, column: &Field) -> Result<Option<Value>> {
     let expr = planner.expr(default, &DFSchema::empty())?;
     let varies = expr.exists(|part| {
         Ok(matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable))
@@ -96,7 +97,7 @@ fn default(planner: &Planner, column: &ColumnDefinition) -> Result<Option<Value>
             "a default must be a constant. Give such a value in each INSERT",
         ));
     }
-    match values::to_engine(&planner.constant(assign(expr, &field(column))).at(default.span())?) {
+    match values::to_engine(&planner.constant(assign(expr, column)).at(default.span())?) {
         Some(Value::Null) => Ok(None),
         Some(value) => Ok(Some(value)),
         None => Err(Fault::unsupported(default.span(), "a default for a nested column")),
@@ -136,6 +137,17 @@ pub fn alter(
             (table.change_type(known(column)?, ty.clone(), using), column.span)
         }
         Alteration::MakeOptional(column) => (table.make_optional(known(column)?), column.span),
+        Alteration::MakeRequired(column) => (table.make_required(known(column)?), column.span),
+        Alteration::SetDefault(column, default) => {
+            let own = schema.field(position(column, names())?);
+            let field = Field::new(own.name(), Type::from_arrow(own).map_err(bergy::Error::from)?);
+            let value = default.as_ref().map_or(Ok(None), |default| constant(planner, default, &field))?;
+            (table.set_default(own.name(), value.unwrap_or(Value::Null)), column.span)
+        }
+        Alteration::AddConstraint { constraint, if_not_exists } => {
+            return constraints::add(&table, constraint, *if_not_exists);
+        }
+        Alteration::DropConstraint { name, if_exists } => return constraints::drop(&table, name, *if_exists),
         Alteration::PartitionBy(terms) => {
             (table.set_partitioning(texts(terms)), terms.first().unwrap_or(name).span)
         }

@@ -2,6 +2,7 @@
 
 mod assign;
 mod change;
+mod constraints;
 mod define;
 mod edits;
 mod insert;
@@ -42,6 +43,9 @@ pub fn stage(planner: &Planner, transaction: &Transaction, write: &Write) -> Res
         }
         Write::Create(statement) => define::create(planner, transaction, statement),
         Write::Alter(table, alteration) => define::alter(planner, transaction, table, alteration),
+        Write::DropIndex { name, table, if_exists } => {
+            constraints::drop_index(planner, name, table.as_ref(), *if_exists)
+        }
         Write::Drop { table, if_exists } => define::drop(planner, transaction, table, *if_exists),
     }
 }

@@ -23,6 +23,8 @@ pub struct Target {
     pub table: Table,
     pub columns: Vec<Field>,
     pub primary_key: Vec<String>,
+    /// The columns of each unique index.
+    pub unique: Vec<Vec<String>>,
     pub partitioned: bool,
     /// What the statement calls it.
     pub qualifier: TableReference,
@@ -34,7 +36,16 @@ impl Target {
         let qualifier = TableReference::bare(alias.map_or(table.name(), |alias| &alias.value));
         let outline = table.outline()?;
         let partitioned = !outline.partition_by.is_empty();
-        Ok(Self { table, columns: outline.columns, primary_key: outline.primary_key, partitioned, qualifier })
+        let unique =
+            outline.indexes.into_iter().filter(|index| index.unique).map(|index| index.columns).collect();
+        Ok(Self {
+            table,
+            columns: outline.columns,
+            primary_key: outline.primary_key,
+            unique,
+            partitioned,
+            qualifier,
+        })
     }
 
     /// Its rows with their ids; if there is a filter, only those that match.

@@ -1,4 +1,4 @@
-//! INSERT with ON CONFLICT, OR REPLACE or OR IGNORE: a merge on the primary key.
+//! INSERT with ON CONFLICT, OR REPLACE or OR IGNORE: a merge on the primary key or a unique index.
 
 use bergy::{Field, Type};
 use datafusion::common::Column;
@@ -27,11 +27,11 @@ pub fn upsert(
     rows: LogicalPlan,
     conflict: &Conflict,
 ) -> Result<Counts> {
-    check_key(target, conflict)?;
+    let key = conflict_key(target, conflict)?;
     let span = conflict.span;
     let (assignments, condition) = match &conflict.resolution {
         Resolution::Ignore => (Vec::new(), None),
-        Resolution::Replace => (replacements(target, filled, span), None),
+        Resolution::Replace => (replacements(target, key, filled, span), None),
         Resolution::Update { assignments, condition } => (assignments.clone(), condition.as_deref().cloned()),
     };
     let mut clauses = vec![Clause {
@@ -42,21 +42,24 @@ pub fn upsert(
     }];
     // An update by two rows of one key has no one result, and the merge refuses it.
     let rows = if assignments.is_empty() {
-        first_of_each_key(planner, target, rows)?
+        first_of_each_key(planner, target, key, rows)?
     } else {
         clauses.push(Clause { span, side: Side::Both, condition, action: Action::Update(assignments) });
         rows
     };
     let source = LogicalPlanBuilder::from(rows).alias(EXCLUDED)?.build()?;
     let same = |name: &String| target.column(name).eq(Expr::Column(Column::new(Some(EXCLUDED), name)));
-    let on = target.primary_key.iter().map(same).reduce(Expr::and).unwrap_or(lit(true));
+    let on = key.iter().map(same).reduce(Expr::and).unwrap_or(lit(true));
     merge::apply(planner, target, source, (on, span), &clauses)
 }
 
-fn check_key(target: &Target, conflict: &Conflict) -> Result<()> {
+/// The key that the statement names. If it names none, that is the primary key, or else the only unique index.
+fn conflict_key<'t>(target: &'t Target, conflict: &Conflict) -> Result<&'t [String]> {
     let table = target.table.name();
     let advice = "To match rows by other columns, write MERGE INTO … USING source USING (columns)";
-    if target.primary_key.is_empty() {
+    let primary = Some(&target.primary_key).filter(|key| !key.is_empty());
+    let keys: Vec<_> = primary.into_iter().chain(&target.unique).collect();
+    if keys.is_empty() {
         let problem = format!("table {table:?} has no primary key, so no row can conflict. {advice}");
         return Err(Fault::invalid(conflict.span, problem));
     }
@@ -64,19 +67,27 @@ fn check_key(target: &Target, conflict: &Conflict) -> Result<()> {
         let problem = format!("{EXCLUDED} names the new rows here. Give the table another name with AS");
         return Err(Fault::invalid(conflict.span, problem));
     }
-    let Some(first) = conflict.key.first() else { return Ok(()) };
+    let Some(first) = conflict.key.first() else {
+        let problem = format!("table {table:?} has several unique indexes. Write ON CONFLICT (columns)");
+        return if primary.is_some() || keys.len() == 1 {
+            Ok(keys[0])
+        } else {
+            Err(Fault::invalid(conflict.span, problem))
+        };
+    };
     let listed = target.positions(&conflict.key)?;
-    let is_key = |&index: &usize| target.primary_key.contains(&target.columns[index].name);
-    if listed.len() != target.primary_key.len() || !listed.iter().all(is_key) {
-        let key = target.primary_key.join(", ");
-        let problem = format!("this is not the primary key of table {table:?}, which is ({key}). {advice}");
-        return Err(Fault::invalid(first.span, problem));
-    }
-    Ok(())
+    let is_listed = |key: &&Vec<String>| {
+        key.len() == listed.len() && listed.iter().all(|&index| key.contains(&target.columns[index].name))
+    };
+    keys.iter().copied().find(is_listed).map(Vec::as_slice).ok_or_else(|| {
+        let known = keys.iter().map(|key| key.join(", ")).collect::<Vec<_>>().join(") or (");
+        let problem = format!("this is not a key of table {table:?}, which is ({known}). {advice}");
+        Fault::invalid(first.span, problem)
+    })
 }
 
 /// `SET c = excluded.c`, for the filled columns outside the key.
-fn replacements(target: &Target, filled: &[usize], span: Span) -> Vec<Assignment> {
+fn replacements(target: &Target, key: &[String], filled: &[usize], span: Span) -> Vec<Assignment> {
     let quoted = |name: &str| Ident::with_quote_and_span('"', span, name);
     let names = filled.iter().map(|&index| &target.columns[index].name);
     let assignment = |name: &String| Assignment {
@@ -84,22 +95,29 @@ fn replacements(target: &Target, filled: &[usize], span: Span) -> Vec<Assignment
         column: quoted(name),
         value: ast::Expr::CompoundIdentifier(vec![quoted(EXCLUDED), quoted(name)]),
     };
-    names.filter(|name| !target.primary_key.contains(name)).map(assignment).collect()
+    names.filter(|name| !key.contains(name)).map(assignment).collect()
 }
 
 /// A later row with the same key conflicts with the first, and is ignored too.
-fn first_of_each_key(planner: &Planner, target: &Target, rows: LogicalPlan) -> Result<LogicalPlan> {
+fn first_of_each_key(
+    planner: &Planner,
+    target: &Target,
+    key: &[String],
+    rows: LogicalPlan,
+) -> Result<LogicalPlan> {
     if rows.max_rows() == Some(1) {
         return Ok(rows);
     }
     let numbered = provider_as_source(stream::numbered(rows, POSITION, planner.state.clone())?);
     let order = vec![ident(POSITION).sort(true, false)];
-    let key = target.columns.iter().filter(|column| target.primary_key.contains(&column.name));
+    // A key with a null conflicts with nothing.
+    let is_kept = key.iter().map(|name| ident(name).is_null()).fold(ident(RANK).eq(lit(1u64)), Expr::or);
+    let key = target.columns.iter().filter(|column| key.contains(&column.name));
     let key = key.map(partition_value).collect::<Result<_>>()?;
     let rank = row_number().partition_by(key).order_by(order.clone()).build()?;
     let first = LogicalPlanBuilder::scan("numbered", numbered, None)?
         .window([rank.alias(RANK)])?
-        .filter(ident(RANK).eq(lit(1u64)))?
+        .filter(is_kept)?
         .sort(order)?;
     Ok(first.project(target.names().map(ident))?.build()?)
 }

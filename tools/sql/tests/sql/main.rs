@@ -4,6 +4,7 @@
 mod bad_input;
 mod changes;
 mod conflicts;
+mod constraints;
 mod db;
 mod definitions;
 mod filters;
