@@ -95,7 +95,7 @@ pub use commit::Commit;
 pub use definition::{Index, TableDef};
 pub use error::{Assumption, Conflict, Error, ErrorKind, Result};
 pub use expr::{Expr, Key, Operand, Value, col, lit, parse_assignment};
-pub use maintenance::{Compacted, VacuumOptions, Vacuumed};
+pub use maintenance::{Compacted, DiskUsage, VacuumOptions, Vacuumed};
 pub use options::{Options, parse_size};
 pub use read::{At, Batches};
 pub use transaction::{Isolation, TransactionOptions};

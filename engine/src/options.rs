@@ -113,6 +113,12 @@ impl Options {
 /// # Ok::<(), bergy::Error>(())
 /// ```
 pub fn parse_size(text: &str) -> Result<usize> {
+    let too_large = |_| Error::invalid(format!("{:?} is more than this machine can address", excerpt(text)));
+    usize::try_from(parse_bytes(text)?).map_err(too_large)
+}
+
+/// A size on a disk, which may be more than a 32-bit machine can address.
+pub(crate) fn parse_bytes(text: &str) -> Result<u64> {
     let wrong = || {
         Error::invalid(format!("{:?} is not a size. Write one such as 32MiB, 500MB or 2GiB", excerpt(text)))
     };
@@ -125,7 +131,7 @@ pub fn parse_size(text: &str) -> Result<usize> {
     };
     let size: ByteSize = format!("{spelt}{rest_of_unit}").parse().map_err(|_| wrong())?;
     // The library stops at its largest number.
-    usize::try_from(size.as_u64()).ok().filter(|bytes| (1..usize::MAX).contains(bytes)).ok_or_else(wrong)
+    Some(size.as_u64()).filter(|bytes| (1..u64::MAX).contains(bytes)).ok_or_else(wrong)
 }
 
 /// How much of the machine one operation takes.

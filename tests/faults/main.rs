@@ -34,4 +34,5 @@ mod state;
 mod surroundings;
 mod survey;
 mod syncs;
+mod unattended;
 mod workload;

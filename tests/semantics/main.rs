@@ -4,6 +4,8 @@
 mod appender;
 mod automatic;
 mod bad_input;
+mod cap;
+mod card;
 mod clock_steps;
 mod evolve;
 mod expiry;
@@ -33,3 +35,4 @@ mod spellings;
 mod struct_types;
 mod structs;
 mod transactions;
+mod years;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::appender::Queue;
 use crate::commit::{Committer, Published};
 use crate::disk::StoreDir;
-use crate::maintenance::Scheduler;
+use crate::maintenance::{Cap, Scheduler};
 use crate::options::Tuning;
 use crate::process::Process;
 use crate::read::Branch;
@@ -18,6 +18,7 @@ pub(crate) struct Instance {
     pub options: Options,
     pub committer: Arc<Committer>,
     pub scheduler: Arc<Scheduler>,
+    pub cap: Arc<Cap>,
     pub process: Process,
     appenders: Arc<Mutex<Vec<Weak<Queue>>>>,
 }
@@ -28,6 +29,7 @@ impl Instance {
         Ok(Arc::new(Self {
             options: options.clone(),
             scheduler: Scheduler::new(committer.clone(), options.auto_maintenance),
+            cap: Cap::new(committer.clone()),
             committer,
             process: Process::current(),
             appenders: Arc::default(),
@@ -51,6 +53,7 @@ impl Instance {
         if let Some(summary) = &published.summary {
             self.scheduler.note(summary);
         }
+        self.cap.after_commit();
         published.commit
     }
 

@@ -13,6 +13,7 @@ mod returning;
 mod sequences;
 mod table_edit;
 mod validate;
+mod within_cap;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -80,7 +81,7 @@ impl Committer {
             call.check_cancelled()?;
 
             let mut submitted = Some(proposal);
-            let verdict = self.reserve.spending(claim, || self.queue.submit(self, &call, &mut submitted))?;
+            let verdict = self.submit(&call, claim, &mut submitted)?;
             proposal = submitted.ok_or_else(|| Error::internal("a proposal was lost in the queue"))?;
             match verdict {
                 Verdict::Published(published) => {

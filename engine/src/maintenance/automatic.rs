@@ -9,13 +9,14 @@ use bergy_format::record::Properties;
 use parking_lot::Mutex;
 
 use super::bounds::Damaged;
+use super::cap::make_room_if_short;
 use super::expiry::{expire, expire_all};
 use super::scheduler::{Due, is_vacuum_due};
 use super::step::{Step, damage_in, report};
 use super::{VacuumOptions, vacuum};
 use crate::call::CallContext;
 use crate::commit::{Claim, Committer};
-use crate::disk::LockId;
+use crate::disk::{Lock, LockId};
 use crate::error::no_panic;
 use crate::read::{Hold, TableState};
 use crate::{Error, ErrorKind, Result};
@@ -127,8 +128,8 @@ impl Worker {
         }
 
         // Whoever holds it is doing the same work.
-        let alone = committer.files.locks.try_take(LockId::Maintenance)?;
-        if alone.is_some() {
+        let alone = committer.files.locks.try_take(LockId::Maintenance)?.map(Arc::new);
+        if let Some(alone) = &alone {
             let tables: Vec<_> = match is_for_all {
                 true => committer.versions.all_tables()?,
                 false => due.tables.iter().copied().collect(),
@@ -136,7 +137,7 @@ impl Worker {
             let memory = &mut *self.memory.lock();
             let old_segment = self.old_segment(&tables, memory)?;
             for table in tables {
-                results.push(self.maintain(table, old_segment, memory));
+                results.push(self.maintain(alone, table, old_segment, memory));
             }
             // Commits go on asking for a vacuum until one has begun, and one is enough.
             if when == Vacuum::Always || is_vacuum_due(&committer.versions.head()?) {
@@ -164,7 +165,7 @@ impl Worker {
     }
 
     /// Keeps the list of the table's damaged pieces up to date, so that every process reports them.
-    fn maintain(&self, table: TableId, old_segment: u64, memory: &mut Memory) -> Result<()> {
+    fn maintain(&self, alone: &Arc<Lock>, table: TableId, old_segment: u64, memory: &mut Memory) -> Result<()> {
         let Committer { versions, files, .. } = &*self.committer;
         let listed = versions.catalog.read(|reader| reader.properties(table))?.damaged;
         let damaged = memory.damaged.entry(table).or_default();
@@ -174,7 +175,7 @@ impl Worker {
                 damaged.extend(step.and_then(|step| damage_in(files, step.state.parts.get(*piece)?)));
             }
         }
-        self.take_steps(table, old_segment, damaged)?;
+        self.take_steps(alone, table, old_segment, damaged)?;
         if !listed.iter().eq(damaged.keys()) {
             self.committer.edit(&CallContext::default(), Claim::None, |reader, edit| {
                 let damaged = damaged.keys().copied().collect();
@@ -184,8 +185,9 @@ impl Worker {
         report(damaged)
     }
 
-    fn take_steps(&self, table: TableId, old_segment: u64, damaged: &mut Damaged) -> Result<()> {
+    fn take_steps(&self, alone: &Arc<Lock>, table: TableId, old_segment: u64, damaged: &mut Damaged) -> Result<()> {
         for _ in 0..MOST_STEPS {
+            make_room_if_short(&self.committer, alone)?;
             let Some(step) = Step::begin(&self.committer, table, damaged)? else { break };
             let most_bytes = self.budget.load(SeqCst);
             let plan = step.planner().automatic(&step.bounds, old_segment, most_bytes);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bergy_format::record::{Entry, Expirations, Expired as VersionSet, TableVersions};
+use bergy_format::record::{Entry, Expirations, Expired as VersionSet};
 use bergy_format::{TableId, Version};
 
 use super::holds::Kept;
@@ -21,48 +21,59 @@ pub(super) enum Holder {
     Newest,
 }
 
-/// The versions that have expired and that nobody has pinned.
-pub(super) fn without_pins(files: &Files, expired: &Expirations, newest: Version) -> Result<Expirations> {
-    let pinned = pins(files, newest)?;
-    Ok(Expirations {
-        store: expired.store.without(&pinned),
-        tables: expired.tables.map(|versions| versions.without(&pinned)),
-    })
-}
-
-/// The versions before the newest that a reader or a transaction has open, in any process.
+/// The versions that a reader or a transaction has open, in any process. A pin of the newest may be left out.
 pub(super) fn pins(files: &Files, newest: Version) -> Result<VersionSet> {
-    let mut ranges =
-        Vec::from_iter(files.locks.pins(LockId::Since, newest)?.first().map(|oldest| (*oldest, newest)));
+    let mut ranges = Vec::from_iter(files.locks.pins(LockId::Since, newest)?.first().map(|oldest| (*oldest, newest)));
     ranges.extend(files.locks.pins(LockId::Reader, newest)?.into_iter().map(|pin| (pin, pin)));
     Ok(VersionSet::of(ranges))
 }
 
-/// Every reason for which each file stays.
+/// The versions that have expired and that nobody has pinned.
+pub(super) fn without(expired: &Expirations, pinned: &VersionSet) -> Expirations {
+    Expirations { store: expired.store.without(pinned), tables: expired.tables.map(|versions| versions.without(pinned)) }
+}
+
+/// What needs one file.
 #[derive(Default)]
+pub(super) struct Uses {
+    pub holders: BTreeSet<Holder>,
+    pub tables: BTreeSet<TableId>,
+    /// No version from this one on has it.
+    pub until: Version,
+    pub live_entries: u32,
+}
+
 pub(super) struct Census {
-    pub files: BTreeMap<FileName, BTreeSet<Holder>>,
+    pub files: BTreeMap<FileName, Uses>,
+    pinned: VersionSet,
 }
 
 impl Census {
-    /// Takes in an entry that a walk has found.
-    pub fn count(&mut self, item: &Item<'_>, kept: &Kept, table: TableId, entry: &Entry, until: Version) {
+    pub fn new(pinned: VersionSet) -> Self {
+        Self { files: BTreeMap::new(), pinned }
+    }
+
+    /// Takes in an entry that a walk has found. If it is needed, returns the strongest reason.
+    pub fn count(&mut self, item: &Item<'_>, kept: &Kept, table: TableId, entry: &Entry, until: Version) -> Option<Holder> {
         if !item.is_needed {
-            return;
+            return None;
         }
-        let holders = self.files.entry(file_of(entry.body.location())).or_default();
-        if until == Version::LIVE {
-            holders.insert(Holder::Newest);
-            return;
-        }
-        let holds = |kept: &TableVersions| kept.of(table).meets(entry.from, until);
+        let has = |versions: &VersionSet| versions.meets(entry.from, until);
         let reasons = [
-            (&kept.by_rule, Holder::Retention),
-            (&kept.by_cursors, Holder::Cursor),
-            (&kept.by_tags, Holder::Tag),
+            (Holder::Retention, has(kept.by_rule.of(table))),
+            (Holder::Cursor, has(kept.by_cursors.of(table))),
+            (Holder::Reader, has(&self.pinned)),
+            (Holder::Tag, has(kept.by_tags.of(table))),
+            (Holder::Newest, until == Version::LIVE),
         ];
-        let mut found = reasons.into_iter().filter(|(kept, _)| holds(kept)).map(|(_, holder)| holder);
-        holders.insert(found.next().unwrap_or(Holder::Reader));
-        holders.extend(found);
+        let holders = reasons.into_iter().filter(|(_, holds)| *holds).map(|(holder, _)| holder);
+        // With no reason, it is only waiting for a vacuum.
+        let strongest = holders.clone().next_back().unwrap_or(Holder::Retention);
+        let uses = self.files.entry(file_of(entry.body.location())).or_default();
+        uses.holders.extend(holders.chain([strongest]));
+        uses.tables.insert(table);
+        uses.until = uses.until.max(until);
+        uses.live_entries += u32::from(until == Version::LIVE);
+        Some(strongest)
     }
 }

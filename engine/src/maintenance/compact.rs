@@ -1,8 +1,11 @@
 //! Compaction on request.
 
+use std::sync::Arc;
+
 use bergy_format::TableId;
 
 use super::bounds::Damaged;
+use super::cap::make_room_if_short;
 use super::step::{Outcome, Step, report};
 use super::{Planner, Task};
 use crate::call::CallContext;
@@ -26,9 +29,11 @@ pub struct Compacted {
 
 pub(crate) fn compact(committer: &Committer, call: &CallContext, only: Option<TableId>) -> Result<Compacted> {
     committer.check_writable()?;
-    let _alone = committer
+    let alone = committer
         .wait(call)
         .poll("another compaction to finish", || committer.files.locks.try_take(LockId::Maintenance))?;
+    let alone = Arc::new(alone);
+    let make_room = || make_room_if_short(committer, &alone);
     // With the tail sealed and all that is live moved out, no deleted value stays in a segment that must be kept.
     committer.seal_segment(call)?;
 
@@ -61,7 +66,7 @@ pub(crate) fn compact(committer: &Committer, call: &CallContext, only: Option<Ta
     let mut damage = None;
     for table in tables.ids() {
         for task in tasks(&table) {
-            match run_task(committer, call, table, *task, &mut progress) {
+            match run_task(committer, call, table, *task, &mut progress, &make_room) {
                 Err(error) if error.kind() == ErrorKind::Corrupt => damage = damage.or(Some(error)),
                 result => result?,
             }
@@ -81,6 +86,7 @@ pub(super) fn run_task(
     table: TableId,
     task: Task,
     progress: &mut dyn FnMut(u64) -> Result<()>,
+    after_step: &dyn Fn() -> Result<()>,
 ) -> Result<()> {
     let mut damaged = Damaged::new();
     let mut conflicts = 0;
@@ -115,6 +121,7 @@ pub(super) fn run_task(
             }
             Outcome::Committed | Outcome::FoundDamage => {}
         }
+        after_step()?;
     }
     report(&damaged)
 }

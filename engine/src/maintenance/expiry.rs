@@ -9,6 +9,7 @@ use bergy_format::record::Operation;
 use super::timeline::Timeline;
 use crate::call::CallContext;
 use crate::commit::{Actions, Assume, Committer, Proposal, TableProposal};
+use crate::disk::Lock;
 use crate::expr::Predicate;
 use crate::piece::Files;
 use crate::read::{Hold, Parts, PinnedVersion, TableState, find, plan};
@@ -45,7 +46,7 @@ fn try_to_expire(
     committer: &Committer,
     call: &CallContext,
     table: TableId,
-    turns: &[Arc<crate::disk::Lock>],
+    turns: &[Arc<Lock>],
 ) -> Result<()> {
     let Some(base) = committer.versions.pin_table(table, Hold::Base)? else { return Ok(()) };
     let Some(timeline) = timeline_in_force(&base, table)? else { return Ok(()) };

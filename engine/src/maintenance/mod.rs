@@ -2,6 +2,7 @@
 
 mod automatic;
 mod bounds;
+mod cap;
 mod census;
 mod compact;
 mod expiry;
@@ -15,6 +16,8 @@ mod step;
 mod timeline;
 mod vacuum;
 
+pub use cap::DiskUsage;
+pub(crate) use cap::{Cap, disk_usage};
 pub use compact::Compacted;
 pub(crate) use compact::compact;
 pub(crate) use expiry::expire_all;

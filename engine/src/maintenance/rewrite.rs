@@ -25,9 +25,10 @@ pub(crate) fn prepare(
     plan: Plan,
     progress: &mut dyn FnMut(u64) -> Result<()>,
 ) -> Result<Proposal> {
+    let files = base.files.for_upkeep();
     let mut pieces = Vec::new();
     for run in &plan.runs {
-        pieces.extend(rewrite(&base.files, call, &state.schema, run, progress)?);
+        pieces.extend(rewrite(&files, call, &state.schema, run, progress)?);
     }
     let numbered = pieces
         .into_iter()

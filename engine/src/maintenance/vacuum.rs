@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use bergy_format::record::{Expirations, Head};
+use bergy_format::record::{Expirations, Expired as VersionSet, Head};
 
-use super::census::{Census, Holder, without_pins};
+use super::census::{Census, Holder, pins, without};
 use super::holds::Kept;
 use super::retention::{Overrides, Sacrifice, is_older, micros_of, retained};
 use crate::Result;
@@ -24,7 +24,16 @@ pub struct VacuumOptions {
     overrides: Overrides,
     sacrifice: Sacrifice,
     dry_run: bool,
-    is_automatic: bool,
+    cause: Cause,
+}
+
+/// Who wants a vacuum.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Cause {
+    #[default]
+    Request,
+    Schedule,
+    SizeCap,
 }
 
 impl VacuumOptions {
@@ -54,7 +63,11 @@ impl VacuumOptions {
     }
 
     pub(super) fn automatic() -> Self {
-        Self { is_automatic: true, ..Self::default() }
+        Self { cause: Cause::Schedule, ..Self::default() }
+    }
+
+    pub(super) fn for_cap(sacrifice: Sacrifice) -> Self {
+        Self { sacrifice, cause: Cause::SizeCap, ..Self::default() }
     }
 }
 
@@ -87,7 +100,6 @@ struct Marks {
 }
 
 /// What the catalog still needs, and what it does not.
-#[derive(Default)]
 struct Sweep {
     census: Census,
     /// Recovery reads the log from this segment on.
@@ -101,7 +113,7 @@ struct Sweep {
 pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &VacuumOptions) -> Result<Vacuumed> {
     let files = &committer.files;
     let catalog = &committer.versions.catalog;
-    let claim = if options.is_automatic { Claim::Drop } else { Claim::Vacuum };
+    let claim = if options.cause == Cause::Request { Claim::Vacuum } else { Claim::Drop };
     let catalog_len = || Ok::<_, crate::Error>(files.dir.len(catalog.path().clone())?.unwrap_or(0));
     let len_before = catalog_len()?;
     let mut report = Vacuumed::default();
@@ -139,15 +151,15 @@ pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &Vacuum
     report.versions_expired = marks.newly_expired;
 
     // 3. Look for pins, and then for what nothing needs.
-    let removable = without_pins(files, &marks.expired, marks.head.version)?;
-    let sweep = catalog.read(|reader| sweep(files, reader, &marks.kept, &removable))?;
+    let pinned = pins(files, marks.head.version)?;
+    let sweep = catalog.read(|reader| sweep(files, reader, &marks, &pinned))?;
 
     // 4. A marked version is never read again, so its files can go first and make room for removing its records.
     let mut unnamed = Vec::new();
     for name in candidates {
         call.check_cancelled()?;
         let bytes = || files.dir.len(files.dir.path(name)).map(Option::unwrap_or_default);
-        let Some(holders) = sweep.census.files.get(&name) else {
+        let Some(holders) = sweep.census.files.get(&name).map(|uses| &uses.holders) else {
             unnamed.push(name);
             continue;
         };
@@ -190,8 +202,8 @@ pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &Vacuum
     unnamed.extract_if(.., unneeded(tail)).try_for_each(remove)?;
     files.log.close_files();
 
-    // Readers wait while the catalog is compacted, so that happens only for a large gain, or on request.
-    let slack = match options.is_automatic {
+    // Readers wait while the catalog is compacted, so that happens only for a large gain, or when space is wanted.
+    let slack = match options.cause == Cause::Schedule {
         true => 4 * sweep.live_bytes + (8 << 20),
         false => 2 * sweep.live_bytes + (256 << 10),
     };
@@ -204,17 +216,19 @@ pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &Vacuum
     Ok(report)
 }
 
-fn sweep(files: &Files, reader: Reader<'_>, kept: &Kept, removable: &Expirations) -> Result<Sweep> {
+fn sweep(files: &Files, reader: Reader<'_>, marks: &Marks, pinned: &VersionSet) -> Result<Sweep> {
     let now = reader.head()?.clock.steady;
     let key_age = reader.retention()?.commit_keys.map(micros_of);
     let mut sweep = Sweep {
         first_needed_segment: reader.first_needed_segment()?,
         tail_segment: reader.tail_segment()?,
-        ..Sweep::default()
+        census: Census::new(pinned.clone()),
+        dead_records: Vec::new(),
+        live_bytes: 0,
     };
-    walk(reader, removable, &mut |item| {
+    walk(reader, &without(&marks.expired, pinned), &mut |item| {
         if let Content::Entry { table, until, entry } = item.content {
-            sweep.census.count(&item, kept, table, entry, until);
+            sweep.census.count(&item, &marks.kept, table, entry, until);
             if !item.is_needed {
                 files.cache.remove(CacheKey::Payload(entry.body.location()));
             }

@@ -14,6 +14,7 @@ use bytes::Bytes;
 use crc32fast::Hasher;
 
 use super::footer::use_type_defined_orders;
+use super::Meter;
 use crate::disk::{DATA, File, Mode, StoreDir};
 use crate::{Error, Result};
 
@@ -23,6 +24,7 @@ const BLOCK: usize = BLOCK_BYTES as usize;
 
 pub(super) struct BlockWriter {
     file: Arc<File>,
+    meter: Meter,
     /// Lets the disk work while rows are still being encoded, so that the last sync has little left to do.
     early_sync: Option<JoinHandle<Result<()>>>,
     /// The length at which the next one is due.
@@ -36,9 +38,10 @@ pub(super) struct BlockWriter {
 }
 
 impl BlockWriter {
-    pub fn new(file: File, may_spawn: bool) -> Self {
+    pub fn new(file: File, meter: &Meter, may_spawn: bool) -> Self {
         Self {
             file: Arc::new(file),
+            meter: meter.clone(),
             early_sync: None,
             next_sync: if may_spawn { EARLY_SYNC_BYTES } else { u64::MAX },
             buffer: Vec::new(),
@@ -82,7 +85,7 @@ impl BlockWriter {
 
     fn drain(&mut self) -> Result<()> {
         let buffer = std::mem::take(&mut self.buffer);
-        if buffer.is_empty() { Ok(()) } else { self.file.write(self.len - buffer.len() as u64, &buffer) }
+        if buffer.is_empty() { Ok(()) } else { self.meter.write(&self.file, self.len - buffer.len() as u64, &buffer) }
     }
 
     pub fn finish(&mut self, key: FileKey) -> Result<DataFile> {

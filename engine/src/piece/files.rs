@@ -8,7 +8,7 @@ use bergy_format::{frame, key_index};
 use roaring::RoaringBitmap;
 
 use super::stopwatch::Stopwatch;
-use super::{IndexFile, ParquetFile, Payload, Piece, PieceIndex, Place, Rows};
+use super::{IndexFile, Meter, ParquetFile, Payload, Piece, PieceIndex, Place, Purpose, Room, Rows};
 use crate::cache::{Cache, CacheKey};
 use crate::disk::{DATA, LOG, Locks, StoreDir};
 use crate::error::no_panic;
@@ -26,6 +26,8 @@ pub(crate) struct Files {
     pub budget: Budget,
     pub tuning: Tuning,
     pub read_only: bool,
+    /// Every write to the data folder goes through it.
+    pub meter: Meter,
     pub stopwatch: Stopwatch,
     memory_maps: bool,
     /// The bytes that may still be read, where there is a limit.
@@ -36,6 +38,7 @@ impl Files {
     pub fn new(dir: &StoreDir, locks: Arc<Locks>, cache: Cache, options: &Options, tuning: Tuning) -> Self {
         Self {
             dir: dir.clone(),
+            meter: Meter { room: Room::new(dir, locks.clone(), tuning), purpose: Purpose::Write },
             locks,
             cache: Arc::new(cache),
             log: Arc::new(Log::new()),
@@ -54,6 +57,11 @@ impl Files {
         const QUOTA_BYTES: i64 = 256 << 10;
         let budget = Budget { threads: 1, ..self.budget };
         Arc::new(Self { budget, quota: Some(Arc::new(AtomicI64::new(QUOTA_BYTES))), ..self.clone() })
+    }
+
+    /// The same files for maintenance, which may use more of the size cap, and has nothing given up for it.
+    pub fn for_upkeep(&self) -> Arc<Self> {
+        Arc::new(Self { meter: Meter { purpose: Purpose::Upkeep, ..self.meter.clone() }, ..self.clone() })
     }
 
     pub fn is_over_quota(&self) -> bool {

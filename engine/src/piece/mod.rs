@@ -13,6 +13,7 @@ mod parquet_schema;
 mod parquet_stats;
 mod parquet_write;
 mod place;
+mod room;
 mod scratch;
 mod size;
 mod stopwatch;
@@ -34,6 +35,7 @@ pub(crate) use inspect::inspect;
 pub(crate) use parquet_read::ParquetFile;
 pub(crate) use parquet_write::{EncodedGroup, ParquetWriter};
 pub(crate) use place::{Piece, Place, StagedFile, Summary};
+pub(crate) use room::{Levels, Meter, Purpose, Relief, Room, Space};
 pub(crate) use scratch::Scratch;
 pub(crate) use size::{batch_bytes, slices};
 

@@ -16,8 +16,8 @@ use super::index::{index_bytes, index_entries};
 use super::pages::{self, EncodedChunk, Encoder};
 use super::parquet_schema::{first_leaves, parquet_schema, properties};
 use super::parquet_stats::group_stats;
-use super::{Piece, Place, StagedFile, Summary};
-use crate::disk::{DATA, StoreDir};
+use super::{Files, Piece, Place, StagedFile, Summary};
+use crate::disk::DATA;
 use crate::{Error, Result};
 
 /// The footer key that lists each row group's size in memory, by which readers size their tasks.
@@ -67,15 +67,16 @@ pub(super) fn failure(path: &std::path::Path, error: impl Into<ParquetError>) ->
 
 impl ParquetWriter {
     pub fn create(
-        dir: &StoreDir,
+        files: &Files,
         staged: Arc<StagedFile>,
         summary: Summary,
         page_rows: usize,
         threads: usize,
     ) -> Result<Self> {
+        let dir = &files.dir;
         let path = dir.path((DATA, staged.key));
         let fields = summary.schema.stored_columns(summary.with_row_ids);
-        let sink = BlockWriter::new(dir.create((DATA, staged.key))?, threads > 1);
+        let sink = BlockWriter::new(dir.create((DATA, staged.key))?, &files.meter, threads > 1);
         let start = || {
             let properties = Arc::new(properties(&fields, page_rows));
             let writer = SerializedFileWriter::new(sink, parquet_schema(&fields)?, properties)?;

@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 
-use super::{Files, StagedFile, slices};
+use super::{Files, Meter, StagedFile, slices};
 use crate::disk::{DATA, File, LockId};
 use crate::{Error, Result};
 
@@ -17,6 +17,7 @@ const BLOCKS_IN_MEMORY: usize = 256;
 /// A queue of batches in a file. As an iterator, it gives them back in order.
 pub(crate) struct Scratch {
     file: File,
+    meter: Meter,
     len: u64,
     block_bytes: usize,
     blocks: VecDeque<Block>,
@@ -55,7 +56,7 @@ impl Scratch {
             }
         };
         let block_bytes = files.budget.memory_limit / BLOCKS_IN_MEMORY;
-        Ok(Self { file, len: 0, block_bytes, blocks: VecDeque::new(), _staged: staged })
+        Ok(Self { file, meter: files.meter.clone(), len: 0, block_bytes, blocks: VecDeque::new(), _staged: staged })
     }
 
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
@@ -63,7 +64,7 @@ impl Scratch {
             let mut stream = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
             stream.write(&rows)?;
             let bytes = zstd::bulk::compress(&stream.into_inner()?, 1).map_err(Error::internal)?;
-            self.file.write(self.len, &bytes)?;
+            self.meter.write(&self.file, self.len, &bytes)?;
             let checksum = crc32fast::hash(&bytes);
             self.blocks.push_back(Block { offset: self.len, len: bytes.len(), checksum });
             self.len += bytes.len() as u64;

@@ -92,6 +92,7 @@ impl Versions {
         let pin = self.lock(guess, hold)?;
         let (mut newest, found) = self.catalog.read(|reader| {
             let head = reader.head()?;
+            self.files.meter.room.set_cap(head.max_size.filter(|_| !self.files.read_only));
             let newest = self.branch.line(reader, &head)?.newest;
             Ok((newest, (newest == guess).then(|| self.find_newest(reader, &head)).transpose()?))
         })?;
@@ -138,6 +139,7 @@ impl Versions {
         let pin = self.lock(version, hold)?;
         let found = self.catalog.read(|reader| {
             let head = reader.head()?;
+            self.files.meter.room.set_cap(head.max_size.filter(|_| !self.files.read_only));
             if version == self.branch.line(reader, &head)?.newest {
                 return self.find_newest(reader, &head);
             }

@@ -124,7 +124,7 @@ impl DataFiles {
         };
         let file = StagedFile::new(dir, origin, lock);
         let writer = ParquetWriter::create(
-            dir,
+            &self.files,
             file,
             summary,
             self.files.tuning.page_rows,

@@ -7,6 +7,7 @@ mod calls;
 mod plan;
 mod rules;
 mod run;
+mod unattended;
 mod world;
 
 use bergy::unstable::Tuning;

@@ -137,6 +137,24 @@ class Vacuumed:
     held_by_tags: int
     held_by_readers: int
     held_by_retention: int
+    held_by_cursors: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class DiskUsage:
+    """A store's bytes: in all, as live rows, as older versions and as catalog, and what keeps the history.
+
+    `tables` has the live bytes of each table, by name.
+    """
+
+    total: int
+    live: int
+    history: int
+    catalog: int
+    held_by_tags: int
+    held_by_readers: int
+    held_by_cursors: int
+    tables: dict[str, int]
 
 
 @dataclass(frozen=True, slots=True)

@@ -198,6 +198,12 @@ impl Store {
         call(py, || self.0.set_config(key, value))
     }
 
+    /// The fields of `bergy.DiskUsage`, with those of its tables apart.
+    fn disk_usage(&self, py: Python<'_>) -> PyResult<([u64; 7], Vec<(String, u64)>)> {
+        let u = call(py, || self.0.disk_usage())?;
+        Ok(([u.total, u.live, u.history, u.catalog, u.held_by_tags, u.held_by_readers, u.held_by_cursors], u.tables))
+    }
+
     fn compact(&self, py: Python<'_>) -> PyResult<(u64, u64)> {
         call(py, || self.0.compact()).map(|done| (done.pieces_before, done.pieces_after))
     }
@@ -208,7 +214,7 @@ impl Store {
         older_than: Option<Span>,
         keep: Option<u64>,
         dry_run: bool,
-    ) -> PyResult<(u64, u64, u64, u64, u64, u64)> {
+    ) -> PyResult<(u64, u64, u64, u64, u64, u64, u64)> {
         let mut options = VacuumOptions::new().dry_run(dry_run);
         if let Some(age) = older_than {
             options = options.older_than(age.read(py)?);
@@ -224,6 +230,7 @@ impl Store {
             v.held_by_tags,
             v.held_by_readers,
             v.held_by_retention,
+            v.held_by_cursors,
         ))
     }
 

@@ -11,6 +11,7 @@ use crate::call::{call, checkpoint};
 use crate::data::{ColumnType, Data, Source};
 use crate::merge::{Clause, assignments, with_clause};
 use crate::scalar::{Literal, Sql, expr};
+use crate::store::Span;
 use crate::scan::{Read, Scan, narrow};
 
 /// The fields of `bergy.Commit`.
@@ -302,6 +303,23 @@ impl Table {
 
     fn set_partitioning(&self, py: Python<'_>, partition_by: Vec<String>) -> PyResult<CommitFields> {
         write(py, || self.0.set_partitioning(partition_by))
+    }
+
+    fn set_expiry(&self, py: Python<'_>, column: &str, age: Span) -> PyResult<CommitFields> {
+        let age = age.read(py)?;
+        write(py, || self.0.set_expiry(column, age))
+    }
+
+    fn remove_expiry(&self, py: Python<'_>) -> PyResult<CommitFields> {
+        write(py, || self.0.remove_expiry())
+    }
+
+    fn config(&self, py: Python<'_>) -> PyResult<Vec<(String, String)>> {
+        call(py, || self.0.config())
+    }
+
+    fn set_config(&self, py: Python<'_>, key: &str, value: &str) -> PyResult<()> {
+        call(py, || self.0.set_config(key, value))
     }
 
     fn set_sort_order(&self, py: Python<'_>, sort_by: Vec<String>) -> PyResult<CommitFields> {

@@ -9,6 +9,7 @@ use super::Store;
 use crate::api::table::Scope;
 use crate::commit::Claim;
 use crate::error::excerpt;
+use crate::options::parse_bytes;
 use crate::read::{Directory, resolve_version};
 use crate::schema::check_name;
 use crate::transaction::gone;
@@ -17,6 +18,8 @@ use crate::{At, Error, Result, Table};
 const AGE: &str = "retention.age";
 const COMMITS: &str = "retention.commits";
 const COMMIT_KEYS: &str = "retention.commit-keys";
+const MAX_SIZE: &str = "max-size";
+const NO_LIMIT: &str = "none";
 const EXPIRY_COLUMN: &str = "expiry.column";
 const EXPIRY_AGE: &str = "expiry.age";
 /// Has a table follow the store again.
@@ -69,6 +72,12 @@ fn age_text(seconds: Option<u64>) -> String {
     format!("{}{name}", seconds / size)
 }
 
+fn size_text(bytes: u64) -> String {
+    let units = [("GB", 1_000_000_000), ("GiB", 1 << 30), ("MB", 1_000_000), ("MiB", 1 << 20)];
+    let (name, size) = units.into_iter().find(|(_, size)| bytes.is_multiple_of(*size)).unwrap_or(("", 1));
+    format!("{}{name}", bytes / size)
+}
+
 impl Store {
     /// Names a version, by default the newest, and keeps it from expiring. Returns that version.
     pub fn tag(&self, name: &str, at: Option<At>) -> Result<Version> {
@@ -114,13 +123,14 @@ impl Store {
         Ok(self.versions()?.catalog.read(|reader| reader.tags())?.into_iter().collect())
     }
 
-    /// Every stored setting, with its value.
+    /// Every stored setting, with its value. `max-size` is listed if there is one.
     pub fn config(&self) -> Result<Vec<(String, String)>> {
         let Retention { age, commits, commit_keys } =
             self.versions()?.catalog.read(|reader| reader.retention())?;
         let settings =
             [(AGE, age_text(age)), (COMMITS, commits.to_string()), (COMMIT_KEYS, age_text(commit_keys))];
-        Ok(settings.map(|(key, value)| (key.to_owned(), value)).into())
+        let cap = self.versions()?.head()?.max_size.map(|bytes| (MAX_SIZE, size_text(bytes)));
+        Ok(settings.into_iter().chain(cap).map(|(key, value)| (key.to_owned(), value)).collect())
     }
 
     /// Changes a stored setting, for every process.
@@ -130,7 +140,14 @@ impl Store {
     /// | `retention.age` | `7d` | every version is kept this long, or `forever` |
     /// | `retention.commits` | `100` | so many of each table's newest user commits are kept at any age |
     /// | `retention.commit-keys` | `30d` | a commit key is kept this long, or `forever` |
+    /// | `max-size` | `none` | the directory never takes more than this, such as `200MB` |
+    ///
+    /// To stay under `max-size` the store gives up history, then what cursors hold, then the oldest rows of tables
+    /// that have an expiry. After that, a write fails as [`DiskFull`](crate::ErrorKind::DiskFull).
     pub fn set_config(&self, key: &str, value: &str) -> Result<()> {
+        if key == MAX_SIZE {
+            return self.set_max_size(value);
+        }
         self.committer()?.edit(&self.call, Claim::Drop, |reader, edit| {
             let mut retention = reader.retention()?;
             let head = reader.head()?;
@@ -141,7 +158,7 @@ impl Store {
                 _ => {
                     let key = excerpt(key);
                     return Err(Error::invalid(format!(
-                        "there is no setting {key:?}. Use {AGE}, {COMMITS} or {COMMIT_KEYS}"
+                        "there is no setting {key:?}. Use {AGE}, {COMMITS}, {COMMIT_KEYS} or {MAX_SIZE}"
                     )));
                 }
             }
@@ -149,6 +166,15 @@ impl Store {
             // The next commit starts a vacuum under the new rule.
             edit.set_head(&Head { allowance: 0, ..head })
         })
+    }
+
+    fn set_max_size(&self, value: &str) -> Result<()> {
+        let instance = self.instance()?;
+        let is_lifted = value.trim().eq_ignore_ascii_case(NO_LIMIT);
+        let max_size = (!is_lifted).then(|| parse_bytes(value)).transpose()?;
+        max_size.map_or(Ok(()), |cap| instance.cap.check(cap))?;
+        instance.committer.edit(&self.call, Claim::Drop, |reader, edit| edit.set_head(&Head { max_size, ..reader.head()? }))?;
+        instance.cap.enforce()
     }
 }
 

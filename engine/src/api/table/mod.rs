@@ -6,6 +6,7 @@ mod constraints;
 mod cursors;
 mod describe;
 mod diff;
+mod expiry;
 mod merge;
 mod read;
 mod replace;

@@ -1,5 +1,7 @@
 //! `alter`.
 
+use std::time::Duration;
+
 use bergy::{Commit, Index, Store, Type, Value};
 use clap::{Args, Subcommand};
 
@@ -169,6 +171,19 @@ enum Change {
         #[arg(long, conflicts_with = "exprs")]
         none: bool,
     },
+    /// Delete rows once their time is older than an age
+    #[command(after_help = "Example:\n  bergy alter plant readings expire ts 30d")]
+    Expire {
+        /// A date or a timestamp
+        #[arg(required_unless_present = "none", requires = "age")]
+        column: Option<String>,
+        /// Such as 12h or 30d, from the clock or from the table's newest time, whichever is earlier
+        #[arg(value_parser = bergy::parse_duration)]
+        age: Option<Duration>,
+        /// Stop expiring rows
+        #[arg(long, conflicts_with = "column")]
+        none: bool,
+    },
     /// Set the order that compaction keeps
     #[command(after_help = "Example:\n  bergy alter plant readings sort-by \"sensor, ts DESC\"")]
     SortBy {
@@ -217,6 +232,8 @@ impl Change {
             Self::DropCheck { name } => table()?.drop_check(&name),
             Self::Rename { name } => store.rename_table(table_name, &name),
             Self::PartitionBy { exprs, .. } => table()?.set_partitioning(expressions(&exprs)),
+            Self::Expire { column: Some(column), age: Some(age), .. } => table()?.set_expiry(&column, age),
+            Self::Expire { .. } => table()?.remove_expiry(),
             Self::SortBy { cols, .. } => table()?.set_sort_order(expressions(&cols)),
         }
     }

@@ -1,15 +1,15 @@
-//! `config`, `compact` and `vacuum`.
+//! `config`, `usage`, `compact` and `vacuum`.
 
 use std::time::Duration;
 
-use bergy::VacuumOptions;
+use bergy::{Table, VacuumOptions};
 use clap::Args;
 use serde_json::json;
 
 use crate::arguments::StorePath;
 use crate::failure::{Failure, Result};
 use crate::open::OpenFlags;
-use crate::output::report::TEXT;
+use crate::output::report::{NUMBER, TEXT};
 use crate::output::{OutputFlags, print};
 use crate::progress::Bar;
 use crate::terminal::say;
@@ -17,15 +17,22 @@ use crate::wording::{counted, size};
 
 /// Show or change the stored settings
 #[derive(Args)]
-#[command(after_help = "Example:\n  bergy config plant retention.age 30d\n  bergy config plant")]
+#[command(after_help = "Example:
+  bergy config plant retention.age 30d
+  bergy config plant retention.age 1h --table readings
+  bergy config plant max-size 200MB
+  bergy config plant")]
 pub struct Config {
     #[command(flatten)]
     store: StorePath,
-    /// retention.age, retention.commits or retention.commit-keys [default: list them all]
+    /// retention.age, retention.commits, retention.commit-keys or max-size [default: list them all]
     #[arg(conflicts_with = "OutputFlags")]
     key: Option<String>,
-    /// The new value, such as 30d, forever or 100 [default: print the present one]
+    /// The new value, such as 30d, forever, 100 or 200MB [default: print the present one]
     value: Option<String>,
+    /// This table's own retention, which the value `default` takes away
+    #[arg(long)]
+    table: Option<String>,
     #[command(flatten)]
     output: OutputFlags,
 }
@@ -34,24 +41,60 @@ impl Config {
     pub fn run(self, open: &OpenFlags) -> Result {
         let output = self.output.resolve()?;
         let store = open.open(&self.store)?;
+        let table = self.table.map(|name| store.table(&name)).transpose()?;
+        let config = || table.as_ref().map_or_else(|| store.config(), Table::config);
         match (self.key, self.value) {
             (Some(key), Some(value)) => {
-                store.set_config(&key, &value)?;
+                match &table {
+                    Some(table) => table.set_config(&key, &value)?,
+                    None => store.set_config(&key, &value)?,
+                }
                 say(format!("set {key} to {value}"));
                 Ok(())
             }
-            (Some(key), None) => match store.config()?.into_iter().find(|(name, _)| *name == key) {
+            (Some(key), None) => match config()?.into_iter().find(|(name, _)| *name == key) {
                 Some((_, value)) => print(value),
+                None if key == "max-size" && table.is_none() => print("none"),
                 None => {
                     Err(Failure::Error(format!("there is no setting {key:?}: leave it out to list them")))
                 }
             },
             (None, _) => {
                 let rows =
-                    store.config()?.into_iter().map(|(key, value)| Ok(json!({"key": key, "value": value})));
+                    config()?.into_iter().map(|(key, value)| Ok(json!({"key": key, "value": value})));
                 output.report(&[("key", TEXT), ("value", TEXT)], rows)
             }
         }
+    }
+}
+
+/// Show what the store takes on the disk, and what holds those bytes
+#[derive(Args)]
+#[command(after_help = "Example:\n  bergy usage plant")]
+pub struct Usage {
+    #[command(flatten)]
+    store: StorePath,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+impl Usage {
+    pub fn run(self, open: &OpenFlags) -> Result {
+        let output = self.output.resolve()?;
+        let usage = open.open(&self.store)?.disk_usage()?;
+        let parts = [
+            ("total", usage.total),
+            ("live", usage.live),
+            ("history", usage.history),
+            ("catalog", usage.catalog),
+            ("held_by_tags", usage.held_by_tags),
+            ("held_by_readers", usage.held_by_readers),
+            ("held_by_cursors", usage.held_by_cursors),
+        ];
+        let of_store = parts.map(|(part, bytes)| json!({"part": part, "bytes": bytes, "size": size(bytes)}));
+        let of_tables = usage.tables.iter().map(|(table, bytes)| json!({"part": "table", "table": table, "bytes": bytes, "size": size(*bytes)}));
+        let columns = [("part", TEXT), ("table", TEXT), ("bytes", NUMBER), ("size", TEXT)];
+        output.report(&columns, of_store.into_iter().chain(of_tables).map(Ok))
     }
 }
 
@@ -117,6 +160,7 @@ impl Vacuum {
         });
         let holders = [
             (done.held_by_tags, "tags (see `bergy tag`)"),
+            (done.held_by_cursors, "cursors"),
             (done.held_by_readers, "open readers and transactions"),
             (done.held_by_retention, "retention (see --older-than and --keep)"),
         ];

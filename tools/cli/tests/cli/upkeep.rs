@@ -11,6 +11,36 @@ fn settings_are_stored() {
 }
 
 #[test]
+fn a_table_has_its_own_expiry_and_retention() {
+    let desk = Desk::with_readings("");
+    desk.run("alter plant readings expire value 1d").exits(1).says("a date or a timestamp");
+    desk.run("alter plant readings expire ts").exits(2);
+    let rows = desk.rows("scan plant readings").len();
+    desk.ok("alter plant readings expire ts 1s");
+    assert!((1..rows).contains(&desk.rows("scan plant readings").len()));
+    desk.ok("config plant retention.age 1h --table readings");
+    assert_eq!(
+        desk.rows("config plant --table readings"),
+        ["expiry.age,1s", "expiry.column,ts", "retention.age,1h", "retention.commits,100"]
+    );
+    desk.ok("alter plant readings expire --none");
+    assert_eq!(desk.rows("config plant --table readings").len(), 2);
+}
+
+#[test]
+fn a_store_has_a_cap_and_says_what_it_takes() {
+    let desk = Desk::with_readings("");
+    desk.run("config plant max-size 1MB").exits(1).says("at least 32MB");
+    assert_eq!(desk.ok("config plant max-size"), "none\n");
+    desk.ok("config plant max-size 200MB");
+    assert_eq!(desk.ok("config plant max-size"), "200MB\n");
+    let usage = desk.json("usage plant");
+    let table = usage.iter().find(|row| row["table"] == "readings").unwrap();
+    assert_eq!(table["bytes"], desk.json("describe plant readings")[0]["bytes"]);
+    assert!(usage[0]["part"] == "total" && usage[0]["bytes"].as_u64() > table["bytes"].as_u64());
+}
+
+#[test]
 fn compact_flushes_the_log_into_one_file() {
     let desk = Desk::with_readings("");
     desk.ok("import plant readings readings.csv");

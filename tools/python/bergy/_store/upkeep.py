@@ -6,18 +6,26 @@ from datetime import timedelta
 
 from .. import _arguments as args
 from .._arguments import StrPath
-from .._results import Compacted, Damage, DamagedTable, Vacuumed, Verified
+from .._results import Compacted, Damage, DamagedTable, DiskUsage, Vacuumed, Verified
 from .handle import StoreHandle
 
 
 class Upkeep(StoreHandle):
-    def config(self) -> dict[str, str]:
-        """The stored settings, which hold for every process."""
-        return dict(self._native.config())
+    def config(self, table: str | None = None) -> dict[str, str]:
+        """The stored settings of the store or of one table, which hold for every process."""
+        return dict((self._native if table is None else self._native.table(table)).config())
 
-    def set_config(self, key: str, value: str | int) -> None:
-        """Change a stored setting, such as "retention.age" to "30d" or "forever"."""
-        self._native.set_config(key, str(value))
+    def set_config(self, key: str, value: str | int, *, table: str | None = None) -> None:
+        """Change a stored setting, such as "retention.age" to "30d", or "max-size" to "200MB".
+
+        With `table`, it gives that table a retention of its own, which the value "default" takes away.
+        """
+        (self._native if table is None else self._native.table(table)).set_config(key, str(value))
+
+    def disk_usage(self) -> DiskUsage:
+        """What the store takes on the disk, and what holds those bytes."""
+        (total, live, history, catalog, tags, readers, cursors), tables = self._native.disk_usage()
+        return DiskUsage(total, live, history, catalog, tags, readers, cursors, dict(tables))
 
     def compact(self) -> Compacted:
         """Compact every table. This also happens by itself."""
