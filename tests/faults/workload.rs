@@ -21,7 +21,7 @@ pub enum Kind {
     Quiet,
     /// The same, and may list directories.
     Cleanup,
-    /// Makes a new store, so it may look into a directory and rename its catalog into place.
+    /// Makes a new store or updates a backup, so it may look into a directory and rename its catalog into place.
     Copy,
 }
 
@@ -37,7 +37,7 @@ macro_rules! steps {
     };
 }
 
-const SCRIPT: [&[Step]; 7] = [
+const SCRIPT: [&[Step]; 8] = [
     steps! {
         Write "create": |s| s.create_table(table("plain"));
         Write "small append": |s| s.table("plain")?.append(rows(0..3, "first"));
@@ -86,6 +86,13 @@ const SCRIPT: [&[Step]; 7] = [
         Cleanup "automatic maintenance": |s| unstable::maintain(s);
         Cleanup "abandon a backup": |s| abandon_backup(s);
         Copy "backup": |s| s.backup(BACKUP);
+    },
+    steps! {
+        Write "append to the tail": |s| s.table("plain")?.append(rows(7..9, "later"));
+        Copy "extend the backup": |s| s.update_backup(BACKUP);
+        Write "replace the files": |s| s.table("plain")?.overwrite(rows(900..900 + MANY, "new"));
+        Cleanup "vacuum again": |s| s.vacuum_with(everything());
+        Copy "update the backup": |s| s.update_backup(BACKUP);
     },
 ];
 

@@ -51,7 +51,9 @@ impl Card {
         let may_have_grown = AtomicBool::new(false);
         // The directory is at its largest just before something shrinks it.
         let tap = Tap::new(self.disk.clone(), move |io| {
-            if matches!(io.call, Call::Remove | Call::SetLen | Call::Rename) && may_have_grown.swap(false, Relaxed) {
+            if matches!(io.call, Call::Remove | Call::SetLen | Call::Rename)
+                && may_have_grown.swap(false, Relaxed)
+            {
                 peak.fetch_max(size(&disk), Relaxed);
             }
             if io.call == Call::Write || io.call == Call::SetLen && disk.status(io.path).is_ok() {

@@ -61,7 +61,8 @@ fn each_layer_imports_only_those_below_it() {
 fn only_the_catalog_knows_redb_and_the_layout_of_keys() {
     for layer in layers() {
         let code: String = code_of(&layer).into_iter().map(|(_, text)| text).collect();
-        let knows_keys = code.split("bergy_format::").skip(1).flat_map(first_names).any(|name| name == "keys");
+        let knows_keys =
+            code.split("bergy_format::").skip(1).flat_map(first_names).any(|name| name == "keys");
         assert_eq!([code.contains("redb::"), knows_keys], [layer == "catalog"; 2], "{layer}");
     }
 }

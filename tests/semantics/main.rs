@@ -3,6 +3,7 @@
 
 mod appender;
 mod automatic;
+mod backups;
 mod bad_input;
 mod cap;
 mod card;

@@ -52,7 +52,8 @@ fn options() -> Options {
 impl Logger {
     fn log(&mut self, clock: SystemTime) -> Duration {
         self.card.disk.set_time(clock);
-        let rows = bulky((self.next_id..self.next_id + self.rows_per_commit).map(|id| (id, Some(clock))), ROW_BYTES);
+        let rows =
+            bulky((self.next_id..self.next_id + self.rows_per_commit).map(|id| (id, Some(clock))), ROW_BYTES);
         let start = Instant::now();
         self.store.table("readings").unwrap().append(rows).unwrap();
         self.next_id += self.rows_per_commit;
@@ -86,7 +87,8 @@ fn run(card: Card, scale: &Scale) -> (Vec<Figures>, u32) {
     pair_table(&store);
     // The live rows take a quarter of the cap.
     let rows_per_commit = scale.cap / 4 / u64::from(scale.expiry_days * COMMITS_A_DAY) / ROW_BYTES as u64;
-    let mut logger = Logger { card, store, now, next_id: 0, rows_per_commit: rows_per_commit as i64, gaps: 0 };
+    let mut logger =
+        Logger { card, store, now, next_id: 0, rows_per_commit: rows_per_commit as i64, gaps: 0 };
     logger.upload();
     logger.log(UNIX_EPOCH);
 
@@ -129,7 +131,10 @@ fn run(card: Card, scale: &Scale) -> (Vec<Figures>, u32) {
 #[test]
 fn a_logger_stays_level_under_its_cap() {
     let (card, scale) = match std::env::var("BERGY_YEARS").map(|years| years.parse().unwrap()) {
-        Ok(periods) => (Card::new(Tuning::default()), Scale { cap: 200_000_000, period_days: 365, periods, expiry_days: 30 }),
+        Ok(periods) => (
+            Card::new(Tuning::default()),
+            Scale { cap: 200_000_000, period_days: 365, periods, expiry_days: 30 },
+        ),
         Err(_) => (Card::small(), Scale { cap: 4_000_000, period_days: 40, periods: 2, expiry_days: 10 }),
     };
     let (periods, gaps) = run(card, &scale);

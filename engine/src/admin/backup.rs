@@ -1,5 +1,6 @@
 //! A consistent copy: the records of one catalog commit, then the files that they name.
 
+use std::ops::Range;
 use std::path::Path;
 
 use bergy_format::Version;
@@ -38,7 +39,6 @@ pub(crate) fn backup(
 
 fn copy_files(versions: &Versions, call: &CallContext, payloads: &Payloads, target: &StoreDir) -> Result<()> {
     let (mut done, total) = (0, payloads.bytes());
-    let tail = payloads.tail.map(|tail| ((LOG, tail.segment), tail.len));
     for (name, references) in &payloads.files {
         // A copy of damage would pass for a good backup.
         for reference in references {
@@ -46,18 +46,25 @@ fn copy_files(versions: &Versions, call: &CallContext, payloads: &Payloads, targ
             reference.check(versions)?;
             done += reference.bytes();
         }
-        let len = tail.filter(|(tail, _)| tail == name).map(|(_, len)| len);
-        copy(&versions.files.dir, target, *name, len, call)?;
+        copy(&versions.files.dir, target, *name, 0..payloads.committed_len(*name), call)?;
     }
     [DATA, LOG].into_iter().try_for_each(|folder| target.sync_folder(folder))
 }
 
-fn copy(from: &StoreDir, to: &StoreDir, name: FileName, len: Option<u64>, call: &CallContext) -> Result<()> {
-    let (source, copy) = (from.open(from.path(name), Mode::Read)?, to.create(name)?);
-    let len = source.len()?.min(len.unwrap_or(u64::MAX));
-    for offset in (0..len).step_by(COPY_BYTES as usize) {
+/// Copies a stretch of a file, as far as the file goes, durably.
+pub(super) fn copy(
+    from: &StoreDir,
+    to: &StoreDir,
+    name: FileName,
+    bytes: Range<u64>,
+    call: &CallContext,
+) -> Result<()> {
+    let source = from.open(from.path(name), Mode::Read)?;
+    let copy = to.create(name)?;
+    let end = source.len()?.min(bytes.end);
+    for offset in (bytes.start..end).step_by(COPY_BYTES as usize) {
         call.check_cancelled()?;
-        copy.write(offset, &source.read(offset, COPY_BYTES.min(len - offset) as usize)?)?;
+        copy.write(offset, &source.read(offset, COPY_BYTES.min(end - offset) as usize)?)?;
     }
     copy.sync()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bergy_format::record::{EntryBody, Head, PieceInfo, TableVersions, Tail};
+use bergy_format::record::{EntryBody, Head, Location, PieceInfo, TableVersions, Tail};
 use bergy_format::{TableId, Version};
 
 use crate::call::CallContext;
@@ -62,13 +62,17 @@ pub(super) struct Reference {
 pub(super) struct Payloads {
     pub head: Head,
     /// The end of the log. Later bytes of that segment belong to no version.
-    pub tail: Option<Tail>,
+    tail: Option<Tail>,
     expired: TableVersions,
     names: Names,
     pub files: BTreeMap<FileName, Vec<Reference>>,
 }
 
 impl Reference {
+    pub fn location(&self) -> Location {
+        self.body.location()
+    }
+
     pub fn bytes(&self) -> u64 {
         self.body.location().bytes()
     }
@@ -119,6 +123,11 @@ impl Payloads {
 
     pub fn bytes(&self) -> u64 {
         self.files.values().flatten().map(Reference::bytes).sum()
+    }
+
+    /// How much of a file a copy takes, at most.
+    pub fn committed_len(&self, name: FileName) -> u64 {
+        self.tail.filter(|tail| (crate::disk::LOG, tail.segment) == name).map_or(u64::MAX, |tail| tail.len)
     }
 
     fn touched(&self, references: &[&Reference]) -> Vec<DamagedTable> {

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::appender::Queue;
 use crate::commit::{Committer, Published};
-use crate::disk::StoreDir;
+use crate::disk::{StoreDir, Watch};
 use crate::maintenance::{Cap, Scheduler};
 use crate::options::Tuning;
 use crate::process::Process;
@@ -21,6 +21,8 @@ pub(crate) struct Instance {
     pub cap: Arc<Cap>,
     pub process: Process,
     appenders: Arc<Mutex<Vec<Weak<Queue>>>>,
+    /// Left by the last wait for a commit, for the next.
+    pub spare_watch: Arc<Mutex<Option<Box<dyn Watch>>>>,
 }
 
 impl Instance {
@@ -33,6 +35,7 @@ impl Instance {
             committer,
             process: Process::current(),
             appenders: Arc::default(),
+            spare_watch: Arc::default(),
         }))
     }
 
@@ -70,6 +73,7 @@ impl Instance {
             appenders.iter().filter_map(Weak::upgrade).map(|queue| queue.finish()).collect();
         self.scheduler.finish();
         self.committer.close();
+        *self.spare_watch.lock() = None;
         outcomes.into_iter().collect()
     }
 }

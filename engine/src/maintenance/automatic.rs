@@ -165,7 +165,13 @@ impl Worker {
     }
 
     /// Keeps the list of the table's damaged pieces up to date, so that every process reports them.
-    fn maintain(&self, alone: &Arc<Lock>, table: TableId, old_segment: u64, memory: &mut Memory) -> Result<()> {
+    fn maintain(
+        &self,
+        alone: &Arc<Lock>,
+        table: TableId,
+        old_segment: u64,
+        memory: &mut Memory,
+    ) -> Result<()> {
         let Committer { versions, files, .. } = &*self.committer;
         let listed = versions.catalog.read(|reader| reader.properties(table))?.damaged;
         let damaged = memory.damaged.entry(table).or_default();
@@ -185,7 +191,13 @@ impl Worker {
         report(damaged)
     }
 
-    fn take_steps(&self, alone: &Arc<Lock>, table: TableId, old_segment: u64, damaged: &mut Damaged) -> Result<()> {
+    fn take_steps(
+        &self,
+        alone: &Arc<Lock>,
+        table: TableId,
+        old_segment: u64,
+        damaged: &mut Damaged,
+    ) -> Result<()> {
         for _ in 0..MOST_STEPS {
             make_room_if_short(&self.committer, alone)?;
             let Some(step) = Step::begin(&self.committer, table, damaged)? else { break };

@@ -23,14 +23,18 @@ pub(super) enum Holder {
 
 /// The versions that a reader or a transaction has open, in any process. A pin of the newest may be left out.
 pub(super) fn pins(files: &Files, newest: Version) -> Result<VersionSet> {
-    let mut ranges = Vec::from_iter(files.locks.pins(LockId::Since, newest)?.first().map(|oldest| (*oldest, newest)));
+    let mut ranges =
+        Vec::from_iter(files.locks.pins(LockId::Since, newest)?.first().map(|oldest| (*oldest, newest)));
     ranges.extend(files.locks.pins(LockId::Reader, newest)?.into_iter().map(|pin| (pin, pin)));
     Ok(VersionSet::of(ranges))
 }
 
 /// The versions that have expired and that nobody has pinned.
 pub(super) fn without(expired: &Expirations, pinned: &VersionSet) -> Expirations {
-    Expirations { store: expired.store.without(pinned), tables: expired.tables.map(|versions| versions.without(pinned)) }
+    Expirations {
+        store: expired.store.without(pinned),
+        tables: expired.tables.map(|versions| versions.without(pinned)),
+    }
 }
 
 /// What needs one file.
@@ -54,7 +58,14 @@ impl Census {
     }
 
     /// Takes in an entry that a walk has found. If it is needed, returns the strongest reason.
-    pub fn count(&mut self, item: &Item<'_>, kept: &Kept, table: TableId, entry: &Entry, until: Version) -> Option<Holder> {
+    pub fn count(
+        &mut self,
+        item: &Item<'_>,
+        kept: &Kept,
+        table: TableId,
+        entry: &Entry,
+        until: Version,
+    ) -> Option<Holder> {
         if !item.is_needed {
             return None;
         }

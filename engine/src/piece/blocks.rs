@@ -13,8 +13,8 @@ use bergy_format::record::{BLOCK_BYTES, DataFile};
 use bytes::Bytes;
 use crc32fast::Hasher;
 
-use super::footer::use_type_defined_orders;
 use super::Meter;
+use super::footer::use_type_defined_orders;
 use crate::disk::{DATA, File, Mode, StoreDir};
 use crate::{Error, Result};
 
@@ -85,7 +85,11 @@ impl BlockWriter {
 
     fn drain(&mut self) -> Result<()> {
         let buffer = std::mem::take(&mut self.buffer);
-        if buffer.is_empty() { Ok(()) } else { self.meter.write(&self.file, self.len - buffer.len() as u64, &buffer) }
+        if buffer.is_empty() {
+            Ok(())
+        } else {
+            self.meter.write(&self.file, self.len - buffer.len() as u64, &buffer)
+        }
     }
 
     pub fn finish(&mut self, key: FileKey) -> Result<DataFile> {

@@ -56,7 +56,14 @@ impl Scratch {
             }
         };
         let block_bytes = files.budget.memory_limit / BLOCKS_IN_MEMORY;
-        Ok(Self { file, meter: files.meter.clone(), len: 0, block_bytes, blocks: VecDeque::new(), _staged: staged })
+        Ok(Self {
+            file,
+            meter: files.meter.clone(),
+            len: 0,
+            block_bytes,
+            blocks: VecDeque::new(),
+            _staged: staged,
+        })
     }
 
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {

@@ -121,7 +121,10 @@ impl Life {
                     continue;
                 }
                 let is_short = self.tagged.is_some() || stored_rows * ROW_BYTES > CAP as usize / 3;
-                assert!(table.age.is_some() && id < oldest && is_short, "row {id} of {name} is lost, of {stored_rows}, and {oldest} is not");
+                assert!(
+                    table.age.is_some() && id < oldest && is_short,
+                    "row {id} of {name} is lost, of {stored_rows}, and {oldest} is not"
+                );
                 self.losses.given_up += 1;
             }
         }

@@ -201,7 +201,10 @@ impl Store {
     /// The fields of `bergy.DiskUsage`, with those of its tables apart.
     fn disk_usage(&self, py: Python<'_>) -> PyResult<([u64; 7], Vec<(String, u64)>)> {
         let u = call(py, || self.0.disk_usage())?;
-        Ok(([u.total, u.live, u.history, u.catalog, u.held_by_tags, u.held_by_readers, u.held_by_cursors], u.tables))
+        Ok((
+            [u.total, u.live, u.history, u.catalog, u.held_by_tags, u.held_by_readers, u.held_by_cursors],
+            u.tables,
+        ))
     }
 
     fn compact(&self, py: Python<'_>) -> PyResult<(u64, u64)> {
@@ -243,8 +246,9 @@ impl Store {
         Ok((verified.files, verified.bytes, damage.collect()))
     }
 
-    fn backup(&self, py: Python<'_>, dir: PathBuf) -> PyResult<u64> {
-        call(py, || Ok(self.0.backup(dir)?.0))
+    fn backup(&self, py: Python<'_>, dir: PathBuf, update: bool) -> PyResult<u64> {
+        call(py, || if update { self.0.update_backup(dir) } else { self.0.backup(dir) })
+            .map(|version| version.0)
     }
 
     fn export_iceberg(

@@ -11,8 +11,8 @@ use crate::call::{call, checkpoint};
 use crate::data::{ColumnType, Data, Source};
 use crate::merge::{Clause, assignments, with_clause};
 use crate::scalar::{Literal, Sql, expr};
-use crate::store::Span;
 use crate::scan::{Read, Scan, narrow};
+use crate::store::Span;
 
 /// The fields of `bergy.Commit`.
 pub type CommitFields = (u64, u64, u64, bool, Option<i64>);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use bergy_format::record::{Operation, VersionRecord};
 use bergy_format::{TableId, Version};
@@ -11,7 +11,7 @@ use super::{Snapshot, Store};
 use crate::commit::Claim;
 use crate::error::excerpt;
 use crate::read::system_time;
-use crate::{Commit, Error, ErrorKind, Result, Table};
+use crate::{Commit, Error, Result, Table};
 
 /// The versions that are read at once.
 const PAGE: usize = 256;
@@ -169,15 +169,5 @@ impl Store {
             edit.forget_commit_key(self.line().id, key);
             Ok(())
         })
-    }
-
-    /// Waits until a commit after `after`, by any process, has changed rows or tables, and returns the newest such
-    /// version. It returns `None` at the time-out. It looks every 10 ms at the least.
-    pub fn wait_for_commit(&self, after: Version, timeout: Option<Duration>) -> Result<Option<Version>> {
-        let look = || Ok(Some(self.versions()?.line()?.last_write).filter(|last| *last > after));
-        match self.call.wait(timeout.unwrap_or(Duration::MAX)).poll("a commit", look) {
-            Err(error) if error.kind() == ErrorKind::Busy => Ok(None),
-            result => result.map(Some),
-        }
     }
 }

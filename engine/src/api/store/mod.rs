@@ -1,10 +1,12 @@
 //! The store handle.
 
+mod backups;
 mod history;
 mod own_errors;
 mod owner;
 mod settings;
 mod upkeep;
+mod waiting;
 
 use std::fmt;
 use std::path::Path;

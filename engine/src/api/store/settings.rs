@@ -173,7 +173,9 @@ impl Store {
         let is_lifted = value.trim().eq_ignore_ascii_case(NO_LIMIT);
         let max_size = (!is_lifted).then(|| parse_bytes(value)).transpose()?;
         max_size.map_or(Ok(()), |cap| instance.cap.check(cap))?;
-        instance.committer.edit(&self.call, Claim::Drop, |reader, edit| edit.set_head(&Head { max_size, ..reader.head()? }))?;
+        instance.committer.edit(&self.call, Claim::Drop, |reader, edit| {
+            edit.set_head(&Head { max_size, ..reader.head()? })
+        })?;
         instance.cap.enforce()
     }
 }

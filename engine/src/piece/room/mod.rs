@@ -182,7 +182,8 @@ impl Room {
             state.lease = None;
             let unit = levels.cap.div_ceil(UNITS);
             let wanted = bytes.div_ceil(unit).max(1);
-            let free = (0..UNITS).filter_map(|number| self.locks.try_take(unit_lock(Version(number))).transpose());
+            let free =
+                (0..UNITS).filter_map(|number| self.locks.try_take(unit_lock(Version(number))).transpose());
             let units = free.take(wanted as usize).collect::<Result<Vec<_>>>()?;
             let leased = self.locks.pins(unit_lock, Version(UNITS))?.len() as u64;
             state.charged = self.measure()?.charged();

@@ -1,6 +1,7 @@
 //! The commands. Each one's arguments and work are in the module that its line here names.
 
 mod alter;
+mod backup;
 mod change;
 mod export;
 mod feed;
@@ -56,7 +57,7 @@ enum Command {
     Compact(upkeep::Compact),
     Vacuum(upkeep::Vacuum),
     Verify(recover::Verify),
-    Backup(recover::Backup),
+    Backup(backup::Backup),
     Rescue(recover::Rescue),
     ExportIceberg(export::ExportIceberg),
     /// Print a script that completes commands and flags in a shell

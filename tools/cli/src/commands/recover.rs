@@ -1,4 +1,4 @@
-//! `verify`, `backup` and `rescue`.
+//! `verify` and `rescue`.
 
 use std::path::PathBuf;
 
@@ -44,27 +44,6 @@ fn tell(damage: &Damage) {
         let versions =
             if first == last { format!("version {first}") } else { format!("versions {first} to {last}") };
         say(format!("  touches table {name:?}, {versions}"));
-    }
-}
-
-/// Make a consistent copy of a store, while others go on writing
-#[derive(Args)]
-#[command(after_help = "Example:\n  bergy backup plant plant-backup")]
-pub struct Backup {
-    #[command(flatten)]
-    store: StorePath,
-    /// Where the copy goes: a new or empty directory
-    #[arg(value_hint = ValueHint::DirPath)]
-    dir: PathBuf,
-}
-
-impl Backup {
-    pub fn run(self, open: &OpenFlags) -> Result {
-        let bar = Bar::new("copying");
-        let version = bar.watch(&open.open(&self.store)?).backup(&self.dir)?;
-        drop(bar);
-        say(format!("backed up version {version} to {:?}", self.dir));
-        Ok(())
     }
 }
 

@@ -60,8 +60,7 @@ impl Config {
                 }
             },
             (None, _) => {
-                let rows =
-                    config()?.into_iter().map(|(key, value)| Ok(json!({"key": key, "value": value})));
+                let rows = config()?.into_iter().map(|(key, value)| Ok(json!({"key": key, "value": value})));
                 output.report(&[("key", TEXT), ("value", TEXT)], rows)
             }
         }
@@ -92,7 +91,9 @@ impl Usage {
             ("held_by_cursors", usage.held_by_cursors),
         ];
         let of_store = parts.map(|(part, bytes)| json!({"part": part, "bytes": bytes, "size": size(bytes)}));
-        let of_tables = usage.tables.iter().map(|(table, bytes)| json!({"part": "table", "table": table, "bytes": bytes, "size": size(*bytes)}));
+        let of_tables = usage.tables.iter().map(
+            |(table, bytes)| json!({"part": "table", "table": table, "bytes": bytes, "size": size(*bytes)}),
+        );
         let columns = [("part", TEXT), ("table", TEXT), ("bytes", NUMBER), ("size", TEXT)];
         output.report(&columns, of_store.into_iter().chain(of_tables).map(Ok))
     }

@@ -1,6 +1,7 @@
 //! The `bergy` binary, run as a user runs it.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod backups;
 mod bad_input;
 mod changes;
 mod desk;

@@ -55,6 +55,9 @@ class Upkeep(StoreHandle):
         ]
         return Verified(files, size, found)
 
-    def backup(self, dir: StrPath) -> int:
-        """Copy the store into `dir`, while others may write, and return the version that the copy has."""
-        return self._native.backup(args.path(dir))
+    def backup(self, dir: StrPath, *, update: bool = False) -> int:
+        """Copy the store into `dir`, while others may write, and return the version that the copy has.
+
+        With `update`, `dir` may be an earlier backup of this store, and only what is new is copied.
+        """
+        return self._native.backup(args.path(dir), update)
