@@ -6,6 +6,7 @@
 //! cargo run --example notes -- STORE move ID FOLDER
 //! cargo run --example notes -- STORE remove ID
 //! ```
+#![allow(clippy::disallowed_methods, reason = "an application may read the clock; the engine may not")]
 
 use std::error::Error;
 use std::process::ExitCode;

@@ -48,11 +48,12 @@ fn a_backup_follows_its_store_while_it_is_open() {
         table.delete(format!("id % 8 = {round}")).unwrap();
         match round {
             1 => drop(table.cursor("uplink").unwrap()),
-            2 => drop(store.tag("early", None).unwrap()),
+            2 => _ = store.tag("early", None).unwrap(),
             3 | 6 => drop((store.compact().unwrap(), vacuum_to_head(&store))),
             4 => drop(table.restore("early").unwrap()),
             5 => {
-                drop((store.delete_tag("early").unwrap(), table.cursor("uplink").unwrap().delete().unwrap()))
+                store.delete_tag("early").unwrap();
+                table.cursor("uplink").unwrap().delete().unwrap();
             }
             _ => {}
         }

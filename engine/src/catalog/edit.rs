@@ -72,10 +72,6 @@ impl Edit {
         self.put(keys::commit_key(key), commit)
     }
 
-    pub fn remove_commit_key(&mut self, key: &str) {
-        self.remove_key(keys::commit_key(key));
-    }
-
     pub fn add_version(&mut self, version: Version, record: &VersionRecord) -> Result<()> {
         self.put(keys::version(version), record)
     }

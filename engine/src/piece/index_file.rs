@@ -31,7 +31,7 @@ impl Files {
     /// Sorts the entries of an index on `fields`, and writes and syncs its file. The folder is not synced.
     pub fn write_index(&self, fields: &[Field], entries: &mut [u64]) -> Result<PieceIndex> {
         let staged = self.stage_file()?;
-        let sink = BlockWriter::new(self.dir.create((DATA, staged.key))?, false);
+        let sink = BlockWriter::new(self.dir.create((DATA, staged.key))?, &self.meter, false);
         let write = || {
             let mut writer = SerializedFileWriter::new(sink, parquet_schema(fields)?, Arc::default())?;
             index_bytes(entries).try_for_each(|entry| writer.write_all(&entry))?;

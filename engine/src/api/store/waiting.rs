@@ -22,7 +22,7 @@ impl Store {
     pub fn wait_for_commit(&self, after: Version, timeout: Option<Duration>) -> Result<Option<Version>> {
         let start = Instant::now();
         let timeout = timeout.unwrap_or(Duration::MAX);
-        let look = || Ok(Some(self.versions()?.head()?.last_write).filter(|last| *last > after));
+        let look = || Ok(Some(self.versions()?.line()?.last_write).filter(|last| *last > after));
         let found = look()?;
         if found.is_some() || timeout.is_zero() {
             return Ok(found);

@@ -32,7 +32,10 @@ impl Table {
 
     fn with_own_writes(&self, session: &Session) -> Result<Endpoint> {
         let reading = self.reading(None)?;
-        session.with(|writes| Ok(writes.read(self.id, &Predicate::everything())))?;
+        session.with(|writes| {
+            writes.read(self.id, &Predicate::everything());
+            Ok(())
+        })?;
         let rows = reading.parts()?.iter().flat_map(Parts::iter).cloned().collect();
         Ok(Endpoint { view: reading.view, schema: Some(reading.schema), rows })
     }

@@ -124,7 +124,7 @@ impl Merge<'_> {
             let given = input.take().ok_or_else(|| Error::invalid("the input has been read already"))?;
             let source = statement.merge_source(given, &key, &clauses)?;
             let outcome = statement.merge(&key, &source, &clauses);
-            input = Some(MergeInput::Kept(source));
+            input = Some(MergeInput::Kept(Box::new(source)));
             outcome
         })
     }

@@ -32,7 +32,7 @@ use crate::{Assumption, Commit, Error, Input, Result};
 /// A merge's input: as the caller gave it, or as an earlier run has kept it.
 pub(crate) enum MergeInput<'a> {
     Unread(Input<'a>),
-    Kept(Source),
+    Kept(Box<Source>),
 }
 
 /// One run of a merge.
@@ -52,7 +52,7 @@ impl Statement<'_> {
         }
         let copied = clauses.iter().any(Clause::copies_source);
         let source = match input {
-            MergeInput::Kept(kept) if kept.fitted_to == self.schema.id => return Ok(kept),
+            MergeInput::Kept(kept) if kept.fitted_to == self.schema.id => return Ok(*kept),
             MergeInput::Kept(kept) => self.read_source(kept.as_given(), key, copied)?,
             MergeInput::Unread(mut input) => {
                 let columns = input.schema()?.map(|schema| Ok(RecordBatch::new_empty(schema)));

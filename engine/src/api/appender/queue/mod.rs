@@ -229,7 +229,7 @@ impl Queue {
     }
 
     pub(super) fn refused(&self) -> Vec<RecordBatch> {
-        self.process.is_current().then(|| self.state.lock().reported.clone()).unwrap_or_default()
+        if self.process.is_current() { self.state.lock().reported.clone() } else { Vec::new() }
     }
 }
 
