@@ -44,11 +44,11 @@ impl Job<'_> {
 
     /// Gives the table the columns of the plan.
     pub(super) fn change_schema(&self, table: &Table) -> Result<()> {
-        if self.plan.changes_schema {
-            table.merge_schema(&self.plan.schema)?;
-        }
         for (column, ty) in self.new_types() {
             table.change_type(&column.name, ty, None)?;
+        }
+        if self.plan.changes_schema {
+            table.merge_schema(&self.plan.schema)?;
         }
         Ok(())
     }
