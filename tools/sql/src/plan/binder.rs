@@ -251,7 +251,10 @@ impl<'a> Binder<'a> {
                 None => drop(self.scopes.resolve(std::slice::from_mut(name))?),
             },
             Expr::CompoundIdentifier(path) => drop(self.scopes.resolve(path)?),
-            Expr::Function(function) => calls::check(function, &self.planner.state)?,
+            Expr::Function(function) => {
+                calls::check(function, &self.planner.state)?;
+                calls::spell_date_part(function);
+            }
             Expr::Value(literal) => {
                 if let Some(replacement) = literals::replace(literal, self.planner.call.parameters)? {
                     *expr = replacement;

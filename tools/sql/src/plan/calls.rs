@@ -3,13 +3,32 @@
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArguments, Spanned,
+    FunctionArguments, Ident, Spanned, Value,
 };
 
 use crate::fault::{Fault, Result};
 
 /// The window functions that can skip nulls.
 const SKIP_NULLS: [&str; 5] = ["first_value", "last_value", "nth_value", "lag", "lead"];
+
+/// The parts of a time that the engine's filters also have as functions.
+const DATE_PARTS: [&str; 13] = [
+    "year", "isoyear", "quarter", "month", "week", "day", "dow", "isodow", "doy", "hour", "minute", "second",
+    "epoch",
+];
+
+/// Turns `year(ts)` into `date_part('year', ts)`, and so on.
+pub fn spell_date_part(call: &mut Function) {
+    let (name, span) = (call.name.to_string().to_lowercase(), call.name.span());
+    if let FunctionArguments::List(list) = &mut call.args
+        && list.args.len() == 1
+        && DATE_PARTS.contains(&name.as_str())
+    {
+        let part = Expr::Value(Value::SingleQuotedString(name).with_span(span));
+        list.args.insert(0, FunctionArg::Unnamed(FunctionArgExpr::Expr(part)));
+        call.name = vec![Ident::with_span(span, "date_part")].into();
+    }
+}
 
 /// A warning, if `expr` means something else in PostgreSQL and DuckDB.
 pub fn surprise(expr: &Expr) -> Option<String> {

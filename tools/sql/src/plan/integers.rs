@@ -20,6 +20,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 
+use super::decimals;
 use super::overflow::rewrite_expressions;
 use super::rounding::{Response, Rounded, comparable, first_rounded, guarded, may_round};
 
@@ -179,8 +180,11 @@ fn arguments(values: &mut [Expr], function: &impl UDFCoercionExt, schema: &DFSch
 /// Makes exact the comparisons of the first operand with each of the others.
 fn compare(mut operands: Vec<(&mut Expr, &DFSchema)>) {
     let types: Vec<_> = operands.iter().map(|(operand, schema)| type_of(operand, schema)).collect();
+    if decimals::compare_exactly(&mut operands, &types) {
+        return;
+    }
     let [first, others @ ..] = types.as_slice() else { return };
-    // Decimals are left out, since a floating operand turns them into doubles too.
+    // The other decimals are left out, since a floating operand turns them into doubles too.
     let mut joining = types.iter().filter(|ty| !ty.is_decimal());
     let Some(common) = joining.try_fold(DataType::Null, |all, ty| comparison_coercion(&all, ty)) else {
         return;
@@ -204,7 +208,7 @@ fn compare(mut operands: Vec<(&mut Expr, &DFSchema)>) {
         if !only_with_integers {
             guard(operand, ty, &common, Response::Fail);
         } else if ty.is_floating() {
-            **operand = comparable(std::mem::take(&mut **operand));
+            **operand = comparable(std::mem::take(&mut **operand), None);
         }
     }
 }

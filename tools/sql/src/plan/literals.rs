@@ -5,7 +5,7 @@ use std::fmt::Write;
 use datafusion::arrow::datatypes::DataType as ArrowType;
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, ExactNumberInfo, Expr, TimezoneInfo, Value, ValueWithSpan,
+    Array, CastKind, DataType, ExactNumberInfo, Expr, TimezoneInfo, Value, ValueWithSpan,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -16,14 +16,10 @@ use crate::values;
 pub fn replace(literal: &ValueWithSpan, parameters: &[bergy::Value]) -> Result<Option<Expr>> {
     let span = literal.span;
     match &literal.value {
-        Value::Placeholder(name) => {
-            let index = name.get(1..).and_then(|digits| digits.parse::<usize>().ok()?.checked_sub(1));
-            let value = index.and_then(|index| values::from_engine(parameters.get(index)?));
-            let constant = value.and_then(|value| constant(value, span));
-            constant
-                .map(Some)
-                .ok_or_else(|| Fault::invalid(span, "this parameter is missing or out of range"))
-        }
+        Value::Placeholder(name) => parameter(name, parameters)
+            .and_then(|value| of_value(value, span))
+            .map(Some)
+            .ok_or_else(|| unfit(span)),
         Value::Number(digits, _) if digits.len() > 15 && digits.parse::<u64>().is_err() => {
             let prints_alike = digits.parse::<f64>().is_ok_and(|double| double.to_string() == *digits);
             let stays_double = digits.contains('.') && prints_alike;
@@ -31,6 +27,38 @@ pub fn replace(literal: &ValueWithSpan, parameters: &[bergy::Value]) -> Result<O
         }
         _ => Ok(None),
     }
+}
+
+/// Gives `IN ?` the items of its parameter, if that is a list. An item that is a list is a tuple.
+pub fn spread_list(expr: &mut Expr, parameters: &[bergy::Value]) -> Result<()> {
+    let Expr::InList { list, negated, .. } = expr else { return Ok(()) };
+    let [Expr::Value(ValueWithSpan { value: Value::Placeholder(name), span })] = list.as_slice() else {
+        return Ok(());
+    };
+    let (Some(bergy::Value::List(items)), span) = (parameter(name, parameters), *span) else { return Ok(()) };
+    let item = |item| match of_value(item, span)? {
+        Expr::Array(tuple) => Some(Expr::Tuple(tuple.elem)),
+        single => Some(single),
+    };
+    *list = items.iter().map(item).collect::<Option<_>>().ok_or_else(|| unfit(span))?;
+    if list.is_empty() {
+        *expr = Expr::Value(Value::Boolean(*negated).with_span(span));
+    }
+    Ok(())
+}
+
+fn parameter<'a>(name: &str, parameters: &'a [bergy::Value]) -> Option<&'a bergy::Value> {
+    parameters.get(name.get(1..)?.parse::<usize>().ok()?.checked_sub(1)?)
+}
+
+fn unfit(span: Span) -> Fault {
+    Fault::invalid(span, "this parameter is missing or out of range")
+}
+
+fn of_value(value: &bergy::Value, span: Span) -> Option<Expr> {
+    let bergy::Value::List(items) = value else { return constant(values::from_engine(value)?, span) };
+    let elem = items.iter().map(|item| of_value(item, span)).collect::<Option<_>>()?;
+    Some(Expr::Array(Array { elem, named: false }))
 }
 
 /// Digits with no exponent as a decimal, if one holds them.

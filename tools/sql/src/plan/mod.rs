@@ -2,6 +2,7 @@
 
 mod binder;
 mod calls;
+mod decimals;
 mod fractions;
 mod integers;
 mod literals;
@@ -13,6 +14,7 @@ mod relations;
 mod repeats;
 mod rounding;
 mod session;
+mod shifts;
 mod sources;
 mod sums;
 mod types;

@@ -89,10 +89,7 @@ fn align(
         }
     }
     // A sum of literals, such as 0.06 + 0.01, is meant exactly, and DataFusion's rounding makes it so.
-    let is_sum = |operand: &Expr| {
-        let other = operand.exists(|part| Ok(!is_literal(part) && !matches!(part, Expr::BinaryExpr(_))));
-        !is_literal(operand) && matches!(other, Ok(false))
-    };
+    let is_sum = |operand: &Expr| !is_literal(operand) && is_made_of_literals(operand);
     if operands.iter().any(|operand| type_of(operand).is_floating() && !is_sum(operand)) {
         for operand in operands.iter_mut().filter(|operand| type_of(operand).is_decimal()) {
             (**operand, changed) = (cast(std::mem::take(&mut **operand), DataType::Float64), true);
@@ -103,6 +100,11 @@ fn align(
 
 fn is_literal(expr: &Expr) -> bool {
     matches!(expr, Expr::Literal(..))
+}
+
+/// Whether it is a literal, or operators on literals.
+pub fn is_made_of_literals(expr: &Expr) -> bool {
+    matches!(expr.exists(|part| Ok(!is_literal(part) && !matches!(part, Expr::BinaryExpr(_)))), Ok(false))
 }
 
 fn read_as(literal: &ScalarValue, ty: &DataType) -> Option<ScalarValue> {

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Decimal128Type, FieldRef, Fields, Float64Type, Int32Type, Int64Type,
-    UInt32Type, UInt64Type,
+    ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, FieldRef, Fields, Float64Type, Int32Type,
+    Int64Type, UInt32Type, UInt64Type, i256,
 };
 use datafusion::common::{Result, exec_err, internal_err};
 use datafusion::logical_expr::{
@@ -163,16 +163,20 @@ impl ScalarUDFImpl for Guard {
     }
 }
 
-/// A decimal that compares with every 64-bit integer as the floating `value` does.
-pub fn comparable(value: Expr) -> Expr {
-    ScalarUDF::from(Comparable(Signature::any(1, Volatility::Immutable))).call(vec![value])
+/// A decimal that compares as the floating `value` does: with every 64-bit integer, and given `places`, with every
+/// decimal that has no more of them.
+pub fn comparable(value: Expr, places: Option<u8>) -> Expr {
+    ScalarUDF::from(Comparable { places, signature: Signature::any(1, Volatility::Immutable) })
+        .call(vec![value])
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Comparable(Signature);
+struct Comparable {
+    places: Option<u8>,
+    signature: Signature,
+}
 
 impl Comparable {
-    const TYPE: DataType = DataType::Decimal128(22, 1);
     /// Past every 64-bit integer.
     const BOUND: f64 = 1e20;
 
@@ -182,6 +186,22 @@ impl Comparable {
         let half = if value.fract() == 0.0 { 0 } else { 5 };
         value.floor() as i128 * 10 + half
     }
+
+    /// A fraction stands for the digits that it prints as, so that 0.1 equals the decimal 0.1. Those past `places`
+    /// become one 5, which lies between the same two decimals.
+    fn digits(value: f64, places: u8) -> i256 {
+        let bound = 10f64.powi(74 - i32::from(places));
+        let value = if value.is_nan() { bound } else { value.clamp(-bound, bound) };
+        let text = if value.fract() == 0.0 { format!("{value:.0}") } else { value.to_string() };
+        let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+        let places = usize::from(places);
+        let last = if fraction.len() > places { 5 } else { 0 };
+        i256::from_string(&format!("{whole}{fraction:0<places$.places$}{last}")).unwrap_or_default()
+    }
+
+    fn data_type(&self) -> DataType {
+        self.places.map_or(DataType::Decimal128(22, 1), |places| DataType::Decimal256(76, places as i8 + 1))
+    }
 }
 
 impl ScalarUDFImpl for Comparable {
@@ -190,11 +210,11 @@ impl ScalarUDFImpl for Comparable {
     }
 
     fn signature(&self) -> &Signature {
-        &self.0
+        &self.signature
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(Self::TYPE)
+        Ok(self.data_type())
     }
 
     fn is_strict(&self) -> bool {
@@ -204,7 +224,12 @@ impl ScalarUDFImpl for Comparable {
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let [value] = arguments.args.as_slice() else { return internal_err!("one value is needed") };
         let doubles = cast(&value.to_array(arguments.number_rows)?, &DataType::Float64)?;
-        let tenths = doubles.as_primitive::<Float64Type>().unary::<_, Decimal128Type>(Self::tenths);
-        Ok(ColumnarValue::Array(Arc::new(tenths.with_data_type(Self::TYPE))))
+        let (doubles, ty) = (doubles.as_primitive::<Float64Type>(), self.data_type());
+        Ok(ColumnarValue::Array(match self.places {
+            None => Arc::new(doubles.unary::<_, Decimal128Type>(Self::tenths).with_data_type(ty)),
+            Some(places) => Arc::new(
+                doubles.unary::<_, Decimal256Type>(|value| Self::digits(value, places)).with_data_type(ty),
+            ),
+        }))
     }
 }

@@ -11,6 +11,8 @@ use super::integers::ExactIntegers;
 use super::operands::Operands;
 use super::overflow::CheckOverflow;
 use super::rounding::Rounded;
+use super::shifts::ExactDefaults;
+use crate::scan::Pages;
 
 pub fn session(store: &Store, rounded: Rounded) -> SessionState {
     let threads = store.threads().max(1);
@@ -32,12 +34,14 @@ pub fn session(store: &Store, rounded: Rounded) -> SessionState {
     let mut rules = Analyzer::new().rules;
     rules.insert(0, Arc::new(ExactIntegers(rounded)));
     rules.insert(1, Arc::new(Operands));
+    rules.push(Arc::new(ExactDefaults));
     rules.push(Arc::new(CheckOverflow));
     let mut planners = SessionStateDefaults::default_expr_planners();
     planners.insert(0, Arc::new(Operands));
     SessionStateBuilder::new_with_default_features()
         .with_config(config)
         .with_analyzer_rules(rules)
+        .with_optimizer_rule(Arc::new(Pages))
         .with_expr_planners(planners)
         .build()
 }

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Query, TableFactor, VisitMut, VisitorMut};
 
 use super::binder::Binder;
+use super::literals;
 use crate::fault::{Fault, Result};
 
 impl Binder<'_> {
@@ -56,7 +57,7 @@ impl VisitorMut for Walk<'_, '_> {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Fault> {
         join_path(expr);
-        ControlFlow::Continue(())
+        self.outermost(|binder| literals::spread_list(expr, binder.planner.call.parameters))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Fault> {

@@ -63,8 +63,8 @@ impl Grammar {
             }
             Ok(column)
         })?;
-        let constraint = Constraint::Index { name, columns, unique };
-        Ok(Write::Alter(table, Alteration::AddConstraint { constraint, if_not_exists }))
+        let index = Constraint::Index { name, columns, unique };
+        Ok(Write::Alter(table, Alteration::CreateIndex { index, if_not_exists }))
     }
 
     /// What follows `DROP INDEX`.

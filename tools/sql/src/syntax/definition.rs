@@ -49,7 +49,8 @@ pub enum Alteration {
     MakeOptional(Ident),
     MakeRequired(Ident),
     SetDefault(Ident, Option<Box<Expr>>),
-    AddConstraint { constraint: Constraint, if_not_exists: bool },
+    AddConstraint(Constraint),
+    CreateIndex { index: Constraint, if_not_exists: bool },
     DropConstraint { name: Ident, if_exists: bool },
     PartitionBy(Vec<Term>),
     SortBy(Vec<Term>),
@@ -157,9 +158,7 @@ impl Grammar {
         self.expect(&[TABLE])?;
         let table = self.name()?;
         let alteration = match self.parser.expect_one_of_keywords(&[ADD, DROP, RENAME, ALTER, SET])? {
-            ADD if self.at_constraint() => {
-                Alteration::AddConstraint { constraint: self.constraint(None)?, if_not_exists: false }
-            }
+            ADD if self.at_constraint() => Alteration::AddConstraint(self.constraint(None)?),
             // A column may itself be called "constraint".
             DROP if self.parser.peek_nth_token_ref(1).token != Token::EOF && self.accept(&[CONSTRAINT]) => {
                 Alteration::DropConstraint { if_exists: self.accept(&[IF, EXISTS]), name: self.name()? }
@@ -251,13 +250,25 @@ impl Grammar {
     }
 
     fn column_type(&mut self) -> Result<Type> {
-        let mut closed_twice = false;
-        let ty = self.nested_type(0, &mut closed_twice)?;
-        if closed_twice { self.expected("one > less") } else { Ok(ty) }
+        let ty = self.nested_type(0)?;
+        if self.is_inside_shift { self.expected("one > less") } else { Ok(ty) }
     }
 
-    /// `closed_twice` is set by a `>>`, whose second half belongs to the enclosing type.
-    fn nested_type(&mut self, depth: usize, closed_twice: &mut bool) -> Result<Type> {
+    /// A `>>` closes two types. It stays the next token until the second, so that nothing after it is taken for
+    /// a part of that type.
+    fn close_angle(&mut self) -> Result<()> {
+        if self.parser.peek_token_ref().token == Token::ShiftRight {
+            if self.is_inside_shift {
+                self.parser.advance_token();
+            }
+            self.is_inside_shift = !self.is_inside_shift;
+        } else if !self.parser.consume_token(&Token::Gt) {
+            return self.expected(">");
+        }
+        Ok(())
+    }
+
+    fn nested_type(&mut self, depth: usize) -> Result<Type> {
         if depth > MAX_NESTING {
             return Err(Fault::invalid(self.here(), "the type is nested too deeply"));
         }
@@ -269,7 +280,7 @@ impl Grammar {
                 if !angled {
                     self.parser.expect_token(&Token::LParen)?;
                 }
-                let mut inner = |grammar: &mut Self| grammar.nested_type(depth + 1, closed_twice);
+                let inner = |grammar: &mut Self| grammar.nested_type(depth + 1);
                 let ty = match kind {
                     STRUCT => Type::Struct(self.list(|grammar| {
                         let name = grammar.name()?.value;
@@ -284,18 +295,15 @@ impl Grammar {
                     }
                     _ => list(inner(self)?),
                 };
-                if !angled {
+                if angled {
+                    self.close_angle()?;
+                } else {
                     self.parser.expect_token(&Token::RParen)?;
-                } else if !std::mem::take(closed_twice) && !self.parser.consume_token(&Token::Gt) {
-                    *closed_twice = self.parser.consume_token(&Token::ShiftRight);
-                    if !*closed_twice {
-                        return self.expected(">");
-                    }
                 }
                 ty
             }
         };
-        while !*closed_twice && self.parser.consume_tokens(&[Token::LBracket, Token::RBracket]) {
+        while self.parser.consume_tokens(&[Token::LBracket, Token::RBracket]) {
             ty = list(ty);
         }
         Ok(ty)

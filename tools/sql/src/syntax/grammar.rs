@@ -17,6 +17,8 @@ use crate::fault::{Fault, Result};
 pub struct Grammar {
     pub parser: Parser<'static>,
     pub warnings: Vec<String>,
+    /// Whether the first half of the next token, a `>>`, has been read.
+    pub is_inside_shift: bool,
     travels: Vec<Travel>,
 }
 
@@ -25,10 +27,11 @@ impl Grammar {
     pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<(Command, usize, Vec<String>)> {
         tokens::check_depth(&tokens)?;
         let parameters = tokens::number_parameters(&mut tokens)?;
+        tokens::bracket_list_parameters(&mut tokens);
         let warnings = tokens::plain_numbers(&mut tokens);
         tokens::mark_on_conflict(&mut tokens);
         let (tokens, travels) = tokens::lift_travel(tokens)?;
-        let mut grammar = Self { parser: tokens::parser(tokens), warnings, travels };
+        let mut grammar = Self { parser: tokens::parser(tokens), warnings, is_inside_shift: false, travels };
         let command = grammar.command()?;
         if grammar.parser.peek_token_ref().token != Token::EOF {
             let problem = "the statement should end here: what follows is mistyped, or is not supported";

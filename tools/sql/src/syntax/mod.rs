@@ -47,7 +47,7 @@ pub enum StatementKind {
     Change,
     /// `CREATE TABLE`.
     Create,
-    /// `ALTER TABLE`, `CREATE INDEX` or `DROP INDEX`.
+    /// `ALTER TABLE`.
     Alter,
     /// `DROP TABLE`.
     Drop,
@@ -57,6 +57,10 @@ pub enum StatementKind {
     Commit,
     /// `ROLLBACK`.
     Rollback,
+    /// `CREATE INDEX`.
+    CreateIndex,
+    /// `DROP INDEX`.
+    DropIndex,
 }
 
 #[derive(Debug)]
@@ -110,7 +114,9 @@ impl Statement {
             Command::Read(_) => StatementKind::Read,
             Command::Write(write) => match **write {
                 Write::Create(_) => StatementKind::Create,
-                Write::Alter(..) | Write::DropIndex { .. } => StatementKind::Alter,
+                Write::Alter(_, Alteration::CreateIndex { .. }) => StatementKind::CreateIndex,
+                Write::Alter(..) => StatementKind::Alter,
+                Write::DropIndex { .. } => StatementKind::DropIndex,
                 Write::Drop { .. } => StatementKind::Drop,
                 _ => StatementKind::Change,
             },

@@ -83,6 +83,18 @@ pub fn number_parameters(tokens: &mut [TokenWithSpan]) -> Result<usize> {
     Ok(highest.max(marks))
 }
 
+/// Turns `IN $1` into `IN ($1)`, which sqlparser can read.
+pub fn bracket_list_parameters(tokens: &mut Vec<TokenWithSpan>) {
+    for at in (1..tokens.len()).rev() {
+        let follows_in = matches!(&tokens[at - 1].token, Token::Word(word) if word.keyword == Keyword::IN);
+        if follows_in && matches!(tokens[at].token, Token::Placeholder(_)) {
+            let span = tokens[at].span;
+            tokens.insert(at + 1, TokenWithSpan::new(Token::RParen, span));
+            tokens.insert(at, TokenWithSpan::new(Token::LParen, span));
+        }
+    }
+}
+
 /// Takes the underscores out of numbers. Gives a warning for each word that touches a number, as in `10k`
 /// or `0b101`, since it is read as an alias.
 pub fn plain_numbers(tokens: &mut [TokenWithSpan]) -> Vec<String> {

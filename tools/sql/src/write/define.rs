@@ -144,8 +144,9 @@ pub fn alter(
             let value = default.as_ref().map_or(Ok(None), |default| constant(planner, default, &field))?;
             (table.set_default(own.name(), value.unwrap_or(Value::Null)), column.span)
         }
-        Alteration::AddConstraint { constraint, if_not_exists } => {
-            return constraints::add(&table, constraint, *if_not_exists);
+        Alteration::AddConstraint(constraint) => return constraints::add(&table, constraint, false),
+        Alteration::CreateIndex { index, if_not_exists } => {
+            return constraints::add(&table, index, *if_not_exists);
         }
         Alteration::DropConstraint { name, if_exists } => return constraints::drop(&table, name, *if_exists),
         Alteration::PartitionBy(terms) => {

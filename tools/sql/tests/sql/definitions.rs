@@ -117,3 +117,17 @@ fn history_is_newest_first_and_leaves_maintenance_out() {
     assert_eq!(rows, ["3,update,1,1,NULL,NULL", "2,append,2,0,NULL,NULL", "1,create,0,0,NULL,NULL"]);
     db.gives("DESCRIBE history", "a,int,true,NULL,false");
 }
+
+#[test]
+fn a_type_ends_at_its_last_angle_bracket() {
+    for ty in ["struct<m: map<string, int>>", "list<struct<a: list<int>, b: list<list<int>>>>"] {
+        let mut db = Db::new(&format!("CREATE TABLE t (id INT, v {ty}, w {ty}[], PRIMARY KEY (id))"));
+        let outline = db.store.table("t").unwrap().outline().unwrap();
+        let types: Vec<_> = outline.columns.iter().map(|column| column.ty.to_string()).collect();
+        assert_eq!(types, ["int", ty, &format!("list<{ty}>")]);
+        assert_eq!(outline.primary_key, ["id"]);
+        for wrong in ["list<int>>", "map<list<int>>, int>", "list<struct(a list<int>>)"] {
+            db.refuses(&format!("CREATE TABLE u (v {wrong})"), ">>");
+        }
+    }
+}

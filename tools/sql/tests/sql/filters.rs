@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bergy::Value;
 use datafusion::arrow::array::{AsArray, Float64Array, Int32Array, RecordBatch};
 use datafusion::arrow::datatypes::Int32Type;
 
@@ -59,6 +60,12 @@ fn a_filter_means_the_same_in_the_engine_and_in_datafusion() {
             ("(id, s) IN ((1, 'a_b'), (3, 'x'))", "1"),
             ("extract(year FROM ts) = 1969 OR extract(hour FROM z) = 7", "1 3"),
             ("date_part('dow', ts) = 1 AND date_part('second', ts) = 0 AND date_part('week', ts) = 2", "1"),
+            (
+                "year(ts) = 1969 AND quarter(ts) = 4 AND MONTH(ts) = 12 AND day(ts) = 31 AND doy(ts) = 365",
+                "3",
+            ),
+            ("isoyear(ts) = 1970 AND week(ts) = 1 AND dow(ts) = 3 AND isodow(ts) = 3", "3"),
+            ("hour(z) = 7 AND minute(z) = 0 AND second(ts) = 0 AND epoch(z) = 1767596400", "1"),
             ("id <> 2 AND date_trunc('month', ts) = '1969-12-01'", "3"),
             ("CAST(id AS VARCHAR(20)) = '4' OR CAST(z AS TIMESTAMP(9)) = '2026-01-05 07:00:00'", "1 4"),
             ("id % 2 = 0 AND id % 3 IN (1, 7)", "4"),
@@ -72,4 +79,26 @@ fn a_filter_means_the_same_in_the_engine_and_in_datafusion() {
             db.gives(&format!("SELECT id FROM (SELECT * FROM t LIMIT 9) WHERE {filter} ORDER BY id"), ids);
         }
     });
+}
+
+#[test]
+fn a_parameter_may_be_a_list() {
+    let mut db = Db::new(
+        "CREATE TABLE t (id INT, s TEXT, tags TEXT[]); INSERT INTO t VALUES (1, 'a', ['x', 'y']), (2, 'b', ['z']), (3, NULL, NULL)",
+    );
+    let pair = |id: i64, s: &str| Value::List(vec![id.into(), s.into()]);
+    for (filter, parameter, ids) in [
+        ("id IN ?", Value::list([1, 3, 9]), "1 3"),
+        ("s NOT IN $1", Value::list(["a"]), "2"),
+        ("s IN ?", Value::List(Vec::new()), ""),
+        ("s NOT IN ?", Value::List(Vec::new()), "1 2 3"),
+        ("(id, s) IN ?", Value::List(vec![pair(1, "b"), pair(2, "b")]), "2"),
+        ("tags = ?", Value::list(["z"]), "2"),
+        ("list_contains(tags, ?)", "y".into(), "1"),
+        ("? = ANY(tags)", "z".into(), "2"),
+        ("position('b' IN ?) = id", "ab".into(), "2"),
+    ] {
+        let query = format!("SELECT id FROM t WHERE {filter} ORDER BY id");
+        assert_eq!(db.attempt(&query, &[parameter]).expect(filter), ids, "{filter}");
+    }
 }

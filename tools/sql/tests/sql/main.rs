@@ -10,6 +10,7 @@ mod definitions;
 mod filters;
 mod merge;
 mod numbers;
+mod pages;
 mod queries;
 mod sources;
 mod upsert;

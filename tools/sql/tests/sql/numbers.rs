@@ -122,3 +122,45 @@ fn underscores_group_digits() {
     db.refuses("SELECT 1__0", "column 9");
     db.refuses("SELECT 1_", "column 9");
 }
+
+#[test]
+fn a_long_decimal_compares_exactly_with_a_floating_value() {
+    let mut db = Db::new(
+        "CREATE TABLE t (k INT, d DECIMAL(38,20), x DOUBLE);
+        INSERT INTO t VALUES (1, 9007199254740993, 9007199254740992), (2, 0.1, 0.1), (3, -0.10000000000000000001, -0.1),
+          (4, 0, 1e-30), (5, 7, 'NaN'), (6, 7, '-inf'), (7, 0, -0.0), (8, NULL, 3)",
+    );
+    for (filter, keys) in [
+        ("d = x", "2 7"),
+        ("d > x", "1 6"),
+        ("x > d", "3 4 5"),
+        ("d IS DISTINCT FROM x", "1 3 4 5 6 8"),
+        ("d BETWEEN x AND 0.1", "2 7"),
+        ("d IN (x, 7)", "2 5 6 7"),
+        ("d IN (SELECT x FROM t)", "2 4 7"),
+        ("CASE x WHEN d THEN true END", "2 7"),
+        ("d = -0.1", ""),
+        ("x = -0.10000000000000000001", "3"),
+    ] {
+        db.gives(&format!("SELECT k FROM t WHERE {filter} ORDER BY k"), keys);
+    }
+    db.gives("SELECT a.k, b.k FROM t a JOIN t b ON a.d = b.x ORDER BY 1", "2,2 4,7 7,7");
+}
+
+#[test]
+fn the_default_of_a_shift_is_never_cut() {
+    let mut db = Db::new(SETUP);
+    for call in [
+        "lag(k, 1, 0.5)",
+        "lead(n, 1, -1 / 4.0)",
+        "lag(k::DECIMAL(9,1), 1, 0.25)",
+        "lag(DATE '2026-01-05', 1, TIMESTAMP '2026-01-01 08:00:00')",
+    ] {
+        db.refuses(&format!("SELECT {call} OVER (ORDER BY k) FROM t"), "would be cut");
+    }
+    db.gives(
+        "SELECT lag(k, 1, 7.0) OVER w, lag(k::DOUBLE, 1, 0.5) OVER w, lag(f, 1, 0.1) OVER w, lag(k::DECIMAL(9,2), 1, 0.07) OVER w
+         FROM t WHERE k = 2 WINDOW w AS (ORDER BY k)",
+        "7,0.5,0.1,0.07",
+    );
+}
