@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bergy::{Expr, Store};
+use bergy::{Commit, Expr, Store};
 use clap::{Args, ValueHint};
 
 use crate::interrupt;
@@ -36,6 +36,11 @@ impl CommitFlags {
             store = store.with_commit_key(key.as_str());
         }
         store
+    }
+
+    /// The commit that already has the commit key.
+    pub fn earlier(&self, store: &Store) -> bergy::Result<Option<Commit>> {
+        self.commit_key.as_ref().map_or(Ok(None), |key| store.find_commit(key))
     }
 }
 

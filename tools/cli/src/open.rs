@@ -9,9 +9,14 @@ use clap::Args;
 use crate::arguments::StorePath;
 use crate::terminal::say;
 
+pub const MAIN: &str = "main";
+
 #[derive(Args)]
 #[command(next_help_heading = "Store options")]
 pub struct OpenFlags {
+    /// Work on this branch, which `bergy branch` begins [default: main]
+    #[arg(long, global = true, value_name = "NAME")]
+    branch: Option<String>,
     /// Write nothing to the store's directory
     #[arg(long, global = true)]
     read_only: bool,
@@ -58,14 +63,23 @@ impl OpenFlags {
         options
     }
 
-    /// A store that must be there already.
+    /// The branch to work on, unless it is main.
+    pub fn branch(&self) -> Option<&str> {
+        self.branch.as_deref().filter(|name| *name != MAIN)
+    }
+
+    /// A store that must be there already, on the branch.
     pub fn open(&self, store: &StorePath) -> bergy::Result<Store> {
-        self.options().must_exist(true).open(&store.path).inspect(warn)
+        let main = self.options().must_exist(true).open(&store.path).inspect(warn)?;
+        match self.branch() {
+            Some(name) => main.branch(name),
+            None => Ok(main),
+        }
     }
 
     /// For the commands that can create a store: `None` if they may, and would have to.
     pub fn find(&self, store: &StorePath) -> bergy::Result<Option<Store>> {
-        let may_create = !self.must_exist && !self.read_only;
+        let may_create = !self.must_exist && !self.read_only && self.branch().is_none();
         match self.open(store) {
             Err(error) if error.kind() == ErrorKind::NotFound && may_create => Ok(None),
             opened => opened.map(Some),

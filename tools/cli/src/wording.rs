@@ -21,11 +21,12 @@ pub fn committed(commit: &Commit, action: &str) -> String {
     if commit.key_used_elsewhere {
         say("warning: this commit key was first used on another table. Give this write a key of its own");
     }
-    if commit.repeated {
-        format!("nothing written: version {} already has this commit key", commit.version)
-    } else {
-        format!("{action}; now at version {}", commit.version)
-    }
+    if commit.repeated { repeated(commit) } else { format!("{action}; now at version {}", commit.version) }
+}
+
+/// What a write did whose commit key `first` has.
+pub fn repeated(first: &Commit) -> String {
+    format!("nothing written: version {} already has this commit key", first.version)
 }
 
 /// `2 rows added, 1 row deleted`.

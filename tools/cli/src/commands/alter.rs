@@ -76,7 +76,8 @@ enum Change {
     /// Give a column any other type, which writes every row again
     #[command(after_help = "Example:
   bergy alter plant readings change-type value \"decimal(9, 1)\" --using \"round(value, 1)\"")]
-    ChangeType {
+    #[command(name = "change-type")]
+    Retype {
         /// The column
         column: String,
         /// Its new type
@@ -218,7 +219,7 @@ impl Change {
             Self::RenameColumn { column, name } => table()?.rename_column(&column, &name),
             Self::DropColumn { column } => table()?.drop_column(&column),
             Self::WidenColumn { column, ty } => table()?.widen_column(&column, ty.parse::<Type>()?),
-            Self::ChangeType { column, ty, using } => {
+            Self::Retype { column, ty, using } => {
                 table()?.change_type(&column, ty.parse::<Type>()?, using.map(Into::into))
             }
             Self::MakeOptional { column } => table()?.make_optional(&column),

@@ -16,7 +16,7 @@ use crate::terminal::say;
 /// Under `--follow`, a pause lets a burst of commits make one update. It grows with the time that an update takes.
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_PER_UPDATE: u32 = 4;
-/// Tags, cursors, settings and maintenance end no wait for a commit, so they are looked for this often.
+/// Tags, cursors, settings, maintenance and other branches end no wait for a commit, so they are looked for this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// Make a consistent copy of a store, or bring one up to date, while others go on writing

@@ -26,8 +26,7 @@ pub fn try_out(
     statement: impl FnOnce(&Transaction) -> bergy::Result<Commit>,
     action: impl FnOnce(&Commit) -> String,
 ) -> Result {
-    let earlier = flags.commit_key.as_ref().map(|key| store.find_commit(key)).transpose()?.flatten();
-    match earlier {
+    match flags.earlier(store)? {
         Some(commit) => say(format!("dry run: version {} already has this commit key", commit.version)),
         None => say(format!("dry run: would {}; nothing written", action(&statement(&store.begin()?)?))),
     }

@@ -16,7 +16,7 @@ use crate::terminal::say;
 #[command(after_help = "Example:
   bergy changes plant readings --from 1 --format jsonl
   bergy cursor plant readings uplink
-  bergy changes plant readings --cursor uplink --advance --where \"_change_type = 'insert'\" -o new.csv")]
+  bergy changes plant readings --cursor uplink --advance --where \"_change_type = 'insert'\"")]
 pub struct Changes {
     #[command(flatten)]
     store: StorePath,

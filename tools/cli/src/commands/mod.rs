@@ -2,7 +2,9 @@
 
 mod alter;
 mod backup;
+mod branch;
 mod change;
+mod diff;
 mod export;
 mod feed;
 mod import;
@@ -48,8 +50,13 @@ enum Command {
     History(versions::History),
     Changes(feed::Changes),
     Cursor(feed::Cursors),
+    Diff(diff::Diff),
     Restore(versions::Restore),
+    Revert(branch::Revert),
     Tag(versions::Tag),
+    Branch(branch::Branch),
+    Merge(branch::Merge),
+    Clone(branch::CloneTable),
     Alter(alter::Alter),
     Drop(change::DropTable),
     Config(upkeep::Config),
@@ -83,8 +90,13 @@ impl Cli {
             Command::History(command) => command.run(open),
             Command::Changes(command) => command.run(open),
             Command::Cursor(command) => command.run(open),
+            Command::Diff(command) => command.run(open),
             Command::Restore(command) => command.run(open),
+            Command::Revert(command) => command.run(open),
             Command::Tag(command) => command.run(open),
+            Command::Branch(command) => command.run(open),
+            Command::Merge(command) => command.run(open),
+            Command::Clone(command) => command.run(open),
             Command::Alter(command) => command.run(open),
             Command::Drop(command) => command.run(open),
             Command::Config(command) => command.run(open),

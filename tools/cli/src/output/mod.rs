@@ -116,9 +116,13 @@ impl Output {
     pub const TABLE: Self = Self { format: Format::Table, file: None, spreadsheet: false };
 
     /// Whether a second result would replace or spoil the first.
-    #[cfg(feature = "sql")]
     pub fn holds_one_result(&self) -> bool {
         self.file.is_some() || matches!(self.format, Format::JsonArray | Format::Parquet | Format::Xlsx)
+    }
+
+    /// Whether the rows go to standard output as an aligned table.
+    pub fn prints_table(&self) -> bool {
+        self.format == Format::Table && self.file.is_none()
     }
 
     /// Streams a user's rows, and gives their number.

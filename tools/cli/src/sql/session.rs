@@ -10,7 +10,7 @@ use super::dot::{self, DotCommand};
 use crate::arguments::{CommitFlags, StorePath};
 use crate::failure::{Failure, Result};
 use crate::open::OpenFlags;
-use crate::output::{self, Format, Output};
+use crate::output::{self, Output};
 use crate::wording::{committed, counted, row_changes};
 use crate::{interrupt, terminal};
 
@@ -133,8 +133,7 @@ impl<'a> Session<'a> {
 
 /// Only a table on the terminal is shortened. The rows that it leaves out are still computed, and counted.
 fn print(output: &Output, rows: Rows, max_rows: Option<usize>) -> Result {
-    let on_screen =
-        output.format == Format::Table && !output.holds_one_result() && io::stdout().is_terminal();
+    let on_screen = output.prints_table() && io::stdout().is_terminal();
     let shown = max_rows.filter(|_| on_screen).unwrap_or(usize::MAX);
     let schema = rows.schema();
     let mut total = 0;
@@ -166,6 +165,8 @@ fn action(kind: StatementKind) -> Option<&'static str> {
         StatementKind::Create => "CREATE TABLE done",
         StatementKind::Alter => "ALTER TABLE done",
         StatementKind::Drop => "DROP TABLE done",
+        StatementKind::CreateIndex => "CREATE INDEX done",
+        StatementKind::DropIndex => "DROP INDEX done",
         StatementKind::Begin => "transaction begun",
         StatementKind::Commit => "committed",
         StatementKind::Rollback => "rolled back",

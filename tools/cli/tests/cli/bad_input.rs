@@ -91,7 +91,7 @@ fn wrong_usage_exits_2() {
         ("tag plant first --format csv", "--format"),
         ("vacuum plant --older-than soon", "span of time"),
         ("alter plant readings partition-by", "EXPRS"),
-        ("import plant readings readings.csv --mode replace", "overwrite-partitions"),
+        ("import plant readings readings.csv --mode swap", "overwrite-partitions"),
         ("import plant readings readings.csv --where 'id = 1'", "--where"),
         ("import plant readings readings.csv --type id", "COL=TYPE"),
     ];

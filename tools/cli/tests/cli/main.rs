@@ -3,7 +3,9 @@
 
 mod backups;
 mod bad_input;
+mod branches;
 mod changes;
+mod constraints;
 mod desk;
 mod export;
 mod feeds;
