@@ -10,36 +10,50 @@ use bergy_tests::SimDisk;
 use fastrand::Rng;
 
 use crate::campaign::{self, Checked, ensure};
+use crate::fixture::{FORMAT_1, FORMAT_2, Fixture};
 use crate::sample::{self, STORE, rows};
-use crate::survey::survey;
-use crate::{fixture, state};
+use crate::state;
+use crate::survey::Answer;
 
 const PAGE: usize = 4096;
 
-/// The stored fixture, unharmed.
-pub static WHOLE: LazyLock<SimDisk> = LazyLock::new(|| {
-    let disk = SimDisk::new(1);
-    fixture::unpack(&disk, Path::new(STORE));
-    disk
-});
+/// The stored fixture of format 1, unharmed.
+pub static WHOLE: LazyLock<SimDisk> = LazyLock::new(|| FORMAT_1.on_new_disk());
 
-/// The same after its writer was killed, so that the next open has to repair the catalog. Each commit went to a
-/// checkpoint, and without the last it gives another answer.
-static KILLED: LazyLock<SimDisk> = LazyLock::new(|| {
-    let disk = WHOLE.fork();
-    let tuning = Tuning { checkpoint_bytes: 1, ..sample::tuning() };
-    let store =
-        unstable::open(&sample::options().exclusive(true), STORE, Arc::new(disk.clone()), tuning).unwrap();
-    for age in ["1d", "forever"] {
-        store.set_config("retention.age", age).unwrap();
+/// A stored fixture in the states that are harmed.
+pub struct Sample {
+    pub fixture: Fixture,
+    pub closed: SimDisk,
+    /// After its writer was killed, so that the next open has to repair the catalog. Each commit went to a
+    /// checkpoint, and without the last it gives another answer.
+    killed: SimDisk,
+    answers: Vec<Vec<String>>,
+}
+
+impl Sample {
+    fn of(fixture: Fixture) -> Self {
+        let closed = fixture.on_new_disk();
+        let store = sample::open(&closed, STORE, &sample::options()).unwrap();
+        let answers = (fixture.survey)(&store).into_iter().map(|(_, answer)| answer.unwrap()).collect();
+        store.close().unwrap();
+
+        let disk = closed.fork();
+        let tuning = Tuning { checkpoint_bytes: 1, ..sample::tuning() };
+        let store = unstable::open(&sample::options().exclusive(true), STORE, Arc::new(disk.clone()), tuning)
+            .unwrap();
+        for age in ["1d", "forever"] {
+            store.set_config("retention.age", age).unwrap();
+        }
+        Self { fixture, closed, killed: disk.fork(), answers }
     }
-    disk.fork()
-});
 
-static ANSWERS: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| {
-    let store = sample::open(&WHOLE.fork(), STORE, &sample::options()).unwrap();
-    survey(&store).into_iter().map(|(_, answer)| answer.unwrap()).collect()
-});
+    fn expected(&self, store: &Store) -> impl Iterator<Item = ((String, Answer), &Vec<String>)> {
+        (self.fixture.survey)(store).into_iter().zip(&self.answers)
+    }
+}
+
+/// One of each format.
+pub static SAMPLES: LazyLock<[Sample; 2]> = LazyLock::new(|| [FORMAT_1, FORMAT_2].map(Sample::of));
 
 /// What can befall a file.
 #[derive(Clone, Copy, Debug)]
@@ -86,6 +100,18 @@ pub fn files(ending: &str) -> Vec<PathBuf> {
     WHOLE.files().into_iter().filter(|path| path.to_str().unwrap().ends_with(ending)).collect()
 }
 
+/// The files of the store at `root` that have this extension.
+fn files_of(disk: &impl Disk, root: &Path, extension: &str) -> Vec<PathBuf> {
+    let folder = match extension {
+        "parquet" => root.join("data"),
+        "log" => root.join("log"),
+        _ => return vec![root.join("catalog.redb")],
+    };
+    let mut names = disk.list(&folder).unwrap();
+    names.sort();
+    names.into_iter().map(|name| folder.join(name)).collect()
+}
+
 /// Harms one file, and says how, unless that left it as it was.
 pub fn harm(disk: &impl Disk, path: &Path, harm: Harm, rng: &mut Rng) -> Option<String> {
     let before = disk.map(path).unwrap().to_vec();
@@ -124,7 +150,7 @@ pub fn harm_any(disk: &impl Disk, root: &Path, rng: &mut Rng) -> (PathBuf, Strin
         let kind = rng
             .choice(["redb", "redb", "redb", "redb", "parquet", "parquet", "parquet", "log", "log"])
             .unwrap();
-        let path = root.join(rng.choice(files(kind)).unwrap().strip_prefix(STORE).unwrap());
+        let path = rng.choice(files_of(disk, root, kind)).unwrap();
         // The only other catalog is a sound one.
         let kind_of_harm = rng.choice(HARMS).filter(|harm| kind != "redb" || !matches!(harm, Harm::Swap));
         if let Some(how) = kind_of_harm.and_then(|how| harm(disk, &path, how, rng)) {
@@ -146,9 +172,9 @@ fn names(error: &Error, file: &Path) -> Checked {
 }
 
 /// Every answer is right, or an error that names the file. True if there was such an error.
-fn question(store: &Store, file: &Path) -> Checked<bool> {
+fn question(sample: &Sample, store: &Store, file: &Path) -> Checked<bool> {
     let mut noticed = false;
-    for ((question, answer), expected) in survey(store).into_iter().zip(ANSWERS.iter()) {
+    for ((question, answer), expected) in sample.expected(store) {
         noticed |= answer.is_err();
         match answer {
             Ok(lines) => ensure!(lines == *expected, "wrong answer for {question}: {lines:?}"),
@@ -159,13 +185,19 @@ fn question(store: &Store, file: &Path) -> Checked<bool> {
 }
 
 /// True if the damage was reported.
-fn examine(disk: impl Disk + Clone, root: &Path, file: &Path, rng: &mut Rng) -> Checked<bool> {
+fn examine(
+    sample: &Sample,
+    disk: impl Disk + Clone,
+    root: &Path,
+    file: &Path,
+    rng: &mut Rng,
+) -> Checked<bool> {
     let options = sample::options().memory_maps(rng.bool()).exclusive(rng.u8(..4) == 0);
     let store = match sample::open(&disk, root, &options) {
         Ok(store) => store,
         Err(error) => return names(&error, file).map(|()| true),
     };
-    let noticed = question(&store, file)?;
+    let noticed = question(sample, &store, file)?;
     let reported = match store.verify() {
         Ok(verified) => {
             ensure!(
@@ -179,21 +211,27 @@ fn examine(disk: impl Disk + Clone, root: &Path, file: &Path, rng: &mut Rng) -> 
     };
     ensure!(reported || !noticed, "verify passes, though a read failed");
     if rng.u8(..3) == 0 {
-        go_on(&store, file, reported)?;
+        go_on(sample, &store, file, reported)?;
     }
     Ok(reported)
 }
 
 /// The same, and fails at any panic: one that is caught would still print its message.
-fn examine_calmly(disk: impl Disk + Clone, root: &Path, file: &Path, rng: &mut Rng) -> Checked<bool> {
-    match campaign::with_panics(|| examine(disk, root, file, rng)) {
+fn examine_calmly(
+    sample: &Sample,
+    disk: impl Disk + Clone,
+    root: &Path,
+    file: &Path,
+    rng: &mut Rng,
+) -> Checked<bool> {
+    match campaign::with_panics(|| examine(sample, disk, root, file, rng)) {
         (Some(outcome), panics) if panics.is_empty() => outcome,
         (_, panics) => Err(format!("a panic at {panics:?}").into()),
     }
 }
 
 /// Writes and maintenance on a damaged store work or name the file, and never make wrong rows of the damage.
-fn go_on(store: &Store, file: &Path, damaged: bool) -> Checked {
+fn go_on(sample: &Sample, store: &Store, file: &Path, damaged: bool) -> Checked {
     let write = || store.create_table(sample::table("new"))?.append(rows(0..3, "new"));
     let outcomes =
         [write().map(drop), store.compact().map(drop), store.vacuum_with(sample::everything()).map(drop)];
@@ -201,7 +239,7 @@ fn go_on(store: &Store, file: &Path, damaged: bool) -> Checked {
         names(error, file)
             .map_err(|problem| format!("a write, with damage reported: {damaged}: {problem}"))?;
     }
-    for ((question, answer), expected) in survey(store).into_iter().zip(ANSWERS.iter()) {
+    for ((question, answer), expected) in sample.expected(store) {
         match answer {
             _ if !question.starts_with("rows") => {}
             Ok(lines) => ensure!(lines == *expected, "wrong answer for {question} after writes"),
@@ -219,18 +257,25 @@ fn go_on(store: &Store, file: &Path, damaged: bool) -> Checked {
 
 /// Harms a new copy of the fixture. True if the damage was reported.
 fn trial(number: u64, rng: &mut Rng) -> Checked<bool> {
-    fn on(disk: impl Disk + Clone, root: &Path, rng: &mut Rng) -> Checked<bool> {
+    fn on(sample: &Sample, disk: impl Disk + Clone, root: &Path, rng: &mut Rng) -> Checked<bool> {
         let (file, how) = harm_any(&disk, root, rng);
-        let outcome = examine_calmly(disk, root, &file, rng);
+        let outcome = examine_calmly(sample, disk, root, &file, rng);
         outcome.map_err(|problem| format!("{} {how}: {problem}", file.display()).into())
     }
+    let sample = &SAMPLES[rng.usize(..2)];
     // Some are on the real disk, where a bad memory map is a signal.
     if number.is_multiple_of(10) {
         let dir = tempfile::tempdir()?;
-        fixture::unpack(&OsDisk, dir.path());
-        return on(OsDisk, dir.path(), rng);
+        sample.fixture.unpack(&OsDisk, dir.path());
+        sample::open(&OsDisk, dir.path(), &sample::options())?.close()?;
+        return on(sample, OsDisk, dir.path(), rng);
     }
-    on(if number.is_multiple_of(3) { KILLED.fork() } else { WHOLE.fork() }, Path::new(STORE), rng)
+    on(
+        sample,
+        if number.is_multiple_of(3) { sample.killed.fork() } else { sample.closed.fork() },
+        Path::new(STORE),
+        rng,
+    )
 }
 
 #[test]
@@ -256,20 +301,25 @@ fn damage_to_the_lock_or_the_reserve_does_no_harm() {
         let (disk, file) = (WHOLE.fork(), &files(["lock", "reserve"][number as usize % 2])[0]);
         harm(&disk, file, [Harm::Remove, Harm::Empty, Harm::Extend][number as usize / 2], rng);
         let store = sample::open(&disk, STORE, &sample::options())?;
-        ensure!(!question(&store, file)?, "a read failed");
+        ensure!(!question(&SAMPLES[0], &store, file)?, "a read failed");
         store.create_table(sample::table("new"))?.append(rows(0..3, "new"))?;
         state::verify(&store)
     });
 }
 
 /// Changes the catalog of a store that was closed for an even `number`, and of one whose writer was killed for an odd.
-fn examine_catalog(number: u64, rng: &mut Rng, change: impl FnOnce(&mut Vec<u8>)) -> Checked<bool> {
-    let (disk, catalog) =
-        (if number.is_multiple_of(2) { WHOLE.fork() } else { KILLED.fork() }, &files("redb")[0]);
+fn examine_catalog(
+    sample: &Sample,
+    number: u64,
+    rng: &mut Rng,
+    change: impl FnOnce(&mut Vec<u8>),
+) -> Checked<bool> {
+    let disk = if number.is_multiple_of(2) { sample.closed.fork() } else { sample.killed.fork() };
+    let catalog = &files("redb")[0];
     let mut bytes = disk.map(catalog)?.to_vec();
     change(&mut bytes);
     sample::put(&disk, catalog, &bytes);
-    examine_calmly(disk, Path::new(STORE), catalog, rng)
+    examine_calmly(sample, disk, Path::new(STORE), catalog, rng)
 }
 
 /// No checksum of redb's covers them. The first is the flag that says which commit is the newest.
@@ -279,7 +329,7 @@ fn flipped_flags_and_sizes_in_the_header_of_the_catalog_undo_no_commit() {
     let bytes = if campaign::setting("BERGY_DAMAGED").is_some() { BYTES.len() } else { 1 };
     campaign::run(bytes as u64 * 16, |number, rng| {
         let flip = |bytes: &mut Vec<u8>| bytes[BYTES.start + number as usize / 16] ^= 1 << (number / 2 % 8);
-        examine_catalog(number, rng, flip).map(drop)
+        SAMPLES.iter().try_for_each(|sample| examine_catalog(sample, number, rng, flip).map(drop))
     });
 }
 
@@ -291,14 +341,14 @@ fn a_catalog_that_lost_or_gained_whole_pages_gives_no_wrong_answer() {
         let resize = |bytes: &mut Vec<u8>| {
             bytes.resize(((bytes.len() as f64 * share) as usize).next_multiple_of(PAGE), 0)
         };
-        examine_catalog(number, rng, resize).map(drop)
+        SAMPLES.iter().try_for_each(|sample| examine_catalog(sample, number, rng, resize).map(drop))
     });
 }
 
 /// The records of a freed page pass their own checksums. A wrong pointer or a lost write brings one back.
 #[test]
 fn an_older_copy_of_a_catalog_page_is_not_believed() {
-    let whole = KILLED.map(&files("redb")[0]).unwrap();
+    let whole = SAMPLES[0].killed.map(&files("redb")[0]).unwrap();
     // The leaves with the first records, among which is the retention rule that was last changed.
     let copies: Vec<_> = (0..whole.len())
         .step_by(PAGE)
@@ -308,7 +358,7 @@ fn an_older_copy_of_a_catalog_page_is_not_believed() {
     campaign::run(copies.len().pow(2) as u64, |number, rng| {
         let (from, to) = (copies[number as usize / copies.len()], copies[number as usize % copies.len()]);
         let copy = |bytes: &mut Vec<u8>| bytes.copy_within(from..from + PAGE, to);
-        reported.fetch_add(examine_catalog(1, rng, copy)?.into(), Relaxed);
+        reported.fetch_add(examine_catalog(&SAMPLES[0], 1, rng, copy)?.into(), Relaxed);
         Ok(())
     });
     assert!(reported.into_inner() > 0, "no page was replaced by an older one");

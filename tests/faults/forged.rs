@@ -8,10 +8,12 @@ use std::sync::{Arc, LazyLock};
 
 use bergy::unstable::{self, Disk};
 use bergy::{Result, Store};
+use bergy_format::edit::LogPosition;
 use bergy_format::keys::{self, TableKey};
 use bergy_format::record::{
-    BLOCK_BYTES, DataFile, Definition, Entry, EntryBody, Expired, Extent, Head, KeyedCommit, Location,
-    Retention, TableList, TableRecord, TagList, VersionRecord,
+    BLOCK_BYTES, BranchRecord, Cursor, DataFile, Definition, Entry, EntryBody, Expired, Extent, Head,
+    KeyedCommit, Location, Properties, Retention, Sequence, SharedIds, StoreRecord, TableList, TableName,
+    TableRecord, TableVersions, Tag, TagList, VersionRecord,
 };
 use bergy_format::{FileKey, Version, frame, limits, seal};
 use bergy_tests::SimDisk;
@@ -19,10 +21,9 @@ use fastrand::Rng;
 use redb::{ReadableDatabase, ReadableTable, TableDefinition};
 
 use crate::campaign::{self, Checked, ensure};
-use crate::damage::WHOLE;
+use crate::damage::{SAMPLES, Sample};
 use crate::fuzz::{mutate, rounds};
 use crate::sample::{self, STORE, rows};
-use crate::survey::survey;
 use crate::{allocations, state};
 
 const TABLE: TableDefinition<&[u8], &[u8]> = TableDefinition::new("bergy");
@@ -36,12 +37,16 @@ fn with_catalog<T>(disk: &SimDisk, work: impl FnOnce(&redb::Database) -> T) -> T
     outcome
 }
 
-/// The keys and stored bytes of the fixture's catalog.
-pub static RECORDS: LazyLock<Vec<(Vec<u8>, Vec<u8>)>> = LazyLock::new(|| {
-    with_catalog(&WHOLE.fork(), |catalog| {
-        let table = catalog.begin_read().unwrap().open_table(TABLE).unwrap();
-        let records = table.iter().unwrap().map(|record| record.unwrap());
-        records.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())).collect()
+type Records = Vec<(Vec<u8>, Vec<u8>)>;
+
+/// The keys and stored bytes of each sample's catalog.
+pub static RECORDS: LazyLock<[Records; 2]> = LazyLock::new(|| {
+    SAMPLES.each_ref().map(|sample| {
+        with_catalog(&sample.closed.fork(), |catalog| {
+            let table = catalog.begin_read().unwrap().open_table(TABLE).unwrap();
+            let records = table.iter().unwrap().map(|record| record.unwrap());
+            records.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())).collect()
+        })
     })
 });
 
@@ -69,6 +74,16 @@ fn decode(key: &[u8], stored: &[u8]) -> Option<String> {
         keys::EXPIRED => text::<Expired>,
         keys::FAILURE => text::<String>,
         keys::HEAD => text::<Head>,
+        keys::STORE => text::<StoreRecord>,
+        keys::EXPIRED_EARLY => text::<TableVersions>,
+        keys::POSITION => text::<LogPosition>,
+        [keys::SHARED_IDS, ..] => text::<SharedIds>,
+        [keys::BRANCH, ..] => text::<BranchRecord>,
+        [keys::SEQUENCE, ..] => text::<Sequence>,
+        [keys::TAG, ..] => text::<Tag>,
+        [keys::NAME, ..] => text::<TableName>,
+        [keys::PROPERTIES, ..] => text::<Properties>,
+        [keys::CURSOR, ..] => text::<Cursor>,
         [keys::COMMIT_KEY, ..] => text::<KeyedCommit>,
         [keys::TABLE_LIST, ..] => text::<TableList>,
         [keys::DEFINITION, ..] => text::<Definition>,
@@ -91,11 +106,11 @@ fn survives<T>(work: impl FnOnce() -> T) -> Checked<T> {
 }
 
 /// Returns how many of the calls worked.
-fn use_everything(disk: &SimDisk) -> Result<usize> {
+fn use_everything(sample: &Sample, disk: &SimDisk) -> Result<usize> {
     let rescued = unstable::rescue(&sample::options(), STORE, "/saved", Arc::new(disk.fork()));
     let store = sample::open(disk, STORE, &sample::options())?;
     let table = |name| store.table(name);
-    let answers = survey(&store).iter().filter(|(_, answer)| answer.is_ok()).count();
+    let answers = (sample.fixture.survey)(&store).iter().filter(|(_, answer)| answer.is_ok()).count();
     let outcomes = [
         rescued.map(drop),
         store.verify().map(drop),
@@ -104,6 +119,9 @@ fn use_everything(disk: &SimDisk) -> Result<usize> {
         table("parts").and_then(|parts| parts.update([("price", "1")], "site <> 'north'")).map(drop),
         table("types").and_then(|types| types.delete("c1 > 0 AND c4 IS NOT NULL")).map(drop),
         table("events").and_then(|events| events.add_column("more", bergy::Type::Int)).map(drop),
+        table("accounts").and_then(|accounts| accounts.update([("email", "city")], "age > 40")).map(drop),
+        store.merge_branch("draft").map(drop),
+        store.disk_usage().map(drop),
         store.create_table(sample::table("new")).map(drop),
         store.compact().map(drop),
         store.restore("early").map(drop),
@@ -115,15 +133,19 @@ fn use_everything(disk: &SimDisk) -> Result<usize> {
 
 #[test]
 fn a_forged_record_gives_answers_or_errors() {
+    SAMPLES.iter().zip(&*RECORDS).for_each(|(sample, records)| forge_records(sample, records));
+}
+
+fn forge_records(sample: &Sample, records: &Records) {
     let mut kinds = BTreeMap::<_, Vec<_>>::new();
-    for record @ (key, _) in RECORDS.iter() {
+    for record @ (key, _) in records {
         let place =
             TableKey::parse(key).map(|key| (key.until == Version::LIVE, key.entry == TableKey::STATE));
         kinds.entry((key[0], place)).or_default().push(record);
     }
     // The large kinds come up more often, but not so much as to crowd out the single records.
     let kinds: Vec<_> = kinds.values().flat_map(|kind| vec![kind; kind.len().isqrt()]).collect();
-    let (count, worked) = (rounds(60), AtomicU64::new(0));
+    let (count, worked) = (rounds(40), AtomicU64::new(0));
     campaign::run(count, |_, rng| {
         let kind = rng.choice(&kinds).unwrap();
         let (key, stored) = rng.choice(kind.iter()).unwrap();
@@ -135,9 +157,9 @@ fn a_forged_record_gives_answers_or_errors() {
             _ => std::iter::repeat_with(|| seal::seal_body(key, &mutate(bodies[0], rng)))
                 .find(|forged| forged != stored && decode(key, forged).is_some()),
         };
-        let disk = WHOLE.fork();
+        let disk = sample.closed.fork();
         put(&disk, key, forged.as_deref())?;
-        let outcome = survives(|| use_everything(&disk)).map_err(|problem| {
+        let outcome = survives(|| use_everything(sample, &disk)).map_err(|problem| {
             format!("{problem}, with {key:?} as {:?}", forged.and_then(|forged| decode(key, &forged)))
         })?;
         worked.fetch_add(outcome.unwrap_or(0) as u64, Relaxed);
@@ -212,6 +234,8 @@ fn read_every_way(store: &Store, name: &str) -> Result<bool> {
         if name == "types" { "c1 = 7 OR c4 < 0 OR c14 > 'a' OR c5 IS NULL" } else { "id IN (2, 30)" };
     let is_whole = table.scan().with_row_ids().run().and_then(state::lines).is_ok();
     let _ = table.scan().filter(filter).run().and_then(state::lines);
+    let _ = table.scan().filter("city = 'Oslo' AND age = 52").count();
+    let _ = table.scan().filter("email = 'a@x'").count();
     let _ = table.lookup(30).and_then(|scan| state::lines(scan.run()?));
     let _ = (table.delete(filter), table.compact());
     Ok(is_whole)
@@ -219,12 +243,14 @@ fn read_every_way(store: &Store, name: &str) -> Result<bool> {
 
 #[test]
 fn a_forged_payload_gives_rows_or_an_error() {
-    let directory = RECORDS.iter().rfind(|(key, _)| key[0] == keys::TABLE_LIST).unwrap();
-    let directory: TableList = seal::open(&directory.0, &directory.1).unwrap();
-    let live = RECORDS.iter().filter_map(|(key, stored)| {
+    // Format 2 has every kind of payload.
+    let records = &RECORDS[1];
+    let live = records.iter().filter_map(|(key, stored)| {
         let place =
             TableKey::parse(key).filter(|key| key.until == Version::LIVE && key.entry != TableKey::STATE)?;
-        let (name, _) = directory.iter().find(|(_, id)| **id == place.table)?;
+        let name_key = keys::name(place.table, Version::LIVE);
+        let (_, name) = records.iter().find(|(key, _)| *key == name_key)?;
+        let name = seal::open::<TableName>(&name_key, name).unwrap().name;
         Some((key, name, seal::open::<Entry>(key, stored).unwrap()))
     });
     let (files, frames): (Vec<_>, Vec<_>) =
@@ -233,7 +259,7 @@ fn a_forged_payload_gives_rows_or_an_error() {
     campaign::run(count, |number, rng| {
         let (key, name, mut entry) =
             rng.choice(if number % 3 == 0 { &frames } else { &files }).unwrap().clone();
-        let disk = WHOLE.fork();
+        let disk = SAMPLES[1].closed.fork();
         match &mut entry.body {
             EntryBody::Piece(Location::File(file), _) => forge_file(&disk, file, rng)?,
             EntryBody::Piece(Location::Log(extent), _) => forge_frame(&disk, extent, rng)?,
@@ -242,7 +268,7 @@ fn a_forged_payload_gives_rows_or_an_error() {
         }
         put(&disk, key, Some(&seal::seal(key, &entry)))?;
         let store = sample::open(&disk, STORE, &sample::options().memory_maps(rng.bool()))?;
-        let is_whole = survives(|| read_every_way(&store, name))
+        let is_whole = survives(|| read_every_way(&store, &name))
             .map_err(|problem| format!("{problem}, in {name} at {:?}", entry.body.location()))??;
         read.fetch_add(is_whole.into(), Relaxed);
         Ok(())

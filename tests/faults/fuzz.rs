@@ -68,7 +68,7 @@ fn records_with_a_valid_checksum_decode_or_are_refused() {
         decodes::<TableRecord>,
         decodes::<Entry>,
     ];
-    let (records, decoded, rounds) = (&*RECORDS, AtomicU64::new(0), rounds(100));
+    let (records, decoded, rounds) = (&RECORDS.concat(), AtomicU64::new(0), rounds(100));
     campaign::run(rounds, |_, rng| {
         for _ in 0..ROUND {
             let (key, stored) = &records[rng.usize(..records.len())];

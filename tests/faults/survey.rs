@@ -75,3 +75,46 @@ pub fn survey(store: &Store) -> Vec<(String, Answer)> {
     ask("changes of people", &|| sorted_lines(store.table("people")?.changes("middle", None)?));
     answers
 }
+
+/// The same, and questions on what format 2 added.
+pub fn survey_of_format_2(store: &Store) -> Vec<(String, Answer)> {
+    let mut answers = survey(store);
+    let mut ask = |question: &str, answer: &dyn Fn() -> Answer| answers.push((question.to_owned(), answer()));
+    for name in ["accounts", "notes", "readings", "twins"] {
+        ask(&format!("description of {name}"), &|| description(&store.table(name)?));
+        ask(&format!("rows of {name}"), &|| sorted_lines(store.table(name)?.scan().run()?));
+    }
+    let accounts = || store.table("accounts");
+    ask("rules of accounts", &|| {
+        let outline = accounts()?.outline()?;
+        let index = |index: &bergy::Index| {
+            format!("{:?} on {:?}, unique {}", index.name, index.columns, index.unique)
+        };
+        let others = format!("id {:?}, checks {:?}", outline.auto_id, outline.checks);
+        Ok(outline.indexes.iter().map(index).chain([others]).collect())
+    });
+    for filter in ["email = 'a@x'", "email = 'b@x'", "city = 'Oslo' AND age = 52"] {
+        ask(&format!("rows with {filter}"), &|| lines(accounts()?.scan().filter(filter).run()?));
+    }
+    ask("cursors", &|| Ok(accounts()?.cursors()?.iter().map(|(name, at)| format!("{name} {at}")).collect()));
+    ask("changes of accounts", &|| {
+        let accounts = accounts()?;
+        let start = accounts.cursors()?.first().map_or(bergy::Version(0), |(_, version)| *version);
+        sorted_lines(accounts.changes(start, None)?)
+    });
+    ask("settings of readings", &|| {
+        Ok(store.table("readings")?.config()?.iter().map(|(key, value)| format!("{key} {value}")).collect())
+    });
+    ask("branches", &|| {
+        Ok(store.branches()?.iter().map(|b| format!("{} from {} at {}", b.name, b.fork, b.version)).collect())
+    });
+    let draft = || store.branch("draft");
+    ask("history of draft", &|| history(&draft()?));
+    ask("commit key of draft", &|| {
+        Ok(Vec::from_iter(draft()?.find_commit("on draft")?.map(|commit| commit.version.to_string())))
+    });
+    for name in ["accounts", "notes"] {
+        ask(&format!("rows of {name} on draft"), &|| sorted_lines(draft()?.table(name)?.scan().run()?));
+    }
+    answers
+}
