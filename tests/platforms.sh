@@ -1,7 +1,7 @@
 #!/bin/bash
-# Runs the engine's tests on 64-bit ARM under qemu-user, and type-checks the engine for Windows, macOS and
-# 32-bit Android. Needs x86-64 Debian, micromamba, and root if qemu or the cross compiler is missing.
-# Usage: tests/platforms.sh [arm|windows|macos|android] [more arguments for cargo]
+# Runs the engine's tests on 32-bit and 64-bit ARM under qemu-user and for Windows under wine, and type-checks it for
+# Windows with MSVC, macOS and Android. Needs x86-64 Debian, micromamba, and root if a package is missing.
+# Usage: tests/platforms.sh [arm32|arm64|wine|windows|macos|android] [more arguments for cargo]
 # The toolchains and their builds are kept in BERGY_PLATFORMS, an absolute path, or else in target/platforms.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -30,20 +30,64 @@ WRAPPER
     export RUSTC_WRAPPER=$home/as-1.95
 }
 
-arm() (
-    if ! command -v qemu-aarch64 >/dev/null || ! command -v aarch64-linux-gnu-gcc >/dev/null; then
-        apt-get update -qq
-        apt-get install -y -qq --no-install-recommends qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+# from_source TARGET: conda-forge has no standard library for it, so cargo builds one.
+from_source() {
+    if [ ! -d "$home/source/lib/rustlib/src" ]; then
+        micromamba create -y -q -p "$home/source" --override-channels -c conda-forge rust=1.95.0 rust-src=1.95.0
     fi
-    toolchain arm 1.94.0 aarch64-unknown-linux-gnu
-    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
-    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64 QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+    export PATH=$home/source/bin:$PATH CARGO_TARGET_DIR=$home/source-target CARGO_BUILD_TARGET=$1 CARGO_INCREMENTAL=0
+    export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,panic_unwind
+}
+
+install() {
+    dpkg -s "$@" >/dev/null 2>&1 || { apt-get update -qq; apt-get install -y -qq --no-install-recommends "$@"; }
+}
+
+run_tests() {
+    cargo test --locked --ignore-rust-version --no-fail-fast -p bergy-format -p bergy -p bergy-tests --tests "$@"
+}
+
+# emulated QEMU GNU_TARGET [arguments for cargo]
+emulated() {
+    local target=${CARGO_BUILD_TARGET^^}
+    export "CARGO_TARGET_${target//-/_}_LINKER=$2-gcc" "CARGO_TARGET_${target//-/_}_RUNNER=$1" QEMU_LD_PREFIX=/usr/$2
     # Tests that start their own binary again need the emulator too.
-    export BERGY_TEST_RUNNER=qemu-aarch64
-    as_1_95
+    export BERGY_TEST_RUNNER=$1
     # Emulation is several times slower, which a little optimisation makes up for.
-    cargo test --locked --ignore-rust-version --no-fail-fast \
-        --config profile.dev.opt-level=1 -p bergy-format -p bergy -p bergy-tests --tests "$@"
+    run_tests --config profile.dev.opt-level=1 "${@:3}"
+}
+
+arm32() (
+    install qemu-user gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
+    from_source armv7-unknown-linux-gnueabihf
+    emulated qemu-arm arm-linux-gnueabihf "$@"
+)
+
+arm64() (
+    install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    toolchain arm 1.94.0 aarch64-unknown-linux-gnu
+    as_1_95
+    emulated qemu-aarch64 aarch64-linux-gnu "$@"
+)
+
+wine() (
+    install wine wine64 gcc-mingw-w64-x86-64-win32
+    from_source x86_64-pc-windows-gnu
+    # Cargo builds the standard library without its two start-up objects.
+    local rustlib=$home/source/lib/rustlib
+    mkdir -p "$rustlib/$CARGO_BUILD_TARGET/lib"
+    for object in rsbegin rsend; do
+        rustc --target "$CARGO_BUILD_TARGET" --emit obj -o "$rustlib/$CARGO_BUILD_TARGET/lib/$object.o" \
+            "$rustlib/src/rust/library/rtstartup/$object.rs"
+    done
+    # Debian's wine lacks the one function by which the standard library gets random bytes.
+    x86_64-w64-mingw32-gcc -shared -o "$home/bcryptprimitives.dll" -x c - <<'DLL'
+#include <windows.h>
+#include <ntsecapi.h>
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE bytes, SIZE_T len) { return RtlGenRandom(bytes, len); }
+DLL
+    export WINEPREFIX=$home/wine WINEPATH=$home WINEDEBUG=-all CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine
+    run_tests "$@"
 )
 
 # A type check links nothing, so the C in dependencies need not be compiled: its outputs only have to exist.
@@ -80,8 +124,8 @@ android() (
 )
 
 case ${1:-all} in
-    arm | windows | macos | android) "$@" ;;
-    all) arm; windows; macos; android ;;
-    *) echo "usage: $0 [arm|windows|macos|android] [more arguments for cargo]" >&2; exit 2 ;;
+    arm32 | arm64 | wine | windows | macos | android) "$@" ;;
+    all) arm32; arm64; wine; windows; macos; android ;;
+    *) echo "usage: $0 [arm32|arm64|wine|windows|macos|android] [more arguments for cargo]" >&2; exit 2 ;;
 esac
 echo "platforms: passed"
