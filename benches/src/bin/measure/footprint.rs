@@ -1,6 +1,5 @@
 //! What an embedded store costs its host.
 
-use std::process::Command;
 use std::time::Duration;
 
 use bergy::{Input, Options, Store, Table};
@@ -9,7 +8,7 @@ use bergy_benches::rows::{READING_BYTES, readings, readings_table, stream, ten_r
 use bergy_benches::{Result, check};
 
 use crate::Run;
-use crate::process::{background_switches, bytes_passed, bytes_written, output, sibling};
+use crate::process::{background_switches, bytes_passed, bytes_written};
 
 pub fn idle(run: &mut Run) -> Result<()> {
     let table = readings_table(&Store::open(&run.dir)?)?;
@@ -102,17 +101,4 @@ fn upsert(_: &Store, table: &Table, rows: u64, raced: bool) -> Result<()> {
     table.upsert_on(["id"], Input::stream(std::iter::once(Ok(head)).chain(rival)))?;
     check("rows with the upsert's values", table.scan().filter("value >= 0").count()?, rows)?;
     check("rows", table.count()?, rows)
-}
-
-pub fn size(run: &mut Run) -> Result<()> {
-    let stripped = run.dir.join("smallest");
-    output(Command::new("strip").arg("-o").arg(&stripped).arg(sibling("smallest")?))?;
-    check(
-        "rows that it counts",
-        output(Command::new(&stripped).arg(run.dir.join("store")))?.trim().parse()?,
-        1,
-    )?;
-    run.report
-        .figure("the smallest embedding program, stripped, MB", stripped.metadata()?.len() as f64 / 1e6);
-    Ok(())
 }

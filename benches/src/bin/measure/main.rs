@@ -48,8 +48,6 @@ enum Command {
     Wear,
     /// The bytes that a commit writes when it loses a race
     Retry,
-    /// The size of the smallest program that embeds the engine, stripped
-    Size,
     #[command(hide = true)]
     TenfoldChild { dir: PathBuf, rows: u64 },
     #[command(hide = true)]
@@ -84,7 +82,6 @@ fn measure(arguments: Arguments) -> Result<()> {
         Command::Idle => footprint::idle(&mut run),
         Command::Wear => footprint::wear(&mut run),
         Command::Retry => footprint::retry(&mut run),
-        Command::Size => footprint::size(&mut run),
         Command::TenfoldChild { dir, rows } => growth::tenfold_child(&dir, rows),
         Command::MemoryChild { dir, csv, rows } => growth::memory_child(&dir, csv, rows),
     }?;

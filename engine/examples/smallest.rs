@@ -1,5 +1,8 @@
 //! The smallest useful program that embeds the engine: it appends a row and counts with a filter.
-//! `measure size` reports how large it is.
+//!
+//! ```text
+//! cargo run --profile small -p bergy --example smallest -- STORE
+//! ```
 
 use std::sync::Arc;
 
