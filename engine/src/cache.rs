@@ -20,6 +20,8 @@ pub(crate) enum CacheKey {
     Record(TableId),
     /// The newest state of a table that this process has loaded.
     State(TableId),
+    /// Marks a table of which this process has loaded only some partitions.
+    PartlyRead(TableId),
 }
 
 pub(crate) struct Cache {

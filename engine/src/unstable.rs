@@ -13,7 +13,7 @@ pub use crate::options::Tuning;
 pub use crate::pipeline::Pipeline;
 use crate::read::Hold;
 use crate::transaction::{Session, gone};
-use crate::{Commit, Error, ErrorKind, Options, Rescued, Result, Store, Table, Transaction};
+use crate::{Commit, Error, ErrorKind, Key, Options, Rescued, Result, Scan, Store, Table, Transaction};
 
 /// Opens a store on another disk, or with other sizes.
 pub fn open(options: &Options, path: impl AsRef<Path>, disk: Arc<dyn Disk>, tuning: Tuning) -> Result<Store> {
@@ -43,6 +43,11 @@ pub fn prepare(table: &Table, task: Task) -> Result<Option<Transaction>> {
     let proposal = maintenance::prepare(base, table.call(), (table.id, state), plan, &mut |_| Ok(()))?;
     let session = Session::prepared(committer, proposal);
     Ok(Some(Transaction { session, store: table.store.clone(), is_lent: false }))
+}
+
+/// [`Table::lookup`] for a scan that runs at once, which saves it a read of the catalog.
+pub fn lookup_now(table: &Table, key: impl Into<Key>) -> Result<Scan> {
+    table.lookup_now(key.into())
 }
 
 /// One pass of automatic maintenance, on the calling thread.

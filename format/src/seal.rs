@@ -112,6 +112,11 @@ pub fn open<T: Record>(key: &[u8], stored: &[u8]) -> Result<T, FormatError> {
     }
 }
 
+/// Like [`open`], for a type that has only the first fields of the record.
+pub fn open_start<T: Record>(key: &[u8], stored: &[u8]) -> Result<T, FormatError> {
+    decode(check(key, stored)?).map(|(start, _)| start)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

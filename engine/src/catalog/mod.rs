@@ -43,7 +43,7 @@ pub(crate) use edit::{Edit, RecordId};
 pub(crate) use inventory::{Content, Item, Names, walk};
 pub(crate) use leaves::{Finding, salvage};
 use membership::Membership;
-pub(crate) use queries::Entries;
+pub(crate) use queries::{Entries, StoredEntry};
 use reading::Replayed;
 use recent::{FileId, RecentFile};
 pub(crate) use records::Reader;

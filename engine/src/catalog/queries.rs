@@ -8,10 +8,10 @@ use std::ops::Range;
 
 use bergy_format::keys::{self, TableKey};
 use bergy_format::record::{
-    Definition, Entry, Expired, Head, KeyedCommit, Retention, Sequence, StoreRecord, TableList, TableName,
-    TableRecord, Tag, TagList, VersionRecord,
+    Definition, Entry, EntryStart, Expired, Head, KeyedCommit, Retention, Sequence, StoreRecord, TableList,
+    TableName, TableRecord, Tag, TagList, VersionRecord,
 };
-use bergy_format::{DefinitionId, EntryId, FEATURES, TableId, Version};
+use bergy_format::{DefinitionId, EntryId, FEATURES, TableId, Version, seal};
 
 use super::records::{Order, Reader};
 use crate::{Error, Result};
@@ -51,6 +51,10 @@ pub(crate) struct StoredEntry<'a> {
 impl StoredEntry<'_> {
     pub fn decode(&self) -> Result<Entry> {
         self.reader.decode(self.key, self.stored)
+    }
+
+    pub fn decode_start(&self) -> Result<EntryStart> {
+        seal::open_start(self.key, self.stored).map_err(|error| Error::decoding(self.reader.path, error))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_arith::boolean::{and_kleene, is_null, not, or_kleene};
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, Datum, Scalar, UInt32Array};
+use arrow_array::{Array, ArrayRef, BooleanArray, Scalar, UInt32Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_select::{filter::filter, nullif::nullif, take::take, zip::zip};
 use arrow_string::like::{ilike, like};
@@ -13,6 +13,7 @@ use bergy_format::{Column, Field, FieldId};
 
 use super::Node;
 use super::functions::{cast, compute};
+use super::like::Wildcards;
 use crate::{Error, Result};
 
 /// Some columns of some rows.
@@ -114,11 +115,16 @@ impl Node {
                 BooleanArray::new(found, NullBuffer::union(lists.nulls(), items.nulls))
             }
             Self::Like(pair, ignore_case) => {
-                let pattern: Box<dyn Datum> = match &pair[1] {
-                    Self::Constant(pattern) => Box::new(Scalar::new(pattern.clone())),
-                    computed => Box::new(computed.evaluate(frame)?),
+                let texts = pair[0].evaluate(frame)?;
+                let by_arrow = if *ignore_case { ilike } else { like };
+                let Self::Constant(pattern) = &pair[1] else {
+                    return Ok(by_arrow(&texts, &pair[1].evaluate(frame)?)?);
                 };
-                (if *ignore_case { ilike } else { like })(&pair[0].evaluate(frame)?, &*pattern)?
+                let text = pattern.as_string_opt::<i32>().and_then(|pattern| pattern.iter().next()?);
+                match text.filter(|_| !ignore_case).and_then(Wildcards::parse).zip(texts.as_string_opt()) {
+                    Some((wildcards, texts)) => wildcards.test(texts),
+                    None => by_arrow(&texts, &Scalar::new(pattern))?,
+                }
             }
             Self::IsNull(value) => is_null(&value.evaluate(frame)?)?,
             Self::Not(test) => not(&test.test(frame)?)?,

@@ -8,6 +8,7 @@ mod describe;
 mod eval;
 mod functions;
 mod key_set;
+mod like;
 mod literal;
 mod membership;
 mod node;

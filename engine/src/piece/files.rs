@@ -1,5 +1,6 @@
 //! Opening payloads, through the cache.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
@@ -78,15 +79,8 @@ impl Files {
     pub fn open(&self, piece: &Piece) -> Result<Arc<Payload>> {
         self.charge(if piece.is_file() { u64::MAX } else { piece.bytes() })?;
         let Some(location) = piece.location() else { return self.load(piece).map(Arc::new) };
-        if let Some(payload) = self.cache.get(CacheKey::Payload(location)) {
-            // A vacuum that could not see this process's pin has emptied the file, and reading its map would end the process.
-            if let Location::File(file) = location
-                && self.dir.len(self.dir.path((DATA, file.key)))? != Some(file.len)
-            {
-                self.cache.remove(CacheKey::Payload(location));
-            } else {
-                return Ok(payload);
-            }
+        if let Some(payload) = self.cached(location)? {
+            return Ok(payload);
         }
         let payload = Arc::new(self.load(piece)?);
         if matches!(piece.place, Place::Stored(_)) {
@@ -106,6 +100,18 @@ impl Files {
         Ok(payload)
     }
 
+    /// A vacuum that could not see this process's pin may have emptied a file, and reading its map would end the process.
+    fn cached<T: Any + Send + Sync>(&self, location: Location) -> Result<Option<Arc<T>>> {
+        let Some(open) = self.cache.get(CacheKey::Payload(location)) else { return Ok(None) };
+        if let Location::File(file) = location
+            && self.dir.len(self.dir.path((DATA, file.key)))? != Some(file.len)
+        {
+            self.cache.remove(CacheKey::Payload(location));
+            return Ok(None);
+        }
+        Ok(Some(open))
+    }
+
     /// Bounds how many maps or open files the cache holds.
     fn least_file_weight(&self) -> usize {
         self.cache.budget() / if self.memory_maps { 2048 } else { 64 }
@@ -113,13 +119,13 @@ impl Files {
 
     pub(super) fn open_index(&self, index: &PieceIndex) -> Result<Arc<IndexFile>> {
         self.charge(u64::MAX)?;
-        let key = CacheKey::Payload(Location::File(index.info.file));
-        if let Some(file) = self.cache.get(key) {
+        let location = Location::File(index.info.file);
+        if let Some(file) = self.cached(location)? {
             return Ok(file);
         }
         let file = Arc::new(IndexFile::open(&self.dir, &index.info, self.memory_maps)?);
         if index.staged.is_none() {
-            self.cache.put(key, file.clone(), self.least_file_weight());
+            self.cache.put(CacheKey::Payload(location), file.clone(), self.least_file_weight());
         }
         Ok(file)
     }

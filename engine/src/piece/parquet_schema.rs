@@ -8,7 +8,7 @@ use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::{ColumnPath, Type as Node, TypePtr};
 
-use super::pages::PAGE_BYTES;
+use super::pages::PageSize;
 
 /// Decimals up to this precision are stored as integers.
 const LONG_DIGITS: u8 = 18;
@@ -82,12 +82,12 @@ pub(super) fn first_leaves(fields: &[Field]) -> Vec<usize> {
 }
 
 /// For the columns that the parquet crate encodes.
-pub(super) fn properties(fields: &[Field], page_rows: usize) -> WriterProperties {
+pub(super) fn properties(fields: &[Field], page_size: PageSize) -> WriterProperties {
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_data_page_size_limit(PAGE_BYTES)
-        .set_data_page_row_count_limit(page_rows)
-        .set_write_batch_size(page_rows.min(1024));
+        .set_data_page_size_limit(page_size.bytes)
+        .set_data_page_row_count_limit(page_size.rows)
+        .set_write_batch_size(page_size.rows.min(1024));
     // Identifiers and wide decimals hardly repeat, so a dictionary of them is slow and saves nothing.
     let flat = fields.iter().filter(|field| !field.ty.is_nested());
     flat.fold(properties, |properties, field| {

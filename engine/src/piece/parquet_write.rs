@@ -13,7 +13,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::blocks::BlockWriter;
 use super::index::{index_bytes, index_entries};
-use super::pages::{self, EncodedChunk, Encoder};
+use super::pages::{self, EncodedChunk, Encoder, PageSize};
 use super::parquet_schema::{first_leaves, parquet_schema, properties};
 use super::parquet_stats::group_stats;
 use super::{Files, Piece, Place, StagedFile, Summary};
@@ -50,7 +50,7 @@ enum ColumnChunk {
 struct Columns {
     factory: ArrowRowGroupWriterFactory,
     leaves: Vec<ColumnDescPtr>,
-    page_rows: usize,
+    page_size: PageSize,
 }
 
 /// Recovers the store's own error from inside the library's.
@@ -66,26 +66,21 @@ pub(super) fn failure(path: &std::path::Path, error: impl Into<ParquetError>) ->
 }
 
 impl ParquetWriter {
-    pub fn create(
-        files: &Files,
-        staged: Arc<StagedFile>,
-        summary: Summary,
-        page_rows: usize,
-        threads: usize,
-    ) -> Result<Self> {
+    pub fn create(files: &Files, staged: Arc<StagedFile>, summary: Summary) -> Result<Self> {
         let dir = &files.dir;
         let path = dir.path((DATA, staged.key));
         let fields = summary.schema.stored_columns(summary.with_row_ids);
-        let sink = BlockWriter::new(dir.create((DATA, staged.key))?, &files.meter, threads > 1);
+        let sink = BlockWriter::new(dir.create((DATA, staged.key))?, &files.meter, files.budget.threads > 1);
+        let page_size = PageSize::new(files.tuning.page_rows, summary.schema.indexed_keys().next().is_some());
         let start = || {
-            let properties = Arc::new(properties(&fields, page_rows));
+            let properties = Arc::new(properties(&fields, page_size));
             let writer = SerializedFileWriter::new(sink, parquet_schema(&fields)?, properties)?;
             let factory = ArrowRowGroupWriterFactory::try_new(
                 &writer,
                 summary.schema.stored_arrow(summary.with_row_ids),
             )?;
             let leaves = writer.schema_descr().columns().to_vec();
-            Ok((writer, Arc::new(Columns { factory, leaves, page_rows })))
+            Ok((writer, Arc::new(Columns { factory, leaves, page_size })))
         };
         let (writer, columns) = start().map_err(|error: ParquetError| failure(&path, error))?;
         Ok(Self { writer, columns, path, summary, group_bytes: Vec::new(), index: Vec::new(), staged })
@@ -167,7 +162,7 @@ impl Columns {
         let needs_library = !self.leaves.iter().all(|leaf| pages::covers(leaf));
         let library = if needs_library { self.factory.create_column_writers(group)? } else { Vec::new() };
         let mut unused = library.into_iter();
-        let mut encoder = Encoder::new(self.page_rows)?;
+        let mut encoder = Encoder::new(self.page_size)?;
         let mut chunks = Vec::new();
         let fields = batches.first().map(|batch| batch.schema_ref().fields().to_vec()).unwrap_or_default();
         for (at, field) in fields.iter().enumerate() {

@@ -165,7 +165,11 @@ impl Chunks {
             None => mask_of(runs(part.positions(&self.files)?, &span), &span),
         };
         let mask = pages.map_or_else(|| mask.clone(), |pages| &mask_of(pages.into_iter(), &span) & &mask);
-        let tasks = (bytes as usize).div_ceil(self.pace.chunk_bytes + self.pace.chunk_bytes / 4).max(1);
+        let bytes = bytes.saturating_add(self.query.default_bytes(&part.piece) * rows.len() as u64);
+        let tasks = usize::try_from(bytes)
+            .unwrap_or(usize::MAX)
+            .div_ceil(self.pace.chunk_bytes + self.pace.chunk_bytes / 4)
+            .max(1);
         let step = rows.len().div_ceil(tasks).max(1);
         for offset in (0..span.len()).step_by(step) {
             let mask = mask.slice(offset, step.min(span.len() - offset));

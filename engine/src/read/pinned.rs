@@ -1,6 +1,7 @@
 //! A pinned version, which no vacuum removes.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -8,10 +9,12 @@ use bergy_format::record::{Head, TableRecord, TableVersions};
 use bergy_format::{TableId, Version};
 use parking_lot::Mutex;
 
-use super::{At, Branch, Directory, TableState, expired_error, load_schema};
+use super::plan::PartitionRange;
+use super::{At, Branch, Directory, Parts, TableState, expired_error, load_schema};
 use crate::cache::CacheKey;
 use crate::catalog::{Catalog, Reader};
 use crate::disk::{Lock, LockId};
+use crate::expr::Predicate;
 use crate::piece::Files;
 use crate::schema::TableSchema;
 use crate::{ErrorKind, Result};
@@ -228,6 +231,35 @@ impl PinnedVersion {
             self.older_states.lock().insert(table, state.clone());
         }
         Ok(state)
+    }
+
+    /// At least the pieces that may match. A process that reads a table only once, as a command does, loads only the
+    /// partitions in question. A second read loads them all, and keeps them.
+    pub fn parts_for(&self, table: TableId, predicate: &Predicate) -> Result<Parts> {
+        let cache = &self.files.cache;
+        if cache.get::<TableState>(CacheKey::State(table)).is_some()
+            || cache.get::<()>(CacheKey::PartlyRead(table)).is_some()
+        {
+            return Ok(self.state(table)?.parts);
+        }
+        let (record, schema) = self.table(table)?;
+        if PartitionRange::of(predicate, &schema).is_everything() {
+            return Ok(self.state(table)?.parts);
+        }
+        cache.put(CacheKey::PartlyRead(table), Arc::new(()), 64);
+        self.versions.catalog.read(|reader| {
+            let mut ranges = BTreeMap::new();
+            TableState::load_some(&self.files, reader, table, &record, |definition, partition| {
+                let range = match ranges.entry(definition) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        let schema = load_schema(&self.files, reader, table, definition)?;
+                        new.insert(PartitionRange::of(predicate, &schema))
+                    }
+                };
+                Ok(range.contains(partition))
+            })
+        })
     }
 }
 

@@ -1,12 +1,13 @@
 //! Which pieces a filter cannot rule out, from the catalog alone.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
-use bergy_format::{ColumnStats, FieldId};
+use bergy_format::{ColumnStats, Datum, Field, Partition};
 
 use crate::expr::Predicate;
 use crate::read::{Group, Part, Parts};
-use crate::schema::fill;
+use crate::schema::{TableSchema, fill};
 
 pub(crate) struct Candidate {
     pub part: Arc<Part>,
@@ -17,9 +18,8 @@ pub(crate) struct Candidate {
 /// In the order of partitions, and within each in the order of row ids.
 pub(crate) fn plan(sources: &[Parts], predicate: &Predicate) -> Vec<Candidate> {
     // A piece that is older than a column holds its default in every row.
-    let defaults =
-        predicate.fields.iter().filter_map(|field| Some((field.id, ColumnStats::of(&fill(field, 1).ok()?))));
-    let defaults: Vec<(FieldId, ColumnStats)> = defaults.collect();
+    let default = |field: &Field| Some((field.id, ColumnStats::of(&fill(field, 1).ok()?)));
+    let defaults = LazyCell::new(|| predicate.fields.iter().filter_map(default).collect::<Vec<_>>());
     let mut candidates = Vec::new();
     for (group, certain) in sources.iter().flat_map(|parts| partitions(parts, predicate)) {
         for part in group.values() {
@@ -53,6 +53,31 @@ pub(crate) fn skip_pieces(candidates: &mut Vec<Candidate>, most_rows: u64) -> u6
     rows
 }
 
+/// The bounds that a filter sets on the first field of a partitioning.
+#[derive(Default)]
+pub(super) struct PartitionRange {
+    low: Option<Datum>,
+    high: Option<Datum>,
+}
+
+impl PartitionRange {
+    pub fn of(predicate: &Predicate, schema: &TableSchema) -> Self {
+        let (low, high) = predicate.leading_partitions(schema);
+        Self { low, high }
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.low.is_none() && self.high.is_none()
+    }
+
+    /// A mixed piece has no values, and may hold rows of any partition.
+    pub fn contains(&self, partition: &Partition) -> bool {
+        partition
+            .first()
+            .is_none_or(|value| self.low <= *value && (self.high.is_none() || *value <= self.high))
+    }
+}
+
 /// The partitions that may match, each with whether it must. A bound on the first field narrows the search.
 fn partitions<'a>(parts: &'a Parts, predicate: &Predicate) -> Vec<(&'a Group, bool)> {
     let schema_of = |group: &'a Group| group.first().map(|(_, part)| &*part.piece.schema);
@@ -60,12 +85,10 @@ fn partitions<'a>(parts: &'a Parts, predicate: &Predicate) -> Vec<(&'a Group, bo
     while let Some(((spec, _), first)) =
         next_spec.and_then(|spec| parts.partitions.range((spec, Vec::new())..).next())
     {
-        let (low, high) =
-            schema_of(first).map(|schema| predicate.leading_partitions(schema)).unwrap_or_default();
-        for ((own, values), group) in
-            parts.partitions.range((*spec, low.into_iter().map(Some).collect::<Vec<_>>())..)
-        {
-            if own != spec || high.is_some() && values.first() > Some(&high) {
+        let range = schema_of(first).map(|schema| PartitionRange::of(predicate, schema)).unwrap_or_default();
+        let start = range.low.iter().cloned().map(Some).collect::<Vec<_>>();
+        for ((own, values), group) in parts.partitions.range((*spec, start)..) {
+            if own != spec || !range.contains(values) {
                 break;
             }
             let outcomes = schema_of(group).map(|schema| predicate.in_partition(schema, values));

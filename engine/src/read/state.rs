@@ -5,15 +5,17 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use bergy_format::record::{EntryBody, EntryDigest, Location, TableRecord};
-use bergy_format::{DefinitionId, EntryId, TableId};
+use bergy_format::{DefinitionId, EntryId, Partition, TableId};
 
 use super::parts::Bitmap;
 use super::{Part, Parts};
 use crate::Result;
 use crate::cache::CacheKey;
-use crate::catalog::{Entries, Reader};
+use crate::catalog::{Entries, Reader, StoredEntry};
 use crate::piece::{Files, Piece, PieceIndex, Place};
 use crate::schema::TableSchema;
+
+const WRONG_DIGEST: &str = "a table's list of pieces fails its digest";
 
 pub(crate) fn load_schema(
     files: &Files,
@@ -64,6 +66,32 @@ impl EntryChanges {
         self.digest.add(EntryDigest::of(id));
         self.arriving.insert(id, body);
     }
+
+    /// Counts the entries of `later` that came after `last_known`, and keeps those that are `wanted`.
+    fn find_arrivals(
+        &mut self,
+        reader: Reader<'_>,
+        table: TableId,
+        last_known: EntryId,
+        later: &TableRecord,
+        mut wanted: impl FnMut(&StoredEntry<'_>) -> Result<bool>,
+    ) -> Result<()> {
+        // Each is still live, or was retired after `later`. The count says when all are found.
+        for entries in [Entries::Live(last_known, later.last_entry), Entries::retired_after(later.from)] {
+            if self.digest.count < later.entries.count {
+                reader.scan_entries(table, entries, |id, entry| {
+                    if last_known < id && id <= later.last_entry {
+                        match wanted(&entry)? {
+                            true => self.arrive(id, entry.decode()?.body),
+                            false => self.digest.add(EntryDigest::of(id)),
+                        }
+                    }
+                    Ok(self.digest.count < later.entries.count)
+                })?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl TableState {
@@ -88,16 +116,45 @@ impl TableState {
                 return Ok((state, Some(touched)));
             }
         }
-        let mut state = Self {
-            record: TableRecord::default(),
-            schema,
-            parts: Parts::default(),
-            owners: Default::default(),
-        };
+        let mut state = Self::empty(schema);
         match state.move_to(files, reader, table, &record)? {
             Some(_) => Ok((state, None)),
-            None => Err(reader.corrupt("a table's list of pieces fails its digest")),
+            None => Err(reader.corrupt(WRONG_DIGEST)),
         }
+    }
+
+    fn empty(schema: Arc<TableSchema>) -> Self {
+        Self { record: TableRecord::default(), schema, parts: Parts::default(), owners: Default::default() }
+    }
+
+    /// Loads only the pieces whose definition and partition are `wanted`. The others are counted, and not decoded.
+    pub fn load_some(
+        files: &Files,
+        reader: Reader<'_>,
+        table: TableId,
+        record: &TableRecord,
+        mut wanted: impl FnMut(DefinitionId, &Partition) -> Result<bool>,
+    ) -> Result<Parts> {
+        let mut changes = EntryChanges::since(&TableRecord::default());
+        changes.find_arrivals(reader, table, EntryId(0), record, |entry| {
+            let start = entry.decode_start()?;
+            start.partition().map_or(Ok(true), |(definition, partition)| wanted(definition, partition))
+        })?;
+        if changes.digest != record.entries {
+            return Err(reader.corrupt(WRONG_DIGEST));
+        }
+        let mut state = Self::empty(load_schema(files, reader, table, record.definition)?);
+        for (id, body) in changes.arriving {
+            let owner = match &body {
+                EntryBody::Piece(..) => None,
+                EntryBody::Bitmap(bitmap) => Some(bitmap.piece),
+                EntryBody::Index(index) => Some(index.piece),
+            };
+            if owner.is_none_or(|piece| state.parts.get(piece).is_some()) {
+                state.add(files, reader, table, id, body)?;
+            }
+        }
+        Ok(state.parts)
     }
 
     /// Makes this the state of `target`, and returns the pieces that it touched.
@@ -146,17 +203,7 @@ impl TableState {
                 Ok(true)
             })?;
         }
-        // What was added since is still live, or was retired after `later`. The count says when all are found.
-        for entries in [Entries::Live(last_known, later.last_entry), Entries::retired_after(later.from)] {
-            if changes.digest.count < later.entries.count {
-                reader.scan_entries(table, entries, |id, entry| {
-                    if last_known < id && id <= later.last_entry {
-                        changes.arrive(id, entry.decode()?.body);
-                    }
-                    Ok(changes.digest.count < later.entries.count)
-                })?;
-            }
-        }
+        changes.find_arrivals(reader, table, last_known, later, |_| Ok(true))?;
         Ok(changes)
     }
 

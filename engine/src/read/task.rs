@@ -7,7 +7,7 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::SchemaRef;
 use arrow_select::filter::filter;
 use bergy_format::record::RowIds;
-use bergy_format::{Field, FieldId};
+use bergy_format::{Datum, Field, FieldId};
 use roaring::RoaringBitmap;
 
 use crate::Result;
@@ -17,6 +17,17 @@ use crate::piece::{Payload, Piece, Selection};
 pub(super) struct Query {
     pub fields: Vec<Field>,
     pub predicate: Arc<Predicate>,
+}
+
+impl Query {
+    /// What each row of the piece gains from the defaults of columns that were added after it.
+    pub fn default_bytes(&self, piece: &Piece) -> u64 {
+        let bytes = |field: &Field| match &field.default {
+            Some(Datum::Bytes(value)) if piece.schema.position(field.id).is_none() => value.len() as u64,
+            _ => 0,
+        };
+        self.fields.iter().chain(&self.predicate.fields).map(bytes).sum()
+    }
 }
 
 pub(super) struct Task {

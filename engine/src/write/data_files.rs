@@ -123,13 +123,7 @@ impl DataFiles {
             raw_bytes: 0,
         };
         let file = StagedFile::new(dir, origin, lock);
-        let writer = ParquetWriter::create(
-            &self.files,
-            file,
-            summary,
-            self.files.tuning.page_rows,
-            self.files.budget.threads,
-        )?;
+        let writer = ParquetWriter::create(&self.files, file, summary)?;
         let number = self.pieces.len();
         self.writers.insert(number, writer);
         self.pieces.push(None);

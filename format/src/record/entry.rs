@@ -50,6 +50,40 @@ pub enum EntryBody {
     Index(IndexInfo),
 }
 
+/// The first fields of an [`Entry`], which are much quicker to decode than its statistics.
+#[derive(Encode, Decode)]
+#[bincode(decode_context = "Context")]
+pub struct EntryStart {
+    _from: Version,
+    body: BodyStart,
+}
+
+#[derive(Encode, Decode)]
+#[bincode(decode_context = "Context")]
+enum BodyStart {
+    Piece {
+        _location: Location,
+        definition: DefinitionId,
+        _sizes: (u32, u64),
+        _order: (RowIds, bool),
+        partition: Partition,
+    },
+    Bitmap,
+    Index,
+}
+
+impl Record for EntryStart {}
+
+impl EntryStart {
+    /// The definition and the partition, if the entry is a piece.
+    pub fn partition(&self) -> Option<(DefinitionId, &Partition)> {
+        match &self.body {
+            BodyStart::Piece { definition, partition, .. } => Some((*definition, partition)),
+            BodyStart::Bitmap | BodyStart::Index => None,
+        }
+    }
+}
+
 impl EntryBody {
     /// Where its payload is.
     pub fn location(&self) -> Location {

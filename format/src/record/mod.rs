@@ -16,7 +16,8 @@ pub use clock::Clock;
 pub use cursor::Cursor;
 pub use definition::{AutoId, Check, Counters, Definition, Index, Sequence, SortField};
 pub use entry::{
-    BLOCK_BYTES, BitmapInfo, DataFile, Entry, EntryBody, Extent, IndexInfo, Location, PieceInfo, RowIds,
+    BLOCK_BYTES, BitmapInfo, DataFile, Entry, EntryBody, EntryStart, Extent, IndexInfo, Location, PieceInfo,
+    RowIds,
 };
 pub use expired::{Expirations, Expired, TableVersions};
 pub use history::{Change, KeyedCommit, Operation, VersionRecord};

@@ -102,7 +102,8 @@ pub unsafe extern "C" fn bergy_get(
             .map_err(|error| invalid(format!("the key is not JSON: {error}. Put text in double quotes")))?;
         let parts = json::parse(key).unwrap_or_else(|_| vec![key]);
         let values = parts.iter().map(|part| json::value(part)).collect::<Result<Vec<_>>>()?;
-        let found = Reader::new(unsafe { find(db, table) }?.lookup(values)?.run()?).next_line()?;
+        let table = unsafe { find(db, table) }?;
+        let found = Reader::new(bergy::unstable::lookup_now(&table, values)?.run()?).next_line()?;
         *row = found.map(hand_over).transpose()?.unwrap_or_default();
         Ok(())
     })

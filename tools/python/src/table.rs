@@ -223,7 +223,7 @@ impl Table {
 
     fn get(&self, py: Python<'_>, key: Vec<Literal>) -> PyResult<Data> {
         let key: Vec<_> = key.into_iter().map(|part| part.0).collect();
-        call(py, || Read::Rows(self.0.lookup(key)?).collect())
+        call(py, || Read::Rows(bergy::unstable::lookup_now(&self.0, key)?).collect())
     }
 
     fn history(&self, py: Python<'_>, limit: Option<usize>, maintenance: bool) -> PyResult<Vec<EntryFields>> {

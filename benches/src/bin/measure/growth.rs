@@ -28,24 +28,28 @@ pub fn planning(run: &mut Run) -> Result<()> {
     store.close()?;
 
     let middle = col("id").eq((pieces / 2) as i64);
-    let mut samples = [const { Vec::new() }; 4];
+    let mut samples = [const { Vec::new() }; 6];
     for _ in 0..7 {
-        for (place, expected) in [(0, pieces), (2, 1)] {
+        for (place, expected) in [(0, pieces), (3, 1)] {
             let scan = options.clone().open(&run.dir)?.table("t")?.scan();
             // A filter that every piece passes, so that no stored total can answer.
             let scan = scan.filter(if expected == 1 { middle.clone() } else { col("id").ge(0) });
-            for samples in &mut samples[place..place + 2] {
+            for samples in &mut samples[place..place + 3] {
                 let (seconds, estimate) = timed(|| scan.estimate())?;
                 check("pieces planned", estimate.pieces, expected)?;
                 samples.push(seconds);
             }
         }
     }
-    let [all_first, all_again, one_first, one_again] = samples.map(|mut samples| quantile(&mut samples, 0.5));
-    for (when, all, one) in [("after an open", all_first, one_first), ("again", all_again, one_again)] {
+    let [all_first, _, all_later, one_first, one_second, one_later] =
+        samples.map(|mut samples| quantile(&mut samples, 0.5));
+    for (when, all, one) in
+        [("after an open", all_first, one_first), ("the third time", all_later, one_later)]
+    {
         run.report.figure(format!("planning all {pieces} pieces {when}, ms"), all * 1000.0);
         run.report.goal("planning one partition, over that", one / all, Goal::AtMost(0.1));
     }
+    run.report.figure("planning one partition the second time, which loads all, ms", one_second * 1000.0);
     Ok(())
 }
 

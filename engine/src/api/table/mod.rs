@@ -27,6 +27,7 @@ pub use read::{Estimate, Scan};
 pub use structs::Rows;
 
 use crate::call::CallContext;
+use crate::expr::Predicate;
 use crate::read::{Hold, Parts, PinnedVersion};
 use crate::schema::TableSchema;
 use crate::transaction::{Session, Statement, gone};
@@ -89,10 +90,15 @@ pub(crate) struct Reading<'a> {
 impl Reading<'_> {
     /// Its pieces, which take longer to load than the rest.
     pub fn parts(&self) -> Result<Vec<Parts>> {
+        self.parts_for(&Predicate::everything())
+    }
+
+    /// At least the pieces that may match.
+    fn parts_for(&self, predicate: &Predicate) -> Result<Vec<Parts>> {
         match self.session {
             Some(session) => session
                 .with(|writes| Ok(writes.work(self.table.id, self.table.name())?.rows(&self.view)?.into())),
-            None => Ok(vec![self.view.state(self.id)?.parts]),
+            None => Ok(vec![self.view.parts_for(self.id, predicate)?]),
         }
     }
 }

@@ -7,7 +7,7 @@ use arrow_schema::SchemaRef;
 use bergy_format::{Field, arrow_schema_of};
 use serde::de::DeserializeOwned;
 
-use super::{Reading, Table};
+use super::{Reading, Scope, Table};
 use crate::definition::{owned, parse_sort_order};
 use crate::expr::{Binder, Predicate};
 use crate::read::{Chunks, OrderedScan, ScanLimits, count, plan, skip_pieces, skip_rows};
@@ -77,7 +77,15 @@ impl Table {
 
     /// The row with this primary key.
     pub fn get<T: DeserializeOwned>(&self, key: impl Into<Key>) -> Result<Option<T>> {
-        Ok(self.lookup(key)?.rows()?.pop())
+        Ok(self.lookup_now(key.into())?.rows()?.pop())
+    }
+
+    /// Like [`Self::lookup`], for a scan that runs at once. It reads the version in which it found the key's columns.
+    pub(crate) fn lookup_now(&self, key: Key) -> Result<Scan> {
+        match self.scope {
+            Scope::Newest => Self { scope: Scope::Snapshot(self.view()?), ..self.clone() }.lookup(key),
+            _ => self.lookup(key),
+        }
     }
 
     /// The scan for the row with this primary key.
@@ -236,7 +244,7 @@ impl Scan {
         } else {
             arrow_schema_of(&fields)
         };
-        let mut candidates = plan(&reading.parts()?, &predicate);
+        let mut candidates = plan(&reading.parts_for(&predicate)?, &predicate);
         let mut offset = self.offset;
         let batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send> = if order.is_empty() {
             if self.share.is_none() {
@@ -262,7 +270,9 @@ impl Scan {
         self.order(&reading)?;
         let rows = match predicate.is_everything() {
             true => reading.rows,
-            false => count(&reading.view.files, self.table.call(), &reading.parts()?, &predicate)?,
+            false => {
+                count(&reading.view.files, self.table.call(), &reading.parts_for(&predicate)?, &predicate)?
+            }
         };
         Ok(rows.saturating_sub(self.offset).min(self.limit.unwrap_or(u64::MAX)))
     }
@@ -270,7 +280,8 @@ impl Scan {
     /// Plans the scan and reads no data. In a transaction, it does not count as a read.
     pub fn estimate(&self) -> Result<Estimate> {
         let reading = self.table.reading(self.at.as_ref())?;
-        let candidates = plan(&reading.parts()?, &*self.predicate(&reading)?);
+        let predicate = self.predicate(&reading)?;
+        let candidates = plan(&reading.parts_for(&predicate)?, &predicate);
         Ok(candidates.iter().fold(Estimate::default(), |sum, candidate| Estimate {
             pieces: sum.pieces + 1,
             rows: sum.rows + candidate.part.rows,

@@ -28,8 +28,20 @@ pub(super) use read::{ChunkSource, read_chunk};
 pub(super) use screen::Screened;
 pub(super) use write::Encoder;
 
-/// Reading one row decompresses a whole page.
-pub(super) const PAGE_BYTES: usize = 128 << 10;
+/// The most that a page holds.
+#[derive(Clone, Copy)]
+pub(crate) struct PageSize {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+impl PageSize {
+    /// Large pages compress better, but reading one row decompresses a whole page. A table with a key or an index is
+    /// read by the row.
+    pub fn new(rows: usize, is_read_by_row: bool) -> Self {
+        Self { rows, bytes: if is_read_by_row { 24 << 10 } else { 128 << 10 } }
+    }
+}
 
 /// Whether a column's pages are written and read here.
 pub(super) fn covers(column: &ColumnDescriptor) -> bool {

@@ -12,11 +12,11 @@ use super::chunk::{Chunk, EncodedChunk};
 use super::dictionary::Dictionary;
 use super::value::{Direct, Value};
 use super::window::{Gather, Window};
-use super::{PAGE_BYTES, gather, hybrid};
+use super::{PageSize, gather, hybrid};
 
 /// Holds what the columns of a row group can share.
 pub(crate) struct Encoder {
-    page_rows: usize,
+    page_size: PageSize,
     compressor: Compressor<'static>,
     body: Vec<u8>,
 }
@@ -30,14 +30,14 @@ fn rows(windows: &[Window]) -> usize {
 }
 
 impl Encoder {
-    pub fn new(page_rows: usize) -> Result<Self> {
+    pub fn new(page_size: PageSize) -> Result<Self> {
         let compressor = Compressor::new(ZstdLevel::default().compression_level())?;
-        Ok(Self { page_rows, compressor, body: Vec::new() })
+        Ok(Self { page_size, compressor, body: Vec::new() })
     }
 
     /// `arrays` are the column's rows, in the table's own spelling or as views.
     pub fn encode(&mut self, column: &ColumnDescPtr, arrays: &[&ArrayRef]) -> Result<EncodedChunk> {
-        let (windows, physical) = (Window::all(arrays, self.page_rows), column.physical_type());
+        let (windows, physical) = (Window::all(arrays, self.page_size.rows), column.physical_type());
         if column.max_def_level() == 0 && windows.iter().any(|window| window.nulls > 0) {
             return Err(misfit(column));
         }
@@ -100,10 +100,10 @@ impl Encoder {
             window.values(gather, &mut values).ok_or_else(|| misfit(column))?;
             // Long text takes several pages, of about one size.
             let bytes: usize = values.iter().map(|value| value.text_bytes()).sum();
-            let share = (bytes / bytes.div_ceil(PAGE_BYTES).max(1)).max(1);
+            let share = (bytes / bytes.div_ceil(self.page_size.bytes).max(1)).max(1);
             let (mut rest, mut start) = (&values[..], 0);
             while start < window.rows {
-                let count = if bytes <= PAGE_BYTES { rest.len() } else { count_up_to(share, rest) };
+                let count = if bytes <= self.page_size.bytes { rest.len() } else { count_up_to(share, rest) };
                 let (page, end) = (&rest[..count], window.skip(start, count));
                 body.clear();
                 if column.max_def_level() > 0 {
