@@ -158,9 +158,9 @@ def scans(monkeypatch):
         def __init__(self, table):
             self.table = table
 
-        def scan(self, columns, filter, *rest):
+        def scan(self, columns, filter, **rest):
             asked.append((columns, filter))
-            return self.table.scan(columns, filter, *rest)
+            return self.table.scan(columns, filter, **rest)
 
     made = Reader.__init__
 

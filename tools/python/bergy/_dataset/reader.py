@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from .. import _native
+from .._arguments import Sql
 from .._errors import InvalidInputError
 from .expression import AND, Call, Node, build, columns_of
 from .pushdown import joined, to_sql
@@ -23,15 +24,13 @@ class Reader:
         translated = [(condition, to_sql(condition, self.schema)) for condition in conditions]
         pushed = [sql for _, sql in translated if sql]
         kept = [condition for condition, sql in translated if not sql]
-        scan = self.table.scan(
-            _with_inputs(columns, kept), joined(AND, pushed) if pushed else None, None, None
-        )
+        scan = self._scan(_with_inputs(columns, kept), joined(AND, pushed) if pushed else None)
         try:
             scan.schema()
         except InvalidInputError:
             # The filter is beyond the engine's limits on size or depth.
             kept = conditions
-            scan = self.table.scan(_with_inputs(columns, kept), None, None, None)
+            scan = self._scan(_with_inputs(columns, kept), None)
         rows = pa.RecordBatchReader.from_stream(_Stream(scan))
         # Callers read the buffers by the types that they were promised.
         if rows.schema.types != self._fields(rows.schema.names).types:
@@ -45,6 +44,9 @@ class Reader:
         tables = (pa.Table.from_batches([batch]).filter(condition).select(columns) for batch in rows)
         batches = (batch for table in tables for batch in table.to_batches())
         return pa.RecordBatchReader.from_batches(self._fields(columns), batches)
+
+    def _scan(self, columns: list[str], where: Sql | None) -> _native.Scan:
+        return self.table.scan(columns, where, at=None, limit=None, order_by=[], offset=0)
 
     def _check(self, names: Iterable[str]) -> None:
         for name in names:
