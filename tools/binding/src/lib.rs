@@ -4,7 +4,9 @@
 
 mod create;
 mod input;
+mod panic;
 mod validate;
 
 pub use create::{create_with_rows, lost_race_for_name};
 pub use input::{accept, replacement};
+pub use panic::catch_panic;

@@ -4,6 +4,7 @@ Start with `bergy.open`. pyarrow, pandas and Polars are optional, and imported o
 """
 
 from ._appender import Appender
+from ._branch import BranchInfo, MergeConflict, Merged
 from ._cursor import Cursor
 from ._errors import (
     BusyError,
@@ -48,6 +49,7 @@ __version__: str = _VERSION
 
 __all__ = [
     "Appender",
+    "BranchInfo",
     "BusyError",
     "Column",
     "Commit",
@@ -69,6 +71,8 @@ __all__ = [
     "InvalidInputError",
     "IoError",
     "Merge",
+    "MergeConflict",
+    "Merged",
     "NewerFormatError",
     "NotFoundError",
     "OutcomeUnknownError",

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _native
-from ._data import source
+from ._data import is_column, source
 
 
 class Appender:
@@ -42,10 +42,13 @@ class Appender:
             self._native.push(source([data] if self._is_row(data) else data, self._table))
 
     def _is_row(self, data: Any) -> bool:
-        """A dict of lists is a batch, unless the table has lists in one of those columns."""
+        """A dict of columns is a batch, unless the table has lists in one of those columns."""
         if not isinstance(data, Mapping):
             return False
-        if not data or not all(isinstance(value, list | tuple | range) for value in data.values()):
+        is_cell = (
+            isinstance(value, bytearray | memoryview) or not is_column(value) for value in data.values()
+        )
+        if not data or any(is_cell):
             return True
         named = {str(name).lower() for name in data}
         columns = self._table.describe()["columns"]

@@ -105,7 +105,7 @@ def schema_or_source(given: Any) -> Source:
         check_types(given)
     if hasattr(given, "__arrow_c_schema__") and not _has_rows(given):
         return _native.Data.from_schema(given), None
-    if isinstance(given, Mapping) and not any(map(_is_column, given.values())):
+    if isinstance(given, Mapping) and not any(map(is_column, given.values())):
         return _native.Data.from_types([_column(name, kind) for name, kind in given.items()]), None
     return source(given)
 
@@ -165,7 +165,7 @@ def _has_rows(value: Any) -> bool:
     return hasattr(value, "__arrow_c_stream__")
 
 
-def _is_column(value: Any) -> bool:
+def is_column(value: Any) -> bool:
     is_type = isinstance(value, type) or _is(value, "pyarrow", "DataType") or _is(value, "polars", "DataType")
     return isinstance(value, Iterable) and not is_type and not isinstance(value, str | bytes | Mapping)
 
@@ -178,7 +178,7 @@ def _column(name: str, kind: Any) -> tuple[str, Any, bool]:
 
 
 def _from_columns(columns: Mapping[str, Any], table: _native.Table | None) -> _native.Data:
-    if not all(map(_is_column, columns.values())):
+    if not all(map(is_column, columns.values())):
         raise InvalidInputError("a dict must hold a list for each column. For one row, give [row]")
     lists = [(name, list(values)) for name, values in columns.items()]
     rows = len(lists[0][1]) if lists else 0

@@ -9,7 +9,10 @@ if TYPE_CHECKING:
 
 
 class Error(Exception):
-    """The base of Bergy's exceptions. `file` is the file at fault, if there is one."""
+    """The base of Bergy's exceptions. `file` is the file at fault, if there is one.
+
+    It is raised as it is only for a fault in Bergy itself. Please report that.
+    """
 
     file: Path | None = None
 

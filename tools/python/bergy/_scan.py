@@ -18,7 +18,7 @@ _PREVIEW_ROWS = 10
 
 
 class Scan:
-    """Rows that can be read any number of times, from `Table.scan` or `Table.changes`.
+    """Rows that can be read any number of times, from `Table.scan`, `Table.changes` or `Table.diff`.
 
     Each read sees one version: the newest at that moment, unless the scan has `at` or is of a
     snapshot. It is an Arrow stream, so DuckDB can query it by the name of its variable.

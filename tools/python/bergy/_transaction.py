@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from . import _arguments as args
 from . import _native
 from ._arguments import At, Indexes, Names, StrPath
+from ._branch import Merged, OnConflict, merged
 from ._data import library, schema_or_source
 from ._errors import NotFoundError
 from ._import import ImportOptions, import_files
@@ -90,6 +91,14 @@ class Transaction(TableLookup):
     def restore(self, to: At, table: str | None = None) -> Commit:
         """As `Store.restore`."""
         return Commit(*self._native.restore(args.moment(to), table))
+
+    def merge_branch(self, name: str, on_conflict: OnConflict = "fail", dry_run: bool = False) -> Merged:
+        """As `Store.merge_branch`. The merged rows can be read, and checked, before the commit."""
+        return merged(self._native.merge_branch(name, on_conflict, dry_run))
+
+    def revert(self, version: At) -> Commit:
+        """As `Store.revert`."""
+        return Commit(*self._native.revert(args.moment(version)))
 
     def import_file(
         self, table: str, file: StrPath | Iterable[StrPath], **options: Unpack[ImportOptions]

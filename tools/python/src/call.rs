@@ -27,7 +27,7 @@ pub fn call<T: Send>(py: Python<'_>, work: impl FnOnce() -> bergy::Result<T> + S
     let first_look = on_main_thread(py)?.then(|| Instant::now() + SIGNAL_INTERVAL);
     // Calls nest when a generator that feeds one write reads another table.
     let outer = NEXT_LOOK.replace(first_look);
-    let result = py.detach(work);
+    let result = py.detach(|| bergy_binding::catch_panic(work));
     NEXT_LOOK.set(outer);
     match RAISED.take() {
         Some(raised) => Err(raised),

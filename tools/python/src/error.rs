@@ -19,6 +19,7 @@ pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
         ErrorKind::OutcomeUnknown => "OutcomeUnknownError",
         ErrorKind::NewerFormat => "NewerFormatError",
         ErrorKind::Interrupted => return PyKeyboardInterrupt::new_err(error.to_string()),
+        // `Internal` is a fault of Bergy's own. A program can do nothing special about it, so it has no class.
         _ => "Error",
     };
     let build = || {

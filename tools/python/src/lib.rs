@@ -4,6 +4,7 @@
 //! takes plain positional values, and returns tuples in the order of the result classes' fields.
 
 mod appender;
+mod branch;
 mod call;
 mod columns;
 mod data;

@@ -1,8 +1,8 @@
-//! Reads that can be run again: scans and change feeds.
+//! Reads that can be run again: scans, change feeds, diffs and the rows of conflicts.
 
-use bergy::Batches;
 use bergy::arrow_array::RecordBatch;
 use bergy::arrow_schema::SchemaRef;
+use bergy::{At, Batches, Error, ErrorKind, MergeConflict};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -15,6 +15,8 @@ use crate::scalar::{Sql, expr};
 pub enum Read {
     Rows(bergy::Scan),
     Changes(bergy::Feed),
+    Diff { table: bergy::Table, start: At, end: Option<At> },
+    Conflict(MergeConflict),
 }
 
 impl Read {
@@ -22,13 +24,17 @@ impl Read {
         match self {
             Self::Rows(scan) => scan.run(),
             Self::Changes(feed) => feed.run(),
+            Self::Diff { table, start, end } => table.diff(start.clone(), end.clone()),
+            Self::Conflict(conflict) => conflict
+                .rows()?
+                .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "this conflict is not over rows")),
         }
     }
 
     fn schema(&self) -> bergy::Result<SchemaRef> {
         match self {
             Self::Rows(scan) => scan.schema(),
-            Self::Changes(..) => Ok(self.run()?.schema()),
+            _ => Ok(self.run()?.schema()),
         }
     }
 
@@ -63,7 +69,7 @@ impl Scan {
         export(py, &reader.schema(), reader)
     }
 
-    /// The same read with fewer columns or rows, or None if it is a change feed.
+    /// The same read with fewer columns or rows, or None if it is not of a table's rows.
     fn narrow(&self, columns: Option<Vec<String>>, filter: Option<Sql>, limit: Option<u64>) -> Option<Self> {
         let Read::Rows(scan) = &self.0 else { return None };
         Some(Self(Read::Rows(narrow(scan.clone(), columns, filter, limit))))

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bergy::{At, Isolation, TransactionOptions, VacuumOptions, Version};
 use pyo3::prelude::*;
 
+use crate::branch::{MergedFields, merge_options, merged_fields};
 use crate::call::{abandonable, call, proceed};
 use crate::data::Data;
 use crate::error::exception;
@@ -145,6 +146,42 @@ impl Store {
             Some(name) => self.0.restore_table(name, to),
             None => self.0.restore(to),
         })
+    }
+
+    fn branch_name(&self) -> Option<&str> {
+        self.0.branch_name()
+    }
+
+    fn create_branch(&self, py: Python<'_>, name: &str, at: Option<Moment>) -> PyResult<Self> {
+        call(py, || self.0.create_branch(name, at.map(At::from))).map(Self)
+    }
+
+    fn branch(&self, py: Python<'_>, name: &str) -> PyResult<Self> {
+        call(py, || self.0.branch(name)).map(Self)
+    }
+
+    fn branches(&self, py: Python<'_>) -> PyResult<Vec<(String, u64, u64)>> {
+        let branches = call(py, || self.0.branches())?.into_iter();
+        Ok(branches.map(|branch| (branch.name, branch.fork.0, branch.version.0)).collect())
+    }
+
+    fn drop_branch(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        call(py, || self.0.drop_branch(name))
+    }
+
+    fn merge_branch(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        on_conflict: &str,
+        dry_run: bool,
+    ) -> PyResult<MergedFields> {
+        let options = merge_options(py, on_conflict, dry_run)?;
+        merged_fields(py, call(py, || self.0.merge_branch_with(name, options))?)
+    }
+
+    fn revert(&self, py: Python<'_>, version: Moment) -> PyResult<CommitFields> {
+        write(py, || self.0.revert(version))
     }
 
     fn begin(&self, py: Python<'_>, serializable: bool, at: Option<Moment>) -> PyResult<Transaction> {

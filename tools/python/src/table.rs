@@ -217,6 +217,14 @@ impl Table {
         crate::feed::changes(self.0.feed(start), end, columns, filter)
     }
 
+    fn diff(&self, start: Moment, end: Option<Moment>) -> Scan {
+        Scan(Read::Diff { table: self.0.clone(), start: start.into(), end: end.map(At::from) })
+    }
+
+    fn clone_as(&self, py: Python<'_>, name: &str, at: Option<Moment>) -> PyResult<Self> {
+        call(py, || self.0.clone_as(name, at.map(At::from))).map(Self)
+    }
+
     fn count(&self, py: Python<'_>, filter: Option<Sql>, at: Option<Moment>) -> PyResult<u64> {
         call(py, || narrow(self.scan_at(at), None, filter, None).count())
     }

@@ -6,6 +6,7 @@ use bergy::{Error, ErrorKind, Index, TableDef};
 use parking_lot::RwLock;
 use pyo3::prelude::*;
 
+use crate::branch::{MergedFields, merge_options, merged_fields};
 use crate::call::call;
 use crate::data::Source;
 use crate::import::{self, ImportOptions, StoreSettings};
@@ -107,6 +108,21 @@ impl Transaction {
             None => tx.restore(to),
         };
         self.with(py, restore).map(commit_fields)
+    }
+
+    fn merge_branch(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        on_conflict: &str,
+        dry_run: bool,
+    ) -> PyResult<MergedFields> {
+        let options = merge_options(py, on_conflict, dry_run)?;
+        merged_fields(py, self.with(py, |tx| tx.merge_branch(name, options))?)
+    }
+
+    fn revert(&self, py: Python<'_>, version: Moment) -> PyResult<CommitFields> {
+        self.with(py, |tx| tx.revert(version)).map(commit_fields)
     }
 
     fn import_files(

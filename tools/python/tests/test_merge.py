@@ -1,7 +1,6 @@
 """merge, replace and change_type."""
 
 import random
-from decimal import Decimal
 
 import duckdb
 import pandas as pd

@@ -2,6 +2,8 @@
 
 import gzip
 import pickle
+import subprocess
+import sys
 from datetime import date, timedelta
 
 import pyarrow as pa
@@ -250,3 +252,25 @@ def test_a_dropped_table_says_how_to_get_it_back(db, jobs):
     db.vacuum(older_than="0", keep=0)
     with pytest.raises(bergy.NotFoundError, match="There are no tables"):
         db.table("jobs")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD")
+def test_a_network_file_system_draws_a_warning(tmp_path, monkeypatch, run_python):
+    everything_is_nfs = """
+        #include <sys/vfs.h>
+        int statfs64(const char *path, struct statfs64 *found) {
+            *found = (struct statfs64){.f_type = 0x6969};
+            return 0;
+        }
+    """
+    library = tmp_path / "nfs.so"
+    build = ["cc", "-shared", "-fPIC", "-D_LARGEFILE64_SOURCE", "-o", library, "-xc", "-"]
+    subprocess.run(build, input=everything_is_nfs, text=True, check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(library))
+    script = """
+        import warnings, bergy
+        with warnings.catch_warnings(record=True) as caught:
+            bergy.open("s")
+        print([(warning.category.__name__, "(NFS)" in str(warning.message)) for warning in caught])
+    """
+    assert run_python(script) == "[('RuntimeWarning', True)]"

@@ -19,7 +19,8 @@ def test_rows_and_batches_arrive_in_order(db):
         out.push({"id": 1})
         out.push([{"id": 2}, {"id": 3}])
         out.push(pa.table({"id": [4]}))
-        out.push({"id": [5, 6]})
+        out.push({"id": [5]})
+        out.push({"id": pa.array([6])})
         out.push({"tags": ["a", "b"]})
         assert (out.pending_rows, t.count()) == (7, 0)
         assert out.flush() == db.version

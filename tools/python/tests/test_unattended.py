@@ -1,4 +1,4 @@
-"""Expiry, a table's own retention, the size cap and disk_usage."""
+"""Expiry, a table's own retention, the size cap, disk_usage and backups that keep up."""
 
 import os
 from datetime import datetime, timedelta, timezone
@@ -63,3 +63,15 @@ def test_the_directory_stays_under_its_cap(tmp_path):
         assert (usage.total, usage.tables) == (directory_size(path), {"t": usage.live})
         assert usage.live >= 16_000_000
         assert t.count("n > 35") == 15
+
+
+def test_a_backup_is_brought_up_to_date(db, jobs, tmp_path):
+    copy = tmp_path / "copy"
+    db.backup(copy, update=True)
+    jobs.delete("id = 1")
+    db.create_branch("fix")["jobs"].append([{"id": 4}])
+    db.backup(copy, update=True)
+    with bergy.open(copy, read_only=True) as backup:
+        assert (backup["jobs"].count(), backup.branch("fix")["jobs"].count()) == (2, 3)
+    with bergy.open(tmp_path / "other") as other, pytest.raises(bergy.InvalidInputError, match="another"):
+        other.backup(copy, update=True)

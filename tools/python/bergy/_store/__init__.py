@@ -8,6 +8,7 @@ from .. import _arguments as args
 from .. import _native
 from .._arguments import Span, StrPath
 from .._results import Rescued, RescuedTable
+from .branches import Branches
 from .imports import Imports
 from .tables import Tables
 from .upkeep import Upkeep
@@ -61,14 +62,14 @@ def rescue(path: StrPath, dir: StrPath) -> Rescued:
     return Rescued([RescuedTable(*table) for table in tables], problems)
 
 
-class Store(Tables, Imports, Versions, Upkeep):
+class Store(Tables, Imports, Versions, Branches, Upkeep):
     """An open store, from `bergy.open`. Threads can share it, and a forked child can go on using it.
 
     A `with` block closes it. So does dropping it along with all its tables.
     """
 
     def close(self) -> None:
-        """Do a little maintenance, and close the store and all its tables."""
+        """Do a little maintenance, and close the store and all its tables. On a branch it does nothing."""
         self._native.close()
 
     def __enter__(self) -> Store:
@@ -78,4 +79,5 @@ class Store(Tables, Imports, Versions, Upkeep):
         self.close()
 
     def __repr__(self) -> str:
-        return f"<bergy.Store at {str(self.path)!r}>"
+        branch = "" if self.branch_name is None else f", on branch {self.branch_name!r}"
+        return f"<bergy.Store at {str(self.path)!r}{branch}>"

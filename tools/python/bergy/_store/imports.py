@@ -49,10 +49,11 @@ class Imports(StoreHandle):
         A folder is imported whole, with its `key=value` folders as columns.
 
         The keywords are the options of `bergy import`: `mode` ("append", "overwrite",
-        "overwrite-partitions" or "upsert"), `where`, `on`, `keep` ("first" or "last"), `primary_key`,
-        `partition_by`, `sort_by`, `merge_schema`, `commit_key` and `message`; and where detection needs
-        help, `format`, `delimiter`, `decimal`, `encoding`, `skip_rows`, `drop_line`, `no_header`,
-        `pad_rows`, `null`, `date_format`, `type` (a dict from column to type) and `sheet`.
+        "overwrite-partitions", "upsert", "merge", "insert-missing" or "replace"), `where`, `on`, `keep`
+        ("first" or "last"), `primary_key`, `partition_by`, `sort_by`, `merge_schema`, `commit_key` and
+        `message`; and where detection needs help, `format`, `delimiter`, `decimal`, `encoding`,
+        `skip_rows`, `drop_line`, `no_header`, `pad_rows`, `null`, `date_format`, `type` (a dict from
+        column to type) and `sheet`.
 
         With `dry_run` it checks all the input, changes nothing, and returns a `Preview`.
         """

@@ -10,10 +10,11 @@ from .exports import Exports
 from .layout import Layout
 from .reads import Reads
 from .streams import Streams
+from .versions import Versions
 from .writes import Writes
 
 
-class Table(Reads, Writes, Streams, Columns, Constraints, Layout, Exports):
+class Table(Reads, Writes, Streams, Versions, Columns, Constraints, Layout, Exports):
     """A table of a `Store`, a `Transaction` or a `Snapshot`.
 
     A store's table follows the newest version, and each write is a commit. A transaction's stages
