@@ -65,8 +65,13 @@ typedef struct bergy_commit_info {
   uint64_t rows_deleted;
   // Its commit key had been used, so nothing was written, and this describes that first commit.
   bool repeated;
+  // It is repeated, but that first commit changed other tables. So this write is most likely lost: give it a
+  // key of its own.
+  bool key_used_elsewhere;
+  // The first automatic id that it gave out, or 0. One write's ids are consecutive.
+  int64_t first_id;
   // Room for later releases.
-  uint64_t reserved[4];
+  uint64_t reserved[3];
 } bergy_commit_info;
 
 // The rows of a write. Set one field, and leave the other NULL.
@@ -103,7 +108,9 @@ struct bergy_error *bergy_begin(const struct bergy_db *db,
 struct bergy_error *bergy_commit(const struct bergy_db *transaction, struct bergy_commit_info *commit);
 
 // Copies the store into a new or empty directory, while others write. `version`, unless it is NULL, gets the
-// copy's newest version. It has no options.
+// copy's newest version.
+//
+// Options: update (the directory may be an earlier backup of this store, which gets only what is new).
 struct bergy_error *bergy_backup(const struct bergy_db *db,
                                  const char *directory,
                                  const char *options,
@@ -126,7 +133,7 @@ const char *bergy_release(void);
 
 // Starts a scan whose rows come as JSON, from `bergy_reader_next`.
 //
-// Options: columns, where, params, at, limit.
+// Options: columns, where, params, at, order_by, limit, offset.
 struct bergy_error *bergy_scan(const struct bergy_db *db,
                                const char *table,
                                const char *options,
@@ -165,8 +172,8 @@ void bergy_reader_free(struct bergy_reader *reader);
 
 // Creates a table, with its first rows unless `rows` is NULL.
 //
-// Options: columns (an Arrow stream's by default), primary_key, partition_by, sort_by, defaults, exist_ok,
-// message, commit_key.
+// Options: columns (an Arrow stream's by default), primary_key, partition_by, sort_by, defaults, auto_id,
+// unique and indexes (arrays of arrays of columns), checks, exist_ok, message, commit_key.
 struct bergy_error *bergy_create_table(const struct bergy_db *db,
                                        const char *table,
                                        const struct bergy_rows *rows,

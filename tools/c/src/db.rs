@@ -37,6 +37,9 @@ pub struct CommitInfo {
     pub rows_deleted: u64,
     /// Its commit key had been used, so nothing was written, and this describes that first commit.
     pub repeated: bool,
+    /// It is repeated, but that first commit changed other tables. So this write is most likely lost: give it a
+    /// key of its own.
+    pub key_used_elsewhere: bool,
     /// The first automatic id that it gave out, or 0. One write's ids are consecutive.
     pub first_id: i64,
     /// Room for later releases.
@@ -87,6 +90,7 @@ pub fn write(
         info.rows_added = commit.rows_added;
         info.rows_deleted = commit.rows_deleted;
         info.repeated = commit.repeated;
+        info.key_used_elsewhere = commit.key_used_elsewhere;
         info.first_id = commit.first_id.unwrap_or(0);
         Ok(())
     })
@@ -190,7 +194,9 @@ pub extern "C" fn bergy_commit(
 }
 
 /// Copies the store into a new or empty directory, while others write. `version`, unless it is NULL, gets the
-/// copy's newest version. It has no options.
+/// copy's newest version.
+///
+/// Options: update (the directory may be an earlier backup of this store, which gets only what is new).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bergy_backup(
     db: Option<&Db>,
@@ -199,9 +205,12 @@ pub unsafe extern "C" fn bergy_backup(
     version: Option<&mut MaybeUninit<u64>>,
 ) -> Option<Box<Failure>> {
     call(|| {
-        unsafe { Options::parse(options) }?.finish()?;
-        let copied =
-            required(db, "db")?.store()?.backup(unsafe { pointers::path(directory, "directory") }?)?;
+        let mut options = unsafe { Options::parse(options) }?;
+        let update = options.take_or_default("update")?;
+        options.finish()?;
+        let store = required(db, "db")?.store()?;
+        let directory = unsafe { pointers::path(directory, "directory") }?;
+        let copied = if update { store.update_backup(directory) } else { store.backup(directory) }?;
         if let Some(version) = version {
             version.write(copied.0);
         }

@@ -1,9 +1,9 @@
-//! Errors as C sees them, and the barrier that keeps panics from it.
+//! Errors as C sees them.
 
 use std::ffi::{CStr, CString, c_char};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bergy::{Error, ErrorKind};
+use bergy_binding::catch_panic;
 
 /// What went wrong, sorted by what the caller does next. A later release may add codes.
 #[repr(C)]
@@ -43,13 +43,7 @@ pub enum Code {
 /// A code and a message.
 pub struct Failure {
     code: Code,
-    pub(crate) message: CString,
-}
-
-impl Failure {
-    fn new(code: Code, message: &str) -> Self {
-        Self { code, message: CString::new(message.replace('\0', " ")).unwrap_or_default() }
-    }
+    message: CString,
 }
 
 impl From<Error> for Failure {
@@ -69,7 +63,7 @@ impl From<Error> for Failure {
             ErrorKind::Interrupted => Code::BergyInterrupted,
             _ => Code::BergyInternal,
         };
-        Self::new(code, &error.to_string())
+        Self { code, message: CString::new(error.to_string().replace('\0', " ")).unwrap_or_default() }
     }
 }
 
@@ -77,21 +71,9 @@ pub fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
 
-/// Runs `work`, and makes a panic a failure like any other.
-pub fn guard<T>(work: impl FnOnce() -> bergy::Result<T>) -> Result<T, Failure> {
-    match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(result) => Ok(result?),
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-            Err(Failure::new(Code::BergyInternal, &format!("a fault in Bergy: {text:?}. Please report it")))
-        }
-    }
-}
-
-/// The body of every function that can fail.
+/// The body of every function that can fail. No panic leaves it.
 pub fn call(work: impl FnOnce() -> bergy::Result<()>) -> Option<Box<Failure>> {
-    guard(work).err().map(Box::new)
+    catch_panic(work).err().map(|error| Box::new(error.into()))
 }
 
 /// The error's code, or `BERGY_OK` for NULL.

@@ -8,9 +8,10 @@ use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{RecordBatch, RecordBatchIterator};
 use arrow_schema::ArrowError;
 use bergy::{Batches, Error, Result};
+use bergy_binding::catch_panic;
 use bergy_import::{Output, Writer};
 
-use crate::error::{Failure, call, guard};
+use crate::error::{Failure, call};
 use crate::pointers::{output, required};
 
 /// Rows are turned into text this many at a time.
@@ -83,7 +84,7 @@ pub extern "C" fn bergy_reader_free(reader: Option<Box<Reader>>) {
 
 /// For callers that have no way to hear of a failure.
 fn drop_quietly<T>(value: T) {
-    let _ = guard(|| {
+    let _ = catch_panic(|| {
         drop(value);
         Ok(())
     });
@@ -101,8 +102,8 @@ impl Iterator for Guarded {
     type Item = std::result::Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let failed = |failure: Failure| ArrowError::ExternalError(failure.message.to_string_lossy().into());
-        guard(|| self.0.as_mut().and_then(Iterator::next).transpose()).map_err(failed).transpose()
+        let failed = |error: Error| ArrowError::ExternalError(error.into());
+        catch_panic(|| self.0.as_mut().and_then(Iterator::next).transpose()).map_err(failed).transpose()
     }
 }
 

@@ -76,6 +76,7 @@ static void verbs(void) {
     for (int again = 0; again < 2; again++) {
         OK(bergy_append(db, "notes", ROWS({"id": 4} {"id": 5}), J({"commit_key": "k", "message": "two"}), &commit));
         CHECK(commit.version == 2 && commit.rows_added == 2 && commit.repeated == again);
+        CHECK(!commit.key_used_elsewhere);
     }
     OK(bergy_upsert(db, "notes", ROWS({"id": 1, "text": "it's"}), NULL, &commit));
     CHECK(commit.rows_added == 1 && commit.rows_deleted == 1);
@@ -131,6 +132,23 @@ static void types(void) {
         REFUSED(bergy_append(db, "types", &(bergy_rows){.json = rows}, NULL, NULL), "row 2");
     }
     HOLDS(db, "types", J({"columns": ["k"]}), J({"k":"00ff"}));
+}
+
+static void constraints(void) {
+    OK(bergy_create_table(db, "users", NULL, J({"primary_key": ["id"], "auto_id": "id", "unique": [["email"]],
+        "indexes": [["age"]], "checks": {"adult": "age >= 18"}, "columns": [{"name": "id", "type": "long"},
+        {"name": "email", "type": "string"}, {"name": "age", "type": "int"}]})));
+    OK(bergy_append(db, "users", ROWS({"email": "a", "age": 30} {"email": "b", "age": 20} {"age": 40}), NULL, &commit));
+    CHECK(commit.first_id == 1);
+    FAILS(bergy_append(db, "users", ROWS({"email": "a"}), NULL, NULL), BERGY_CONSTRAINT, "email");
+    FAILS(bergy_append(db, "users", ROWS({"age": 17}), NULL, NULL), BERGY_CONSTRAINT, "adult");
+    HOLDS(db, "users", J({"columns": ["id"], "order_by": ["age DESC"], "offset": 1, "limit": 1}), J({"id":1}));
+    HOLDS(db, "users", J({"columns": ["id"], "where": "age = 20"}), J({"id":2}));
+    OK(bergy_describe(db, "users", &text));
+    CHECK(gave(J("auto_id":"id","unique":[["email"]],"indexes":[["age"]],"checks":{"adult":"age >= 18"})));
+
+    OK(bergy_append(db, "users", ROWS({"age": 50}), J({"commit_key": "k"}), &commit));
+    CHECK(commit.repeated && commit.key_used_elsewhere);
 }
 
 static void transactions(void) {
@@ -232,9 +250,11 @@ static void many_rows(int total) {
     bergy_db *copy;
     uint64_t count, version;
     OK(bergy_backup(db, "backup", NULL, &version));
+    OK(bergy_delete(db, "many", J({"where": "id = 10"}), &commit));
+    OK(bergy_backup(db, "backup", J({"update": true}), &version));
     OK(bergy_open("backup", J({"read_only": true}), &copy));
     OK(bergy_count(copy, "many", J({"where": "id >= 10"}), &count));
-    CHECK(count == (uint64_t)total - 10 && version > 0);
+    CHECK(count == (uint64_t)total - 11 && version == commit.version);
     OK(bergy_close(copy));
 }
 
@@ -243,6 +263,7 @@ int main(int argc, char **argv) {
     OK(bergy_open("store", J({"memory_limit": "64MiB", "lock_timeout": "30s", "auto_maintenance": false}), &db));
     verbs();
     types();
+    constraints();
     transactions();
     arrow();
     bad_input();
