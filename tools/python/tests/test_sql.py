@@ -29,7 +29,7 @@ CONSTANTS = {
     "day": ["DATE '1969-12-31'", "DATE '1970-01-01'", "DATE '2026-01-05'", "DATE '2026-02-05'"],
     "flag": ["true", "false"],
 }
-SEEDS = range(int(os.environ.get("BERGY_SQL_SEEDS", "6")))
+SEEDS = range(int(os.environ.get("BERGY_SQL_SEEDS", len(LAYOUTS))))
 END = "end of the answer"
 
 
