@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use bergy::unstable::{self, Disk};
-use bergy::{ErrorKind, Rescued};
+use bergy::{ErrorKind, Index, Rescued};
 use bergy_tests::SimDisk;
 use fastrand::Rng;
 
@@ -153,6 +153,43 @@ fn without_a_catalog_rows_of_every_type_are_saved() {
         assert!(HEAD[name].iter().all(|row| saved[&format!("{name}_unlisted")].contains(row)), "{name}");
     }
     assert!(HEAD["people"].iter().all(|row| saved.values().any(|rows| rows.contains(row))));
+}
+
+#[test]
+fn a_rescue_saves_branches_and_clones_and_builds_indexes_anew() {
+    let disk = SimDisk::new(0);
+    let store = sample::open(&disk, STORE, &sample::options()).unwrap();
+    let plain = store.create_table(table("t").index(Index::on(["note"]))).unwrap();
+    plain.append(rows(0..MANY, "row")).and(plain.clone_as("copy", None)).unwrap();
+    store.create_branch("gone", None).unwrap().table("t").unwrap().append(rows(-2..0, "gone")).unwrap();
+    store.drop_branch("gone").unwrap();
+    let branch = store.create_branch("fix", None).unwrap();
+    // Updated rows of a table with no key carry a hidden column, in a data file and in the log.
+    for filter in ["id >= 0", "id = 1"] {
+        branch.table("t").unwrap().update([("site", "site + 2")], filter).unwrap();
+    }
+    let mut truth = state::tables(&store.snapshot().unwrap()).unwrap();
+    let fixed = state::tables(&branch.snapshot().unwrap()).unwrap().remove("t").unwrap();
+    store.close().unwrap();
+
+    let headless = disk.fork();
+    let catalog = Path::new(STORE).join("catalog.redb");
+    headless.open(&catalog, unstable::Mode::Write).unwrap().write(0, &[0; 512]).unwrap();
+    let (report, saved) = rescue(&headless).unwrap();
+    assert!(truth.iter().all(|(name, rows)| saved[name] == *rows), "{report:?}");
+    assert!(saved.iter().any(|(name, rows)| name.starts_with("t@") && *rows == fixed), "{report:?}");
+
+    let bare = disk.fork();
+    bare.remove(&catalog).unwrap();
+    let (report, saved) = rescue(&bare).unwrap();
+    let is_saved = |row| saved.values().any(|rows| rows.contains(row));
+    assert!(truth["t"].iter().chain(&fixed).all(is_saved), "{report:?}");
+
+    let (report, saved) = rescue(&disk).unwrap();
+    truth.insert("t@fix".to_owned(), fixed);
+    assert_eq!((saved, report.problems), (truth, vec![]));
+    let copy = sample::open(&disk, SAVED, &sample::options()).unwrap().table("copy").unwrap();
+    assert_eq!(copy.describe().unwrap().indexes.len(), 1);
 }
 
 #[test]

@@ -23,11 +23,12 @@ const CALLS: [&str; 5] =
 /// Only `disk` and the catalog's backend may use these, since they record no site.
 const RAW_CALLS: [&str; 2] = [".sync_data(", ".sync_dir("];
 /// The first two follow a failure or a kill, so `edits.rs` leaves them out. The third only gives the disk a head start
-/// on the sync that ends a large file.
-const NOT_SITES: [&str; 3] = ["self.segment.sync()", "_for_a_reader =", "early_sync ="];
+/// on the sync that ends a large file. The last matters only after a backup was killed, which `unattended.rs` does.
+const EXCUSED: [&str; 4] = ["self.segment.sync()", "_for_a_reader =", "early_sync =", "after_a_kill ="];
 
-/// Adds the sites under a path. A function that tracks its caller has none: each call of it is one.
-fn find_sites(root: &Path, path: &Path, sites: &mut BTreeSet<Site>) {
+/// Adds the sites under a path, each with whether it is excused. A function that tracks its caller has none: each call
+/// of it is one.
+fn find_sites(root: &Path, path: &Path, sites: &mut BTreeMap<Site, bool>) {
     if let Ok(entries) = root.join(path).read_dir() {
         return entries.for_each(|entry| find_sites(root, &path.join(entry.unwrap().file_name()), sites));
     }
@@ -40,8 +41,8 @@ fn find_sites(root: &Path, path: &Path, sites: &mut BTreeSet<Site>) {
             tracked_until = Some(format!("{indent}}}"));
         }
         tracked_until.take_if(|end| end == line);
-        if tracked_until.is_none() && has(&CALLS) && !has(&NOT_SITES) {
-            sites.insert((path.to_owned(), number));
+        if tracked_until.is_none() && has(&CALLS) {
+            sites.insert((path.to_owned(), number), has(&EXCUSED));
         }
     }
 }
@@ -117,8 +118,11 @@ fn is_missed(duty: &Duty, workloads: &[&'static Workload], rng: &mut Rng) -> Che
 
 #[test]
 fn leaving_out_any_one_sync_of_the_engine_loses_data() {
-    let (duties, mut sites) = (Vec::from_iter(duties()), BTreeSet::new());
-    find_sites(Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap(), Path::new("engine/src"), &mut sites);
+    let mut found = BTreeMap::new();
+    find_sites(Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap(), Path::new("engine/src"), &mut found);
+    let is_excused = |site: &Site| found.get(site) == Some(&true);
+    let sites: BTreeSet<_> = found.keys().filter(|site| !is_excused(site)).cloned().collect();
+    let duties: Vec<_> = duties().into_iter().filter(|(duty, _)| !is_excused(&duty.site)).collect();
     let reached: BTreeSet<_> = duties.iter().map(|(duty, _)| duty.site.clone()).collect();
     assert_eq!(reached, sites, "the syncs that the workloads reach are not those in the source");
     campaign::run(duties.len() as u64, |number, rng| {

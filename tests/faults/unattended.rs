@@ -1,21 +1,22 @@
-//! A power cut at every I/O of a logger whose rows expire, and are given up for the size cap.
+//! A power cut at every I/O of a logger whose rows expire and are given up for the size cap, and of its backup.
 //!
 //! One of its writes can make several commits, so what it promises is a rule and not a list of states.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use bergy::arrow_array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, TimestampSecondArray};
 use bergy::unstable::{self, Disk, Tuning};
-use bergy::{Result, Store, TableDef};
-use bergy_tests::{Loss, SimDisk, Tap, Verdict};
+use bergy::{ErrorKind, Index, Result, Store, TableDef};
+use bergy_tests::{Call, Loss, SimDisk, Tap, Verdict};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
 use crate::campaign::{self, Checked, ensure};
-use crate::sample::{self, STORE};
-use crate::state;
+use crate::sample::{self, MANY, STORE};
+use crate::state::{self, BACKUP, Tables};
 
 const CAP: u64 = 2_000_000;
 const ROW_BYTES: usize = 20_000;
@@ -117,4 +118,78 @@ fn a_power_cut_while_rows_expire_or_are_given_up_loses_no_other_row() {
     let cuts = asked.map_or(40, |cuts| (cuts / 20).max(moments.len() as u64));
     campaign::run(cuts, |number, rng| check(&moments[number as usize * moments.len() / cuts as usize], rng));
     campaign::report(cuts, &format!("power cuts, at {} points of expiry and of making room", moments.len()));
+}
+
+/// The tables of main and of each branch. There are none where there is no store.
+type Lines = BTreeMap<String, Tables>;
+
+fn lines_at(disk: &SimDisk, path: &str) -> Checked<Lines> {
+    let store = match sample::open(disk, path, &sample::options().read_only(true)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Lines::new()),
+        opened => opened?,
+    };
+    state::verify(&store)?;
+    let names = store.branches()?.into_iter().map(|branch| branch.name).chain(["main".to_owned()]);
+    names.map(|name| Ok((name.clone(), state::tables(&store.branch(&name)?.snapshot()?)?))).collect()
+}
+
+fn update_backup(disk: &(impl Disk + Clone)) -> Result<()> {
+    sample::open(disk, STORE, &sample::options().read_only(true))?.update_backup(BACKUP).map(drop)
+}
+
+/// The disk just before an I/O of an update, and what the backup held before and after that update.
+struct Update {
+    disk: SimDisk,
+    next: Call,
+    states: Arc<[Lines; 2]>,
+}
+
+fn record_updates() -> Checked<Vec<Update>> {
+    let begin: fn(&Store) -> Result<()> = |store| {
+        let table = store.create_table(sample::table("t").index(Index::on(["note"])))?;
+        table.append(sample::rows(0..MANY, "first"))?;
+        store.create_branch("old", None)?.table("t")?.append(sample::rows(100..100 + MANY, "old")).map(drop)
+    };
+    let go_on: fn(&Store) -> Result<()> = |store| {
+        store.table("t")?.clone_as("copy", None)?.delete("id = 1")?;
+        store.create_branch("new", None)?.table("t")?.append(sample::rows(200..200 + MANY, "new"))?;
+        store.drop_branch("old")?;
+        store.vacuum_with(sample::everything()).map(drop)
+    };
+    let disk = SimDisk::new(6);
+    let mut updates = Vec::new();
+    for work in [begin, go_on] {
+        work(&sample::open(&disk, STORE, &sample::options())?)?;
+        let states = Arc::new([lines_at(&disk, BACKUP)?, lines_at(&disk, STORE)?]);
+        let moments = Arc::new(Mutex::new(Vec::new()));
+        let (seen, inner) = (moments.clone(), disk.clone());
+        update_backup(&Tap::new(disk.clone(), move |io| {
+            let moment = || Update { disk: inner.fork(), next: io.call, states: states.clone() };
+            seen.lock().extend(io.call.changes_disk().then(moment));
+            Verdict::Proceed
+        }))?;
+        updates.append(&mut moments.lock());
+    }
+    Ok(updates)
+}
+
+/// The backup is at its old state or its new one, and the next update brings it to the new one for good.
+fn check_update(disk: &SimDisk, states: &[Lines; 2]) -> Checked {
+    ensure!(states.contains(&lines_at(disk, BACKUP)?), "the backup is at neither version");
+    update_backup(disk)?;
+    ensure!(lines_at(&disk.power_cut(Loss::All, 0), BACKUP)? == states[1], "the next update was lost");
+    Ok(())
+}
+
+#[test]
+fn a_power_cut_or_a_kill_at_any_io_of_an_update_leaves_a_backup_that_can_be_updated() {
+    let updates = record_updates().unwrap();
+    let cuts = (campaign::setting("BERGY_POWER_CUTS").unwrap_or(0) / 50).max(updates.len() as u64);
+    campaign::run(cuts, |number, rng| {
+        let Update { disk, next, states } = &updates[number as usize % updates.len()];
+        check_update(&disk.power_cut(Loss::Some, rng.u64(..)), states)?;
+        // A kill leaves changes that the next update can see, and that are not yet durable.
+        if matches!(next, Call::Sync | Call::SyncDir) { check_update(&disk.fork(), states) } else { Ok(()) }
+    });
+    campaign::report(cuts, &format!("power cuts, at each of {} points of a backup's updates", updates.len()));
 }

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use bergy::unstable::{self, Disk};
-use bergy::{ErrorKind, Store};
+use bergy::{ErrorKind, Index, Store, TableDef};
 use bergy_tests::{Call, SimDisk, Tap, Verdict};
 
-use crate::rows::{pairs, sorted_pairs};
+use crate::rows::{pair_schema, pairs, sorted_pairs};
 use crate::site::{Layout, manual, pair_table, small_files, vacuum_to_head};
 
 fn open(disk: &SimDisk, path: &str) -> Store {
@@ -145,4 +145,56 @@ fn an_update_takes_nothing_from_a_reader_of_the_backup() {
     drop(snapshot);
     store.update_backup("/backup").unwrap();
     assert_same(&store, &open(&disk, "/backup"));
+}
+
+#[test]
+fn an_update_minds_a_reader_whose_version_has_expired_for_one_table_and_then_for_another() {
+    let disk = SimDisk::new(0);
+    let store = open(&disk, "/store");
+    let table = pair_table(&store);
+    let brief = store.create_table(TableDef::new("brief", pair_schema())).unwrap();
+    let shorten = |table: &bergy::Table| {
+        table.set_config("retention.age", "0").and(table.set_config("retention.commits", "0")).unwrap();
+        table.overwrite(pairs([(2, 2)])).and(store.vacuum()).unwrap();
+    };
+    let version = table.append(pairs([(1, 1)])).unwrap().version;
+    shorten(&brief);
+    store.update_backup("/backup").unwrap();
+    let snapshot = open(&disk, "/backup").snapshot_at(version).unwrap();
+    shorten(&table);
+    assert_eq!(store.update_backup("/backup").unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(sorted_pairs(snapshot.table("t").unwrap().scan()), [(1, 1)]);
+}
+
+#[test]
+fn a_backup_has_branches_and_shares_files_as_its_store_does() {
+    let disk = SimDisk::new(0);
+    let store =
+        unstable::open(&manual(), "/store", Arc::new(disk.clone()), Layout::Parquet.tuning()).unwrap();
+    let table = pair_table(&store);
+    table.add_index(Index::on(["v"])).and(table.append(pairs([(1, 1), (2, 2)]))).unwrap();
+    let alone = store.verify().unwrap();
+    table.clone_as("copy", None).unwrap();
+    let on_branch = store.create_branch("fix", None).unwrap().table("t").unwrap();
+    assert_eq!(store.verify().unwrap(), alone, "a shared file is checked once");
+    assert_eq!(store.backup("/backup").unwrap(), store.version().unwrap());
+    on_branch.append(pairs([(3, 3)])).unwrap();
+    for _ in 0..2 {
+        assert_eq!(store.update_backup("/backup").unwrap(), store.version().unwrap());
+    }
+
+    let data_files = |root: &str| disk.list(&Path::new(root).join("data")).unwrap();
+    assert_eq!((data_files("/backup"), data_files("/backup").len()), (data_files("/store"), 4));
+    open(&disk, "/backup").backup("/recovered").unwrap();
+    let recovered = open(&disk, "/recovered");
+    recovered.merge_branch("fix").unwrap();
+    assert_eq!(sorted_pairs(recovered.table("t").unwrap().scan().filter("v = 3")), [(3, 3)]);
+
+    store.drop_branch("fix").and(store.vacuum()).and(store.update_backup("/backup")).unwrap();
+    assert_eq!((data_files("/backup").len(), open(&disk, "/backup").branches().unwrap()), (2, vec![]));
+
+    store.create_branch("late", None).unwrap();
+    disk.remove(&table.layout().unwrap().pieces[0].path.clone().unwrap()).unwrap();
+    let touched = store.verify().unwrap().damage.remove(0).tables;
+    assert_eq!(Vec::from_iter(touched.iter().map(|table| &table.name)), ["t", "copy", "copy@late", "t@late"]);
 }

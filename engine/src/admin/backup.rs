@@ -34,7 +34,7 @@ pub(crate) fn backup(
         },
         |payloads| copy_files(versions, call, payloads, &target),
     )?;
-    Ok(copied.head.version)
+    Ok(copied.head.newest_on_main())
 }
 
 fn copy_files(versions: &Versions, call: &CallContext, payloads: &Payloads, target: &StoreDir) -> Result<()> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use bergy_format::Version;
-use bergy_format::record::{Expired, Location};
+use bergy_format::record::{Expirations, Expired, Location};
 
 use super::backup::{backup, copy};
 use super::verify::{Payloads, Reference};
@@ -50,8 +50,9 @@ pub(crate) fn update_backup(
     writer.close();
     let version = updated?;
     // Whoever made or last updated the backup may have died before its last syncs.
-    dir.open(dir.root.join(CATALOG), Mode::Write)?.sync()?;
-    make_durable(&dir).map(|()| version)
+    let catalog = dir.open(dir.root.join(CATALOG), Mode::Write)?;
+    let after_a_kill = catalog.sync().and_then(|()| make_durable(&dir));
+    after_a_kill.map(|()| version)
 }
 
 impl Update<'_> {
@@ -64,25 +65,27 @@ impl Update<'_> {
         }
         let mirror = writer.mirror(self.wait)?;
         check()?;
-        let (old, old_expired) = self.catalog.read(list)?;
+        let old = self.catalog.read(Contents::of)?;
         let mut copied = None;
         mirror.commit(|records| {
-            let (new, new_expired) =
-                self.source.catalog.read(|reader| records.copy(reader).and_then(|()| list(reader)))?;
-            self.copy_new_payloads(&old, &new)?;
-            let expiring = new_expired.without(&old_expired);
-            let is_free = || Ok((!self.is_pinned(&expiring, old.head.version)?).then_some(()));
+            let new = self
+                .source
+                .catalog
+                .read(|reader| records.copy(reader).and_then(|()| Contents::of(reader)))?;
+            self.copy_new_payloads(&old.payloads, &new.payloads)?;
+            let expiring = old.versions_lost_in(&new);
+            let is_free = || Ok((!self.is_pinned(&expiring, &old)?).then_some(()));
             let wait = self.call.wait(self.wait.limit());
             wait.poll("the backup's readers to leave versions that have expired", is_free)?;
             copied = Some((new, expiring));
             Ok(())
         })?;
         let (new, expiring) = copied.ok_or_else(|| Error::internal("a backup's update did not run"))?;
-        // A reader may have come just before the commit. The next update removes what stays for it.
-        if !self.is_pinned(&expiring, old.head.version)? {
-            self.remove_old_payloads(&new)?;
+        // A reader may have come just before this commit or an earlier one. A later update removes what stays for it.
+        if !self.is_pinned(&expiring.union(&new.expired.store), &old)? {
+            self.remove_old_payloads(&new.payloads)?;
         }
-        Ok(new.head.version)
+        Ok(new.payloads.head.newest_on_main())
     }
 
     /// Refuses a folder that has something which the store lacks. Returns its version if it is up to date already.
@@ -104,7 +107,7 @@ impl Update<'_> {
         if !is_ancestor {
             return Err(self.diverged());
         }
-        Ok((old_end.chain == new_end.chain).then_some(version))
+        Ok((old_end.chain == new_end.chain).then_some(old.head()?.newest_on_main()))
     }
 
     fn refusal(&self, cause: &str) -> Error {
@@ -164,8 +167,8 @@ impl Update<'_> {
         Ok(())
     }
 
-    fn is_pinned(&self, versions: &Expired, newest: Version) -> Result<bool> {
-        let end = Version(newest.0 + 1);
+    fn is_pinned(&self, versions: &Expired, backup: &Contents) -> Result<bool> {
+        let end = Version(backup.payloads.head.version.0 + 1);
         Ok(self.locks.pins(LockId::Reader, end)?.into_iter().any(|pin| versions.contains(pin))
             || self.locks.pins(LockId::Since, end)?.into_iter().any(|pin| versions.meets(pin, end)))
     }
@@ -182,11 +185,23 @@ impl Update<'_> {
     }
 }
 
-/// The payloads, and the versions that have expired for any table.
-fn list(reader: Reader<'_>) -> Result<(Payloads, Expired)> {
-    let by_table = reader.expirations()?.tables;
-    let expired = by_table.tables.values().fold(by_table.others.clone(), |all, own| all.union(own));
-    Ok((Payloads::list(reader, |_| Ok(()))?, expired))
+/// What a store or a backup holds.
+struct Contents {
+    payloads: Payloads,
+    expired: Expirations,
+}
+
+impl Contents {
+    fn of(reader: Reader<'_>) -> Result<Self> {
+        Ok(Self { payloads: Payloads::list(reader, |_| Ok(()))?, expired: reader.expirations()? })
+    }
+
+    /// The versions at which some table can be read here, and not in `new`.
+    fn versions_lost_in(&self, new: &Self) -> Expired {
+        let lost = |table| new.expired.tables.of(table).without(self.expired.tables.of(table));
+        let of_store = new.expired.store.without(&self.expired.store);
+        self.payloads.tables().into_iter().fold(of_store, |all, table| all.union(&lost(table)))
+    }
 }
 
 fn end_of(location: Location) -> u64 {

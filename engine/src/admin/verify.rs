@@ -1,6 +1,6 @@
 //! Checking a whole store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use crate::call::CallContext;
 use crate::catalog::{Content, Item, Names, Reader, walk};
 use crate::disk::{FileName, LockId, file_of};
 use crate::piece::{Piece, Place};
-use crate::read::{Hold, Versions, load_schema};
-use crate::{Error, Result};
+use crate::read::{Branch, Hold, PinnedVersion, Versions, load_schema};
+use crate::{Error, ErrorKind, Result};
 
 /// What a check found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub struct Damage {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DamagedTable {
-    /// Its newest name.
+    /// Its newest name, as `name@branch` on a branch.
     pub name: String,
     /// The first retained version touched.
     pub first: Version,
@@ -52,10 +52,17 @@ pub struct DamagedTable {
 
 /// A piece, bitmap or index that a retained version has.
 pub(super) struct Reference {
+    /// The first entry that names it, and that entry's table.
+    table: TableId,
+    body: EntryBody,
+    /// Clones, branches and restores share a payload, which is still checked only once.
+    uses: Vec<Use>,
+}
+
+struct Use {
     table: TableId,
     from: Version,
     until: Version,
-    body: EntryBody,
 }
 
 /// Every payload that a retained version has, by file.
@@ -69,6 +76,17 @@ pub(super) struct Payloads {
 }
 
 impl Reference {
+    fn new(table: TableId, body: &EntryBody) -> Self {
+        let body = match body {
+            // Without what the check does not use, since there may be very many.
+            EntryBody::Piece(at, info) => {
+                EntryBody::Piece(*at, PieceInfo { stats: Vec::new(), partition: Vec::new(), ..*info })
+            }
+            other => other.clone(),
+        };
+        Self { table, body, uses: Vec::with_capacity(1) }
+    }
+
     pub fn location(&self) -> Location {
         self.body.location()
     }
@@ -101,24 +119,28 @@ impl Reference {
 impl Payloads {
     /// `keep` also gets every record that a retained version needs.
     pub fn list(reader: Reader<'_>, mut keep: impl FnMut(&Item<'_>) -> Result<()>) -> Result<Self> {
-        let (expired, mut files) = (reader.expirations()?, BTreeMap::<_, Vec<_>>::new());
+        let expired = reader.expirations()?;
+        let mut files: BTreeMap<FileName, Vec<Reference>> = BTreeMap::new();
+        let mut places: HashMap<Location, usize> = HashMap::new();
         let names = walk(reader, &expired, &mut |item| {
             if let (&Content::Entry { table, until, entry }, true) = (&item.content, item.is_needed) {
-                let body = match &entry.body {
-                    // Without what the check does not use, since there may be very many.
-                    EntryBody::Piece(at, info) => {
-                        EntryBody::Piece(*at, PieceInfo { stats: Vec::new(), partition: Vec::new(), ..*info })
-                    }
-                    other => other.clone(),
-                };
-                let reference = Reference { table, from: entry.from, until, body };
-                files.entry(file_of(entry.body.location())).or_default().push(reference);
+                let references = files.entry(file_of(entry.body.location())).or_default();
+                let place = *places.entry(entry.body.location()).or_insert(references.len());
+                if place == references.len() {
+                    references.push(Reference::new(table, &entry.body));
+                }
+                references[place].uses.push(Use { table, from: entry.from, until });
             }
             if item.is_needed { keep(&item) } else { Ok(()) }
         })?;
         let head = reader.head()?;
         let end = reader.log_position()?.map(|end| Tail { segment: end.segment, len: end.offset });
         Ok(Self { tail: end.or(head.tail), head, expired: expired.tables, names, files })
+    }
+
+    /// The tables that have any payload.
+    pub fn tables(&self) -> BTreeSet<TableId> {
+        self.files.values().flatten().flat_map(|reference| &reference.uses).map(|used| used.table).collect()
     }
 
     pub fn bytes(&self) -> u64 {
@@ -132,7 +154,7 @@ impl Payloads {
 
     fn touched(&self, references: &[&Reference]) -> Vec<DamagedTable> {
         let mut tables: BTreeMap<TableId, (Version, Version)> = BTreeMap::new();
-        for Reference { table, from, until, .. } in references {
+        for Use { table, from, until } in references.iter().flat_map(|reference| &reference.uses) {
             let expired = self.expired.of(*table);
             let first = expired.range_of(*from).map_or(*from, |(_, last)| Version(last.0 + 1));
             let last = self.head.version.min(Version(until.0.saturating_sub(1)));
@@ -191,11 +213,23 @@ pub(crate) fn verify(versions: &Arc<Versions>, call: &CallContext) -> Result<Ver
     Ok(report)
 }
 
+/// The newest version of main, and then of each branch.
+pub(super) fn pin_every_line(versions: &Arc<Versions>) -> Result<Vec<Arc<PinnedVersion>>> {
+    let branches = versions.catalog.read(|reader| reader.branches())?.into_iter();
+    let branches = branches.map(|(id, record)| Branch { id, name: record.name.into() });
+    let pins = std::iter::once(Branch::main())
+        .chain(branches)
+        .map(|line| versions.on_branch(line).pin(None, Hold::Version));
+    // A branch may have ended meanwhile.
+    pins.filter(|pin| !pin.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)).collect()
+}
+
 /// Loading a table checks its count of rows, and that each bitmap fits its piece.
 fn check_counts(versions: &Arc<Versions>) -> Result<()> {
-    let view = versions.pin(None, Hold::Version)?;
-    for table in view.directory.ids() {
-        view.state(table)?.parts.iter().try_for_each(|part| part.positions(&versions.files).map(drop))?;
+    for view in pin_every_line(versions)? {
+        for table in view.directory.ids() {
+            view.state(table)?.parts.iter().try_for_each(|part| part.positions(&versions.files).map(drop))?;
+        }
     }
     Ok(())
 }

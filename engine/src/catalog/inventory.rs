@@ -8,7 +8,7 @@ use bergy_format::record::{
     Definition, Entry, EntryBody, EntryDigest, Expirations, KeyedCommit, Operation, TableList, TableName,
     TableRecord, TableVersions, VersionRecord,
 };
-use bergy_format::{DefinitionId, TableId, Version};
+use bergy_format::{BranchId, DefinitionId, TableId, Version};
 
 use super::RecordId;
 use super::records::{Order, Reader};
@@ -43,7 +43,7 @@ pub(crate) enum Content<'a> {
     Other,
 }
 
-/// The newest name of every table that a needed version has.
+/// The newest name of every table that a needed version has. That of a branch's table ends in `@` and the branch.
 pub(crate) type Names = BTreeMap<TableId, String>;
 
 /// Says whether the record with this key and these bytes is needed.
@@ -78,7 +78,8 @@ pub(crate) fn walk(
             visit(Item { key, stored, is_needed, content }).map(|()| true)
         })
     };
-    reader.retention().and(reader.tags()).and(reader.branches())?;
+    reader.retention().and(reader.tags())?;
+    let branches = BTreeMap::from_iter(reader.branches()?);
     for range in [Vec::new()..vec![keys::TABLE_LIST], keys::all(keys::HEAD[0])] {
         each(range, &mut |key, stored| reader.check(key, stored).map(|_| true))?;
     }
@@ -112,9 +113,14 @@ pub(crate) fn walk(
         }
     }
     each(keys::all(keys::NAME), &mut |key, stored| {
-        let TableName { from, name, .. } = reader.decode(key, stored)?;
+        let TableName { from, name, branch } = reader.decode(key, stored)?;
         let (table, until) = keys::parse_name(key).ok_or_else(malformed)?;
         required.extend(expired.spares(from, until).then_some(table));
+        let name = match branches.get(&branch) {
+            _ if branch == BranchId::MAIN => name,
+            Some(open) => format!("{name}@{}", open.name),
+            None => format!("{name}@branch_{branch}"),
+        };
         names.insert(table, name);
         Ok(removable.spares(from, until))
     })?;

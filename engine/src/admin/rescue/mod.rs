@@ -11,13 +11,14 @@ use std::sync::Arc;
 
 use copy::{Remains, Remnant, shortened};
 
+use super::verify::pin_every_line;
 use crate::cache::Cache;
 use crate::catalog::check_unused;
 use crate::commit::Committer;
 use crate::disk::{Disk, Locks, StoreDir};
 use crate::options::Tuning;
 use crate::piece::Files;
-use crate::read::{Branch, Hold, Part, PinnedVersion, Versions};
+use crate::read::{Part, PinnedVersion};
 use crate::{Error, Options, Result};
 
 /// What a rescue saved and lost.
@@ -81,13 +82,6 @@ pub(crate) fn rescue(
     target.close();
     report.problems.dedup();
     Ok(report)
-}
-
-/// The newest version of main, and then of each branch.
-fn pin_every_line(versions: &Arc<Versions>) -> Result<Vec<Arc<PinnedVersion>>> {
-    let branches = versions.catalog.read(|reader| reader.branches())?.into_iter();
-    let lines = branches.map(|(id, record)| versions.on_branch(Branch { id, name: record.name.into() }));
-    std::iter::once(versions.clone()).chain(lines).map(|line| line.pin(None, Hold::Version)).collect()
 }
 
 /// The tables as a sound catalog has them. One that a branch has written to becomes a table `name@branch`.

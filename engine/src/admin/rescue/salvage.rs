@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bergy_format::record::{EntryBody, Location, Operation};
-use bergy_format::{TableId, Version};
+use bergy_format::{FieldId, TableId, Version};
 
 use super::copy::{Remains, Remnant, shortened};
 use super::records::{Records, TableRecords};
@@ -13,6 +13,7 @@ use crate::Result;
 use crate::catalog::salvage;
 use crate::disk::{FileName, file_of};
 use crate::piece::{Files, Piece, Place};
+use crate::schema::TableSchema;
 
 const INEXACT: &str = "its list of pieces is damaged. Rows may be missing, deleted rows and the old values of \
     updated rows may be back, and it has no primary key, unique index or check now";
@@ -66,6 +67,13 @@ pub(super) fn tables(files: &Files, problems: &mut Vec<String>) -> Result<Vec<Re
     Ok(tables)
 }
 
+/// A piece of updated rows has a hidden column, which is none of its table's.
+fn without_origins(schema: &Arc<TableSchema>) -> Arc<TableSchema> {
+    let mut definition = schema.definition.clone();
+    definition.columns.retain(|field| field.id != FieldId::ORIGIN);
+    TableSchema::new(schema.id.stored(), definition)
+}
+
 fn lost(name: &str) -> String {
     format!("table {name:?} is lost, but for any rows in a table of unlisted ones")
 }
@@ -112,21 +120,22 @@ fn remains(
         }
     }
     let (remnants, doubt) = (remnants.into_values().collect(), (!exact).then_some(INEXACT));
-    Some(Remains { name, schema: schema.clone(), state: table.state.clone(), remnants, doubt })
+    Some(Remains { name, schema: without_origins(schema), state: table.state.clone(), remnants, doubt })
 }
 
 /// A table for the strays of each known table, and one for each other set of columns.
 fn unlisted(strays: Vec<Stray>, records: &Records) -> Vec<Remains> {
     let mut tables: Vec<(Option<TableId>, Remains)> = Vec::new();
     for Stray { table, piece } in strays {
+        let own = without_origins(&piece.schema);
         let fits = |(id, remains): &(Option<TableId>, Remains)| {
-            *id == table && (table.is_some() || remains.schema.columns() == piece.schema.columns())
+            *id == table && (table.is_some() || remains.schema.columns() == own.columns())
         };
         let at = tables.iter().position(fits).unwrap_or_else(|| {
             let name =
                 format!("{}_unlisted", shortened(&table.map_or("table".to_owned(), |id| records.name(id))));
             let newest = table.and_then(|id| records.tables.get(&id)?.newest_schema());
-            let schema = newest.unwrap_or(&piece.schema).clone();
+            let schema = newest.map_or(own, without_origins);
             tables.push((
                 table,
                 Remains { name, schema, state: None, remnants: Vec::new(), doubt: Some(UNLISTED) },
