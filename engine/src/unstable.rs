@@ -55,6 +55,11 @@ pub fn maintain(store: &Store) -> Result<()> {
     store.instance()?.scheduler.maintain_all()
 }
 
+/// Waits until automatic maintenance has done all that is due, so that what follows does not race with it.
+pub fn await_maintenance(store: &Store) -> Result<()> {
+    store.instance().map(|instance| instance.scheduler.await_rest())
+}
+
 /// Commits transactions of one store as one group, in order. One that is too large to validate under the write
 /// lock ends the group, and commits alone.
 pub fn commit_together(transactions: Vec<Transaction>) -> Vec<Result<Commit>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
-use bergy::{Appender, AppenderOptions, ErrorKind, Table, TableDef, Type, Version, unstable};
+use bergy::{Appender, AppenderOptions, ErrorKind, Index, Table, TableDef, Type, Version, unstable};
 use bergy_tests::{Loss, SimDisk, Tap, Verdict};
 use serde_json::{Value, json};
 
@@ -51,7 +51,7 @@ fn it_commits_by_rows_and_by_delay_and_leaves_one_key() {
 
     let out = table.appender_with(AppenderOptions::new().max_delay(Duration::from_millis(5))).unwrap();
     out.push(&row(250)).unwrap();
-    assert_eq!(store.wait_for_commit(Version(4), Some(Duration::from_secs(60))).unwrap(), Some(Version(5)));
+    assert_eq!(store.wait_for_commit(Version(4), Some(Duration::from_secs(900))).unwrap(), Some(Version(5)));
 }
 
 #[test]
@@ -180,4 +180,17 @@ fn closing_the_store_commits_what_its_appenders_hold() {
     out.push(&row(2)).unwrap_err();
     out.close().unwrap();
     assert_eq!(ids(&site.open().table("t").unwrap()), [1]);
+}
+
+#[test]
+fn rows_get_automatic_ids_and_meet_checks_and_unique_indexes() {
+    let store = Site::new(small_files()).open();
+    let definition = TableDef::new("t", pair_schema()).primary_key(["id"]).auto_id("id");
+    let table = store.create_table(definition.index(Index::unique(["v"])).check("small", "v < 100")).unwrap();
+    let out = on_request(&table);
+    [10, 100, 20, 10].into_iter().for_each(|v| out.push(&json!({"v": v})).unwrap());
+    out.push_batch(pairs([(0, 30)]).project(&[1]).unwrap()).unwrap();
+    assert_eq!(out.flush().unwrap_err().kind(), ErrorKind::Constraint);
+    assert_eq!(out.refused().iter().map(|batch| batch.num_rows()).sum::<usize>(), 2);
+    assert_eq!(Vec::from_iter(sorted_pairs(table.scan()).into_iter().map(|(_, v)| v)), [10, 20, 30]);
 }

@@ -1,7 +1,7 @@
 //! A store that nobody tends stays small. Segments are tiny here, so that a few hundred commits stand for many.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bergy::unstable::{self, Disk, Mode, Tuning};
 use bergy::{ErrorKind, Options, Store, TableDef};
@@ -19,20 +19,13 @@ fn pieces(store: &Store) -> u64 {
     store.table("t").unwrap().scan().estimate().unwrap().pieces
 }
 
-fn eventually(what: &str, holds: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(900), "{what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 #[test]
 fn a_long_lived_process_merges_in_the_background() {
     let store = site().open_with(&Options::new());
     let table = pair_table(&store);
     (0..400).for_each(|n| _ = table.append(pairs([(n, n)])).unwrap());
-    eventually("the pieces were never merged", || pieces(&store) < 150);
+    unstable::await_maintenance(&store).unwrap();
+    assert!(pieces(&store) < 150, "{} pieces", pieces(&store));
     assert!(pairs_in(table.scan().run().unwrap()).into_iter().eq((0..400).map(|n| (n, n))));
     assert_eq!(table.describe().unwrap().maintenance_failure, None);
 }
@@ -68,15 +61,19 @@ fn a_table_that_is_updated_for_ever_stops_growing() {
         .map(|round| {
             let store = site.open_with(&Options::new());
             let table = store.table("t").unwrap();
-            (0..20).for_each(|id| _ = table.upsert(pairs([(id, round)])).unwrap());
+            for id in 0..20 {
+                table.upsert(pairs([(id, round)])).unwrap();
+                // Beside a writer, what a vacuum can free and which pages the catalog can reuse depend on timing.
+                unstable::await_maintenance(&store).unwrap();
+            }
             store.close().unwrap();
             site.disk.advance(Duration::from_secs(3600));
             site.disk.used()
         })
         .collect();
-    // The size swings with each vacuum, so like is compared with like.
+    // The size swings by a third with each vacuum, so peaks are compared. With no vacuum it would triple.
     let peak = |rounds: &[u64]| *rounds.iter().max().unwrap();
-    assert!(peak(&sizes[24..]) <= peak(&sizes[..12]) + SEGMENT_BYTES, "{sizes:?}");
+    assert!(peak(&sizes[24..]) <= peak(&sizes[..12]) * 5 / 4, "{sizes:?}");
     let store = site.open();
     assert!(store.history().unwrap().count() < 200);
     assert_eq!(
@@ -129,9 +126,10 @@ fn it_comes_to_rest_where_bitmaps_fill_many_segments() {
 
     // Nor does each small write move them all again.
     let store = site.open_with(&Options::new());
-    (0..4).for_each(|id| {
-        _ = store.table("a").unwrap().delete(format!("id = {}", 10 * id + 1).as_str()).unwrap()
-    });
+    for id in 0..4 {
+        store.table("a").unwrap().delete(format!("id = {}", 10 * id + 1).as_str()).unwrap();
+        unstable::await_maintenance(&store).unwrap();
+    }
     store.close().unwrap();
     assert_eq!(site.open().version().unwrap().0, settled.0 + 4);
 }

@@ -1,17 +1,17 @@
 //! A device's card: a simulated disk that notes the most that the store has ever taken of it.
 
-use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use bergy::arrow_array::cast::AsArray;
 use bergy::arrow_array::types::Int64Type;
 use bergy::arrow_array::{ArrayRef, BinaryArray, RecordBatch};
-use bergy::unstable::{self, Disk, Mode, Tuning};
+use bergy::unstable::{self, Disk, Tuning};
 use bergy::{Options, Store, Table, TableDef};
 use bergy_tests::{Call, Loss, SimDisk, Tap, Verdict};
 use fastrand::Rng;
+use parking_lot::Mutex;
 
 use crate::readings::readings;
 
@@ -21,6 +21,14 @@ pub struct Card {
     pub disk: SimDisk,
     tuning: Tuning,
     peak: Arc<AtomicU64>,
+    fuse: Arc<Fuse>,
+}
+
+/// Counts down the I/Os until a power cut, and keeps the disk as it was then.
+#[derive(Default)]
+struct Fuse {
+    ios_left: AtomicI64,
+    blown: Mutex<Option<SimDisk>>,
 }
 
 fn size(disk: &SimDisk) -> u64 {
@@ -29,7 +37,7 @@ fn size(disk: &SimDisk) -> u64 {
 
 impl Card {
     pub fn new(tuning: Tuning) -> Self {
-        Self { disk: SimDisk::new(0), tuning, peak: Arc::default() }
+        Self { disk: SimDisk::new(0), tuning, peak: Arc::default(), fuse: Arc::default() }
     }
 
     /// With sizes an eighth of the usual, so that 4 MB stand for the smallest cap.
@@ -48,6 +56,7 @@ impl Card {
     pub fn open(&self, options: &Options) -> Store {
         let disk = self.disk.clone();
         let peak = self.peak.clone();
+        let fuse = self.fuse.clone();
         let may_have_grown = AtomicBool::new(false);
         // The directory is at its largest just before something shrinks it.
         let tap = Tap::new(self.disk.clone(), move |io| {
@@ -59,6 +68,9 @@ impl Card {
             if io.call == Call::Write || io.call == Call::SetLen && disk.status(io.path).is_ok() {
                 may_have_grown.store(true, Relaxed);
             }
+            if io.call.changes_disk() && fuse.ios_left.fetch_sub(1, Relaxed) == 1 {
+                *fuse.blown.lock() = Some(disk.fork());
+            }
             Verdict::Proceed
         });
         unstable::open(options, STORE, Arc::new(tap), self.tuning).unwrap()
@@ -69,20 +81,18 @@ impl Card {
         self.peak.swap(0, Relaxed).max(size(&self.disk))
     }
 
-    /// Cuts the power under an open store. What survives moves to a new disk, since one never forgets a removed file.
-    pub fn cut_power(&mut self, store: Store, seed: u64) {
-        let survivor = self.disk.power_cut(Loss::Some, seed);
+    /// Has the power fail just before the nth I/O from now that changes the disk. The store runs on unawares.
+    pub fn fail_at_io(&self, nth: i64) {
+        self.fuse.ios_left.store(nth, Relaxed);
+    }
+
+    /// Leaves what survived that failure, or a cut now if its I/O never came. Says whether it came.
+    pub fn cut_power(&mut self, store: Store, seed: u64) -> bool {
+        self.fail_at_io(0);
+        let blown = self.fuse.blown.lock().take();
+        self.disk = blown.as_ref().unwrap_or(&self.disk).power_cut(Loss::Some, seed);
         drop(store);
-        self.disk = SimDisk::new(seed);
-        self.disk.set_time(survivor.now());
-        let folders = ["/", STORE, "/store/data", "/store/log"].map(Path::new);
-        folders[1..].iter().for_each(|folder| self.disk.create_dir(folder).unwrap());
-        for path in survivor.files() {
-            let file = self.disk.open(&path, Mode::Create).unwrap();
-            file.write(0, &survivor.map(&path).unwrap()).unwrap();
-            file.sync_data().unwrap();
-        }
-        folders.iter().for_each(|folder| self.disk.sync_dir(folder).unwrap());
+        blown.is_some()
     }
 }
 

@@ -121,6 +121,7 @@ fn after_a_close_expiry_lags_by_at_most_a_tenth_and_pieces_are_narrow() {
         for id in 37 * round..37 * (round + 1) {
             site.disk.advance(HOUR);
             store.table("r").unwrap().append(reading(id, site.disk.now())).unwrap();
+            unstable::await_maintenance(&store).unwrap();
         }
         store.close().unwrap();
         let left = ids(&site.open().table("r").unwrap());
@@ -182,7 +183,23 @@ fn setting_an_expiry_is_a_write_like_any_other() {
     assert_eq!(late.commit().unwrap_err().kind(), ErrorKind::Conflict);
     table.rename_column("ts", "time").unwrap();
     assert!(table.config().unwrap().contains(&("expiry.column".into(), "time".into())));
+    table.change_type("time", Type::Date, Some("CAST(time AS date)".into())).unwrap();
     assert_eq!(age(&table).as_deref(), Some("1h"));
+}
+
+#[test]
+fn a_branch_expires_its_own_rows_once_it_has_an_expiry() {
+    let (site, store, table) = expiring(Layout::Log, DAY);
+    let ago = |days| Some(site.disk.now() - DAY * days);
+    table.append(readings([(1, ago(9)), (2, ago(3)), (3, ago(0))])).unwrap();
+    let on_branch = store.create_branch("fix", None).unwrap().table("r").unwrap();
+    store.vacuum().unwrap();
+    assert_eq!((ids(&table), ids(&on_branch)), (vec![3], vec![1, 2, 3]));
+    on_branch.set_expiry("ts", 5 * DAY).unwrap();
+    store.vacuum().unwrap();
+    assert_eq!(ids(&on_branch), [2, 3]);
+    store.merge_branch("fix").unwrap();
+    assert_eq!(ids(&table), [3]);
 }
 
 #[test]
@@ -229,7 +246,7 @@ fn a_rarely_written_table_does_not_hold_the_files_of_one_with_its_own_rule() {
     assert_eq!(ids(&store.table_at("busy", "kept").unwrap()), [1]);
     let refusals = [
         busy.scan().at(versions[2]).count().map(drop),
-        busy.changes(versions[1], None).map(drop),
+        busy.changes(versions[2], None).map(drop),
         busy.restore(versions[0]).map(drop),
         store.restore(versions[0]).map(drop),
     ];

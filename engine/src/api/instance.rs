@@ -53,10 +53,11 @@ impl Instance {
 
     /// Every commit that a handle makes passes through here.
     pub fn after_commit(&self, published: &Published) -> Commit {
+        // Room comes first: a pass of maintenance would find its lock taken, and leave its work undone.
+        self.cap.after_commit();
         if let Some(summary) = &published.summary {
             self.scheduler.note(summary);
         }
-        self.cap.after_commit();
         published.commit
     }
 

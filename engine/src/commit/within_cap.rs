@@ -26,6 +26,8 @@ impl Proposal {
                 bytes +=
                     frame + COLUMN_BYTES * part.piece.info.stats.len() as u64 + bitmap(deleted(part), part);
             }
+            let indexed = actions.add.iter().map(|part| &part.piece).chain(&actions.reindex);
+            bytes += indexed.map(|piece| ENTRY_BYTES * piece.indexes.len() as u64).sum::<u64>();
             for part in actions.remove.iter() {
                 let is_retired = live(part.piece.id).is_some_and(|live| live.rows == part.rows);
                 bytes += bitmap(if is_retired { 0 } else { part.rows }, part);

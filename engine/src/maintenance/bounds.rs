@@ -15,6 +15,11 @@ const PIECES_IN_CAP: u64 = 32;
 /// Pieces that cannot be read, each with the reason.
 pub(super) type Damaged = BTreeMap<EntryId, Error>;
 
+/// What a piece takes with its indexes, which can be larger than rows that compress well.
+pub(super) fn disk_bytes(part: &Part) -> u64 {
+    part.piece.bytes() + part.piece.index_bytes()
+}
+
 #[derive(Default)]
 pub(super) struct Bounds {
     /// These stay where they are, and no merge reaches across one.
@@ -73,11 +78,11 @@ impl Bounds {
         let mut start = 0;
         let mut bytes = 0;
         for (at, part) in parts.iter().enumerate() {
-            bytes += part.piece.bytes();
+            bytes += disk_bytes(part);
             if at > start && !self.allows_bytes(bytes) {
                 runs.push(&parts[start..at]);
                 start = at;
-                bytes = part.piece.bytes();
+                bytes = disk_bytes(part);
             }
         }
         runs.extend(Some(&parts[start..]).filter(|run| !run.is_empty()));

@@ -17,8 +17,13 @@ pub(super) enum Holder {
     Retention,
     Cursor,
     Reader,
+    /// The version at which a branch began.
+    Fork,
     Tag,
-    Newest,
+    /// The newest version of a branch.
+    Branch,
+    /// The newest version of main.
+    Main,
 }
 
 /// The versions that a reader or a transaction has open, in any process. A pin of the newest may be left out.
@@ -44,7 +49,22 @@ pub(super) struct Uses {
     pub tables: BTreeSet<TableId>,
     /// No version from this one on has it.
     pub until: Version,
-    pub live_entries: u32,
+}
+
+impl Uses {
+    pub fn has(&self, holder: Holder) -> bool {
+        self.holders.contains(&holder)
+    }
+
+    /// Whether the newest version of main or of a branch has it.
+    pub fn is_live(&self) -> bool {
+        self.has(Holder::Main) || self.has(Holder::Branch)
+    }
+
+    /// Whether it stays whatever is deleted, and whatever the size cap gives up.
+    pub fn is_held_by_name(&self) -> bool {
+        self.has(Holder::Tag) || self.has(Holder::Fork)
+    }
 }
 
 pub(super) struct Census {
@@ -74,8 +94,12 @@ impl Census {
             (Holder::Retention, has(kept.by_rule.of(table))),
             (Holder::Cursor, has(kept.by_cursors.of(table))),
             (Holder::Reader, has(&self.pinned)),
+            (Holder::Fork, has(kept.by_forks.of(table))),
             (Holder::Tag, has(kept.by_tags.of(table))),
-            (Holder::Newest, until == Version::LIVE),
+            (
+                if kept.on_branches.contains(&table) { Holder::Branch } else { Holder::Main },
+                until == Version::LIVE,
+            ),
         ];
         let holders = reasons.into_iter().filter(|(_, holds)| *holds).map(|(holder, _)| holder);
         // With no reason, it is only waiting for a vacuum.
@@ -84,7 +108,6 @@ impl Census {
         uses.holders.extend(holders.chain([strongest]));
         uses.tables.insert(table);
         uses.until = uses.until.max(until);
-        uses.live_entries += u32::from(until == Version::LIVE);
         Some(strongest)
     }
 }

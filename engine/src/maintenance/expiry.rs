@@ -1,6 +1,7 @@
 //! Row expiry: a delete that the store commits by itself.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bergy_format::TableId;
@@ -12,18 +13,23 @@ use crate::commit::{Actions, Assume, Committer, Proposal, TableProposal};
 use crate::disk::Lock;
 use crate::expr::Predicate;
 use crate::piece::Files;
-use crate::read::{Hold, Parts, PinnedVersion, TableState, find, plan};
+use crate::read::{Hold, Parts, PinnedVersion, TableState, Versions, find, plan};
 use crate::{Error, ErrorKind, Result};
 
 /// Rows go once one is late by this share of the age, and the store looks as often. So they lag by at most a tenth.
 pub(super) const CHECKS_IN_AGE: u64 = 20;
 const MOST_TRIES: u32 = 8;
 
+/// The tables of any line that have an expiry. Some may have been dropped.
+pub(super) fn expiring_tables(versions: &Versions) -> Result<BTreeSet<TableId>> {
+    let properties = versions.catalog.read(|reader| reader.all_properties())?;
+    Ok(properties.into_iter().filter(|(_, own)| own.expiry.is_some()).map(|(table, _)| table).collect())
+}
+
 /// Expires the rows of every table. One table's failure does not stop the others.
 pub(crate) fn expire_all(committer: &Committer, call: &CallContext) -> Result<()> {
-    let properties = committer.versions.catalog.read(|reader| reader.all_properties())?;
-    let tables = properties.into_iter().filter(|(_, properties)| properties.expiry.is_some());
-    let results: Vec<_> = tables.map(|(table, _)| expire(committer, call, table)).collect();
+    let tables = expiring_tables(&committer.versions)?;
+    let results: Vec<_> = tables.into_iter().map(|table| expire(committer, call, table)).collect();
     results.into_iter().collect()
 }
 
@@ -36,6 +42,8 @@ pub(super) fn expire(committer: &Committer, call: &CallContext, table: TableId) 
                 turn = Some(committer.take_turn(call, table)?);
             }
             Err(error) if error.kind() == ErrorKind::Conflict => {}
+            // Its branch has just ended.
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             result => return result,
         }
     }

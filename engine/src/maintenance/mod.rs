@@ -11,7 +11,6 @@ mod plan;
 mod retention;
 mod rewrite;
 mod scheduler;
-mod sort;
 mod step;
 mod timeline;
 mod vacuum;

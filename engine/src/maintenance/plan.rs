@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bergy_format::record::{Extent, Location, Operation};
 use bergy_format::{EntryId, FieldId};
 
-use super::bounds::Bounds;
+use super::bounds::{Bounds, disk_bytes};
 use crate::piece::Files;
 use crate::read::{Part, TableState};
 use crate::write::piece_fill;
@@ -58,7 +58,7 @@ impl Plan {
     pub(super) fn shorten(&mut self, bounds: &Bounds) {
         let mut bytes = 0;
         let fits = |run: &&Run| {
-            bytes += run.parts.iter().map(|part| part.piece.bytes()).sum::<u64>();
+            bytes += run.parts.iter().map(|part| disk_bytes(part)).sum::<u64>();
             bounds.allows_bytes(bytes)
         };
         self.runs.truncate(self.runs.iter().take_while(fits).count().max(1));
@@ -243,17 +243,17 @@ impl Planner<'_> {
         for start in 0..parts.len().saturating_sub(least - 1) {
             let mut rows = 0;
             let mut bytes = 0;
-            let mut disk_bytes = 0;
+            let mut on_disk = 0;
             let mut largest = 0;
             let mut counted = 0;
             for (len, part) in (1..).zip(parts[start..].iter().take(LONGEST_MERGE)) {
                 let size = part.raw_bytes().max(FLOOR);
                 rows += part.rows;
                 bytes += size;
-                disk_bytes += part.piece.bytes();
+                on_disk += disk_bytes(part);
                 largest = size.max(largest);
                 counted += usize::from(counts(part));
-                if bytes > most_bytes || self.fill(rows, bytes) > 1.0 || !bounds.allows_bytes(disk_bytes) {
+                if bytes > most_bytes || self.fill(rows, bytes) > 1.0 || !bounds.allows_bytes(on_disk) {
                     break;
                 }
                 if counted >= least && largest * least as u64 <= 2 * bytes && len > best.len() {

@@ -1,9 +1,6 @@
 //! Which versions expire.
 //!
 //! A version is kept for a table by a retention rule, or by a hold. It expires for the store once it is kept for none.
-//!
-//! Whatever keeps versions by name, as a tag, a cursor or a branch does, lists itself in [`holds`](super::holds::holds),
-//! and needs nothing else of a vacuum.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -7,13 +7,11 @@ use bergy_format::record::RowIds;
 use bergy_format::{EntryId, TableId};
 
 use super::plan::{Plan, Run};
-use super::sort::Sorter;
 use crate::Result;
 use crate::call::CallContext;
 use crate::commit::{Actions, Assume, Proposal, TableProposal};
 use crate::piece::{Files, Piece};
-use crate::read::{Chunks, ScanLimits};
-use crate::read::{Part, Parts, PinnedVersion, TableState};
+use crate::read::{Chunks, Part, Parts, PinnedVersion, ScanLimits, Sorter, TableState};
 use crate::schema::TableSchema;
 use crate::write::{Stager, StagerOptions};
 

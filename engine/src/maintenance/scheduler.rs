@@ -107,14 +107,19 @@ impl Scheduler {
         state.is_closed = true;
         self.worker.limit(CLOSING_BYTES.max(state.written.saturating_mul(16)));
         let has_expiry = state.expiry_asked_at.is_some();
-        let thread = state.thread.take();
         drop(state);
-        if let Some(thread) = thread {
-            let _ = thread.join();
-        }
+        self.await_rest();
         // The last commits may have moved a table's newest time on by any amount.
         if has_expiry {
             let _ = self.worker.pass(&Due { expiry: true, ..Due::default() });
+        }
+    }
+
+    /// Waits until the thread has done all that is due.
+    pub fn await_rest(&self) {
+        let thread = self.state.lock().thread.take();
+        if let Some(thread) = thread {
+            let _ = thread.join();
         }
     }
 

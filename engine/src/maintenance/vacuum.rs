@@ -71,7 +71,7 @@ impl VacuumOptions {
     }
 }
 
-/// What a vacuum did, and what holds the files that the newest version does not need.
+/// What a vacuum did, and what holds the files that main's newest version does not need.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Vacuumed {
@@ -83,6 +83,8 @@ pub struct Vacuumed {
     pub bytes_freed: u64,
     /// Bytes that only tagged versions need.
     pub held_by_tags: u64,
+    /// Bytes that only branches need.
+    pub held_by_branches: u64,
     /// Bytes that only cursors need.
     pub held_by_cursors: u64,
     /// Bytes that only open scans, snapshots and transactions need.
@@ -110,6 +112,24 @@ struct Sweep {
     live_bytes: u64,
 }
 
+/// What commits may cost until the next vacuum is due.
+fn full_allowance(files: &Files, head: &Head, expired: &VersionSet) -> u64 {
+    files.tuning.vacuum_allowance(head.version.0.saturating_sub(expired.count()))
+}
+
+/// Whether no commit has followed the last vacuum, and another would free nothing.
+pub(super) fn is_futile(committer: &Committer) -> Result<bool> {
+    let is_unspent = committer.versions.catalog.read(|reader| {
+        let head = reader.head()?;
+        Ok(head.allowance == full_allowance(&committer.files, &head, &reader.expired()?))
+    })?;
+    if !is_unspent {
+        return Ok(false);
+    }
+    let preview = vacuum(committer, &CallContext::default(), &VacuumOptions::new().dry_run(true))?;
+    Ok(preview.versions_expired == 0 && preview.files_removed == 0)
+}
+
 pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &VacuumOptions) -> Result<Vacuumed> {
     let files = &committer.files;
     let catalog = &committer.versions.catalog;
@@ -130,18 +150,16 @@ pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &Vacuum
     let retained = catalog.read(|reader| retained(files, reader, options.overrides, &options.sacrifice))?;
     let mark = |reader: Reader<'_>| {
         let head = reader.head()?;
-        let before = reader.expirations()?;
         let kept = Kept::new(reader, &retained, &options.sacrifice)?;
-        let expired = kept.expire_the_rest(&before, head.version);
-        Ok(Marks { newly_expired: expired.store.count() - before.store.count(), head, kept, expired })
+        let expired = kept.expire_the_rest(reader)?;
+        Ok(Marks { newly_expired: expired.store.count() - reader.expired()?.count(), head, kept, expired })
     };
     let marks = match options.dry_run {
         true => catalog.read(mark)?,
         false => committer.edit(call, claim, |reader, edit| {
             let marks = mark(reader)?;
             let head = &marks.head;
-            let allowance =
-                files.tuning.vacuum_allowance(head.version.0.saturating_sub(marks.expired.store.count()));
+            let allowance = full_allowance(files, head, &marks.expired.store);
             let clock = edit.observe_clock(files, reader, head)?;
             edit.set_expirations(&marks.expired)?;
             edit.set_head(&Head { allowance, vacuumed_at: clock.steady, clock, ..head.clone() })?;
@@ -159,15 +177,17 @@ pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &Vacuum
     for name in candidates {
         call.check_cancelled()?;
         let bytes = || files.dir.len(files.dir.path(name)).map(Option::unwrap_or_default);
-        let Some(holders) = sweep.census.files.get(&name).map(|uses| &uses.holders) else {
+        let Some(uses) = sweep.census.files.get(&name) else {
             unnamed.push(name);
             continue;
         };
-        let held = match holders {
-            _ if holders.contains(&Holder::Newest) => continue,
-            _ if holders.contains(&Holder::Retention) => &mut report.held_by_retention,
-            _ if holders.contains(&Holder::Tag) => &mut report.held_by_tags,
-            _ if holders.contains(&Holder::Cursor) => &mut report.held_by_cursors,
+        let held = match uses {
+            _ if uses.has(Holder::Main) => continue,
+            _ if uses.has(Holder::Branch) => &mut report.held_by_branches,
+            _ if uses.has(Holder::Retention) => &mut report.held_by_retention,
+            _ if uses.has(Holder::Tag) => &mut report.held_by_tags,
+            _ if uses.has(Holder::Fork) => &mut report.held_by_branches,
+            _ if uses.has(Holder::Cursor) => &mut report.held_by_cursors,
             _ => &mut report.held_by_readers,
         };
         *held += bytes()?;

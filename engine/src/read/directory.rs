@@ -78,11 +78,6 @@ impl Directory {
         }
     }
 
-    /// Main's tables.
-    pub fn load(files: &Files, reader: Reader<'_>, written_by: Version) -> Result<Arc<Self>> {
-        Self::of_line(files, reader, written_by, BranchId::MAIN)
-    }
-
     /// One line's tables in the directory that the version `written_by` wrote.
     pub fn of_line(
         files: &Files,

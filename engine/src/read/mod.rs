@@ -46,6 +46,6 @@ pub(crate) use origins::{origin_fields, origins};
 pub(crate) use parts::{Group, Part, Parts};
 pub(crate) use pinned::{Hold, PinnedVersion, Versions};
 pub(crate) use plan::{Candidate, plan, skip_pieces};
-pub(crate) use resolve::{expired_error, resolve_version};
+pub(crate) use resolve::expired_error;
 pub(crate) use state::{TableState, load_schema};
 pub(crate) use task::Chunk;

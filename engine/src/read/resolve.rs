@@ -3,7 +3,7 @@
 use bergy_format::Version;
 use bergy_format::record::Head;
 
-use super::{At, Branch};
+use super::At;
 use crate::catalog::Reader;
 use crate::disk::micros;
 use crate::error::excerpt;
@@ -12,11 +12,6 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) fn expired_error(what: impl std::fmt::Display) -> Error {
     let advice = "Use a version that the history lists, and tag one or raise the retention to keep it longer";
     Error::new(ErrorKind::Expired, format!("{what} has expired. {advice}"))
-}
-
-/// The version of main that `at` names, if it is retained.
-pub(crate) fn resolve_version(reader: Reader<'_>, head: &Head, at: Option<&At>) -> Result<Version> {
-    Branch::main().resolve(reader, head, at)
 }
 
 /// The number that `at` stands for, on whichever line. It may have expired.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use bergy::unstable::Disk;
+use bergy::unstable::{self, Disk};
 use bergy::{ErrorKind, Options, Store, col};
 use fastrand::Rng;
 
@@ -17,6 +17,7 @@ use crate::seeds;
 const CAP: u64 = 4_000_000;
 const ROW_BYTES: usize = 8000;
 const STEPS: usize = 150;
+const QUICK_LIVES: u64 = 2;
 const TABLES: [(&str, Option<u32>); 3] = [("brief", Some(20)), ("long", Some(5000)), ("lasting", None)];
 
 #[derive(Default)]
@@ -159,6 +160,10 @@ fn live(seed: u64) -> Losses {
     };
     for _ in 0..STEPS {
         life.step();
+        // In the quick slice no outcome depends on timing. Later seeds race with maintenance.
+        if seed < QUICK_LIVES {
+            unstable::await_maintenance(&life.store).unwrap();
+        }
         life.check();
     }
     life.reopen();
@@ -169,14 +174,14 @@ fn live(seed: u64) -> Losses {
 #[test]
 fn the_store_deletes_only_what_has_expired_or_does_not_fit() {
     let total = parking_lot::Mutex::new(Losses::default());
-    let lives = seeds::for_each("BERGY_LIVES", 2, |seed| {
+    let lives = seeds::for_each("BERGY_LIVES", QUICK_LIVES, |seed| {
         let losses = live(seed);
         let mut total = total.lock();
         total.expired += losses.expired;
         total.given_up += losses.given_up;
     });
     let Losses { expired, given_up } = total.into_inner();
-    assert!(lives < 2 || expired > 0 && given_up > 0, "{expired} expired, {given_up} given up");
+    assert!(lives < QUICK_LIVES || expired > 0 && given_up > 0, "{expired} expired, {given_up} given up");
     println!(
         "\ncount: {lives} lives under a cap, in which {expired} rows expired and {given_up} were given up"
     );

@@ -135,6 +135,12 @@ impl SimDisk {
         for directory in &mut state.directories {
             *directory = Arc::new(directory.after_power_cut(loss, &mut rng));
         }
+        // Nothing can reach a file that has lost its name, so a long run need not keep its bytes.
+        let named = BTreeSet::from_iter(state.named_files().into_values());
+        let empty = Arc::<File>::default();
+        for (_, file) in state.files.iter_mut().enumerate().filter(|(id, _)| !named.contains(id)) {
+            *file = empty.clone();
+        }
         drop(state);
         copy
     }

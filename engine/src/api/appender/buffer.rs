@@ -30,11 +30,6 @@ pub(super) struct Buffer {
     small_runs: usize,
 }
 
-/// The columns as a push must fill them.
-pub(super) fn input_schema(schema: &Arc<TableSchema>) -> Arc<TableSchema> {
-    schema.clone()
-}
-
 fn memory(batch: &RecordBatch) -> usize {
     batch_bytes(batch) + ARRAY_OVERHEAD * batch.num_columns()
 }
@@ -43,7 +38,7 @@ impl Buffer {
     pub fn new(schema: &Arc<TableSchema>) -> Self {
         Self {
             schema: schema.clone(),
-            builder: RowBuilder::new(&input_schema(schema)),
+            builder: RowBuilder::new(schema),
             runs: Vec::new(),
             run_rows: 0,
             run_bytes: 0,
@@ -78,7 +73,7 @@ impl Buffer {
         }
         self.end_run()?;
         self.schema = schema.clone();
-        self.builder = RowBuilder::new(&input_schema(schema));
+        self.builder = RowBuilder::new(schema);
         self.small_runs = 0;
         Ok(true)
     }

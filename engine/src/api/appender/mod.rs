@@ -60,8 +60,8 @@ impl AppenderOptions {
 /// [`pending_rows`](Self::pending_rows) does not count it. Unless a commit fails, that is at most the delay after its
 /// push, plus the time of the commit under way and of its own.
 ///
-/// - A commit also begins when the rows take a sixteenth of the memory limit, or 16 MiB. A push waits while that much
-///   lies behind a commit that is under way.
+/// - A commit also begins when the rows take 16 MiB, a sixteenth of the memory limit, or 1/32 of the size cap.
+///   A push waits while that much lies behind a commit that is under way.
 /// - A commit that fails keeps its rows, and is tried again each second. The next call returns its error, unless it
 ///   has gone through by then. It is never written twice.
 /// - A row that only the commit can refuse, as for a key that is taken, is left out while the others are written. The
@@ -109,6 +109,7 @@ impl Table {
             delay: options.max_delay,
             rows: options.max_rows.unwrap_or(usize::MAX),
             bytes: instance.committer.files.budget.chunk_bytes(),
+            room: instance.committer.files.meter.room.clone(),
         };
         let queue = Queue::new(Buffer::new(&self.reading(None)?.schema), limits);
         writer::start(&queue, instance, self)?;
@@ -155,8 +156,7 @@ impl Appender {
 
     fn conform(&self, schema: &Arc<TableSchema>, input: Input<'_>) -> Result<Vec<RecordBatch>> {
         let most_bytes = self.table.store.memory_limit() / 4;
-        let columns = buffer::input_schema(schema);
-        let mut intake = Intake::new(&columns, self.table.call(), false);
+        let mut intake = Intake::new(schema, self.table.call(), false);
         let mut batches = Vec::new();
         let mut bytes = 0;
         for batch in input.0 {

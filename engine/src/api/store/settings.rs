@@ -10,7 +10,6 @@ use crate::api::table::Scope;
 use crate::commit::Claim;
 use crate::error::excerpt;
 use crate::options::parse_bytes;
-use crate::read::{Directory, resolve_version};
 use crate::schema::check_name;
 use crate::transaction::gone;
 use crate::{At, Error, Result, Table};
@@ -79,7 +78,7 @@ fn size_text(bytes: u64) -> String {
 }
 
 impl Store {
-    /// Names a version, by default the newest, and keeps it from expiring. Returns that version.
+    /// Names a version, by default the newest of this handle's line, and keeps it from expiring. Returns that version.
     pub fn tag(&self, name: &str, at: Option<At>) -> Result<Version> {
         self.set_tag(name, at.as_ref(), false)
     }
@@ -97,7 +96,7 @@ impl Store {
             )));
         }
         self.committer()?.edit(&self.call, Claim::Drop, |reader, edit| {
-            let version = resolve_version(reader, &reader.head()?, at)?;
+            let version = self.line().resolve(reader, &reader.head()?, at)?;
             match reader.tag(name)? {
                 Some(old) if old != version && !replace => Err(Error::invalid(format!(
                     "the tag {name:?} already names version {old}. Replace it, or use another name"
@@ -150,7 +149,6 @@ impl Store {
         }
         self.committer()?.edit(&self.call, Claim::Drop, |reader, edit| {
             let mut retention = reader.retention()?;
-            let head = reader.head()?;
             match key {
                 AGE => retention.age = parse_age(value)?,
                 COMMITS => retention.commits = parse_commits(value)?,
@@ -162,9 +160,12 @@ impl Store {
                     )));
                 }
             }
+            if retention == reader.retention()? {
+                return Ok(());
+            }
             edit.set_retention(&retention)?;
             // The next commit starts a vacuum under the new rule.
-            edit.set_head(&Head { allowance: 0, ..head })
+            edit.set_head(&Head { allowance: 0, ..reader.head()? })
         })
     }
 
@@ -172,6 +173,11 @@ impl Store {
         let instance = self.instance()?;
         let is_lifted = value.trim().eq_ignore_ascii_case(NO_LIMIT);
         let max_size = (!is_lifted).then(|| parse_bytes(value)).transpose()?;
+        instance.committer.check_writable()?;
+        // A program sets its cap at every start, also when the store has become too full for it to pass the check.
+        if instance.committer.versions.head()?.max_size == max_size {
+            return Ok(());
+        }
         max_size.map_or(Ok(()), |cap| instance.cap.check(cap))?;
         instance.committer.edit(&self.call, Claim::Drop, |reader, edit| {
             edit.set_head(&Head { max_size, ..reader.head()? })
@@ -192,7 +198,7 @@ impl Table {
             (COMMITS, own.retention_commits.unwrap_or(general.commits).to_string()),
         ];
         if let Some(expiry) = own.expiry
-            && let Some(field) = schema.field(expiry.column)
+            && let Some(field) = schema.definition.column_once(expiry.column)
         {
             let age = match expiry.age % 1_000_000 {
                 0 => age_text(Some(expiry.age / 1_000_000)),
@@ -214,12 +220,10 @@ impl Table {
             ));
         }
         let value = Some(value).filter(|value| !value.trim().eq_ignore_ascii_case(DEFAULT));
-        let committer = self.store.committer()?;
-        committer.edit(self.call(), Claim::Drop, |reader, edit| {
-            let head = reader.head()?;
-            Directory::load(&committer.files, reader, head.directory)?
-                .name_of(self.id)
-                .ok_or_else(|| gone(self.name()))?;
+        self.store.committer()?.edit(self.call(), Claim::Drop, |reader, edit| {
+            if !reader.has_table(self.id)? {
+                return Err(gone(self.name()));
+            }
             let own = reader.properties(self.id)?;
             let own = match key {
                 AGE => Properties { retention_age: value.map(parse_age).transpose()?, ..own },
@@ -236,8 +240,11 @@ impl Table {
                     )));
                 }
             };
+            if own == reader.properties(self.id)? {
+                return Ok(());
+            }
             edit.set_properties(self.id, &own)?;
-            edit.set_head(&Head { allowance: 0, ..head })
+            edit.set_head(&Head { allowance: 0, ..reader.head()? })
         })
     }
 }

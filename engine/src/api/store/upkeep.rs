@@ -42,7 +42,7 @@ impl Store {
     }
 
     /// Copies the store, with its history, into a new or empty directory while others write.
-    /// Returns the newest version in the copy.
+    /// It has every branch. Returns main's newest version in the copy.
     pub fn backup(&self, directory: impl AsRef<Path>) -> Result<Version> {
         backup(self.versions()?, &self.call, self.committer()?.wait(&self.call), directory.as_ref())
     }

@@ -1,5 +1,7 @@
 //! The records of branches.
 
+use std::collections::BTreeMap;
+
 use bergy_format::record::{BranchRecord, Definition, Head, KeyedCommit, SharedIds, TableName};
 use bergy_format::{BranchId, DefinitionId, TableId, Version, keys};
 
@@ -27,23 +29,13 @@ impl Reader<'_> {
         Ok(branches)
     }
 
-    /// The versions that must stay, whatever the retention: where each branch began, and the newest of each line.
-    pub fn versions_held_by_branches(&self) -> Result<Vec<Version>> {
-        let head = self.head()?;
-        let of_branch =
-            |(id, record): (BranchId, BranchRecord)| [record.fork, id.first_version(), record.newest];
-        let of_main = (head.branch_commits > 0).then_some(head.newest_on_main());
-        Ok(self.branches()?.into_iter().flat_map(of_branch).chain(of_main).collect())
-    }
-
-    /// The tables whose branches have ended. No version can read them.
-    pub fn tables_of_ended_branches(&self) -> Result<Vec<TableId>> {
-        let open = self.branches()?;
-        let mut tables = Vec::new();
+    /// The branch of every table that is not main's, also where that branch has ended.
+    pub fn branch_tables(&self) -> Result<BTreeMap<TableId, BranchId>> {
+        let mut tables = BTreeMap::new();
         self.scan(keys::all(keys::NAME), Order::Ascending, |key, stored| {
             let TableName { branch, .. } = self.decode(key, stored)?;
-            if branch != BranchId::MAIN && open.binary_search_by_key(&branch, |(id, _)| *id).is_err() {
-                tables.extend(keys::table_in(key));
+            if branch != BranchId::MAIN {
+                tables.insert(keys::table_in(key).ok_or_else(|| self.malformed_key())?, branch);
             }
             Ok(true)
         })?;

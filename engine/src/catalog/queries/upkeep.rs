@@ -32,6 +32,11 @@ impl Reader<'_> {
         Ok(newest.is_some_and(|newest| newest.from <= version))
     }
 
+    /// Whether a vacuum has removed the last record of a table that was dropped.
+    pub fn is_forgotten(&self, table: TableId) -> Result<bool> {
+        Ok(self.get::<TableRecord>(&TableKey::bytes(table, Version::LIVE, TableKey::STATE))?.is_none())
+    }
+
     pub fn properties(&self, table: TableId) -> Result<Properties> {
         Ok(self.get(&keys::properties(table))?.unwrap_or_default())
     }

@@ -1,20 +1,25 @@
 //! The last thing that the size cap gives up: rows of tables that have an expiry, in the order written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bergy_format::TableId;
+use bergy_format::record::Location;
 
 use super::Urgency;
 use super::survey::Survey;
 use crate::call::CallContext;
 use crate::commit::{Committer, Proposal};
-use crate::disk::{DATA, Lock};
+use crate::disk::Lock;
+use crate::maintenance::bounds::disk_bytes;
 use crate::maintenance::census::Holder;
-use crate::maintenance::expiry::deletion;
+use crate::maintenance::expiry::{deletion, expiring_tables};
 use crate::piece::Levels;
 use crate::read::{Hold, Part, Parts, PinnedVersion};
 use crate::{ErrorKind, Result};
+
+/// One payload, as each of the tables that share it has it. Its bytes go only if all of them let go.
+type Shared = Vec<(TableId, Arc<Part>)>;
 
 /// Deletes whole pieces, so far as nothing else could bring the store down to its target. Says whether it did.
 ///
@@ -26,9 +31,13 @@ pub(super) fn evict(
     urgency: Urgency,
 ) -> Result<bool> {
     let survey = Survey::take(&committer.versions)?;
-    let base = committer.versions.pin(None, Hold::Base)?;
-    let chosen = choose(&survey, oldest_first(&base, &survey)?, levels, urgency);
+    let mut bases = BTreeMap::new();
+    for table in expiring_tables(&committer.versions)? {
+        bases.extend(committer.versions.pin_table(table, Hold::Base)?.map(|base| (table, base)));
+    }
+    let chosen = choose(&survey, oldest_first(&bases, &survey)?, levels, urgency);
     for (table, rows) in &chosen {
+        let base = &bases[table];
         let message = "rows given up to stay under max-size";
         let proposal = deletion(
             base.clone(),
@@ -39,8 +48,8 @@ pub(super) fn evict(
             message,
         );
         match committer.commit(Proposal { turns: vec![alone.clone()], ..proposal }) {
-            // The next round chooses again.
-            Err(error) if error.kind() == ErrorKind::Conflict => {}
+            // The rows have changed, or their branch has ended. The next round chooses again.
+            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => {}
             result => drop(result?),
         }
     }
@@ -48,23 +57,27 @@ pub(super) fn evict(
 }
 
 /// The pieces that may be given up.
-fn oldest_first(base: &PinnedVersion, survey: &Survey) -> Result<Vec<(TableId, Arc<Part>)>> {
-    let mut pieces = Vec::new();
-    for (table, properties) in base.versions.catalog.read(|reader| reader.all_properties())? {
-        if properties.expiry.is_some() && base.name_of(table).is_some() {
-            let parts = base.state(table)?.parts;
-            let useful =
-                parts.iter().filter(|part| part.piece.location().is_some_and(|at| survey.could_free(at)));
-            pieces.extend(useful.map(|part| (table, part.clone())));
+fn oldest_first(bases: &BTreeMap<TableId, Arc<PinnedVersion>>, survey: &Survey) -> Result<Vec<Shared>> {
+    let expiring = BTreeSet::from_iter(bases.keys().copied());
+    let mut payloads: HashMap<Location, Shared> = HashMap::new();
+    for (table, base) in bases {
+        for part in base.state(*table)?.parts.iter() {
+            if let Some(location) = part.piece.location().filter(|at| survey.could_free(*at, &expiring)) {
+                payloads.entry(location).or_default().push((*table, part.clone()));
+            }
         }
     }
-    pieces.sort_by_key(|(_, part)| (part.piece.info.written, part.piece.id_bounds()));
+    let mut pieces = Vec::from_iter(payloads.into_values());
+    pieces.sort_by_key(|shared| {
+        let (table, part) = &shared[0];
+        (part.piece.info.written, part.piece.id_bounds(), *table)
+    });
     Ok(pieces)
 }
 
 fn choose(
     survey: &Survey,
-    pieces: Vec<(TableId, Arc<Part>)>,
+    pieces: Vec<Shared>,
     levels: Levels,
     urgency: Urgency,
 ) -> BTreeMap<TableId, Parts> {
@@ -72,18 +85,15 @@ fn choose(
     let passing = [Holder::Retention, Holder::Cursor, Holder::Reader];
     let held: u64 =
         passing.iter().map(|holder| survey.held_by(*holder) + survey.records_held_by(*holder)).sum();
-    let staged = survey
-        .space
-        .payloads
-        .iter()
-        .filter(|(name, _)| name.0 == DATA && !survey.census.files.contains_key(name));
-    let mut charged = survey.space.charged().saturating_sub(held + staged.map(|(_, len)| len).sum::<u64>());
-    let mut live = survey.live;
+    let unnamed = survey.space.payloads.iter().filter(|(name, _)| !survey.census.files.contains_key(name));
+    let mut charged = survey.space.charged().saturating_sub(held + unnamed.map(|(_, len)| len).sum::<u64>());
+    let mut live = survey.live_bytes(|_| true);
 
     let newest = pieces.len().saturating_sub(1);
     let mut chosen: BTreeMap<TableId, Parts> = BTreeMap::new();
-    for (at, (table, part)) in pieces.into_iter().enumerate() {
-        live = live.saturating_sub(part.piece.bytes());
+    for (at, shared) in pieces.into_iter().enumerate() {
+        let bytes = disk_bytes(&shared[0].1);
+        live = live.saturating_sub(bytes);
         let enough = match urgency {
             // The newest rows go only for a write that has no other way in.
             Urgency::Ahead if at == newest => u64::MAX,
@@ -95,8 +105,8 @@ fn choose(
         if charged <= enough {
             break;
         }
-        charged = charged.saturating_sub(part.piece.bytes());
-        chosen.entry(table).or_default().insert(part);
+        charged = charged.saturating_sub(bytes);
+        shared.into_iter().for_each(|(table, part)| chosen.entry(table).or_default().insert(part));
     }
     chosen
 }

@@ -16,15 +16,16 @@ use survey::Survey;
 pub use usage::DiskUsage;
 pub(crate) use usage::disk_usage;
 
-use super::census::Holder;
+use super::census::{Holder, Uses};
 use super::compact::run_task;
+use super::expiry::expiring_tables;
 use super::retention::Sacrifice;
+use super::vacuum::is_futile;
 use super::{Task, VacuumOptions, vacuum};
 use crate::call::CallContext;
 use crate::commit::Committer;
-use crate::disk::{LOG, Lock, LockId};
+use crate::disk::{FileName, LOG, Lock, LockId};
 use crate::piece::{Levels, Relief};
-use crate::read::Hold;
 use crate::{Error, ErrorKind, Result};
 
 /// The smallest cap, in reserves. With less, the catalog and the reserve would leave rows less than half.
@@ -88,16 +89,11 @@ impl Cap {
                 "a max-size of {cap} bytes is too small to work in. {advice}"
             )));
         }
-        let survey = Survey::take(versions)?;
-        let properties = versions.catalog.read(|reader| reader.all_properties())?;
-        let expiring =
-            survey.tables.iter().filter(|(id, _)| properties.get(id).is_some_and(|own| own.expiry.is_some()));
-        let lasting =
-            survey.live.saturating_sub(expiring.map(|(_, bytes)| bytes).sum()) + survey.held_by(Holder::Tag);
+        let lasting = Survey::take(versions)?.lasting_bytes(&expiring_tables(versions)?);
         if lasting > Levels::of_cap(cap).target() {
             return Err(Error::invalid(format!(
-                "a max-size of {cap} bytes is too small to work in: tags, and rows that do not expire, hold {lasting}. \
-                 Raise it, or free some of those first"
+                "a max-size of {cap} bytes is too small to work in: tags, branches and rows that do not expire hold \
+                 {lasting}. Raise it, or free some of those first"
             )));
         }
         Ok(())
@@ -138,28 +134,29 @@ fn make_room(committer: &Committer, alone: &Arc<Lock>, urgency: Urgency) -> Resu
     let squeeze = Squeeze { committer, levels, urgency };
     // Another process may have done it.
     if room.measure()?.charged() + wanted > levels.alarm() {
-        squeeze.vacuum(Sacrifice::default())?;
+        squeeze.vacuum_by_the_rules()?;
         for round in 0..MOST_ROUNDS {
             if squeeze.give_up(Holder::Retention)? == 0 {
                 break;
             }
             if squeeze.empty_the_log()? {
                 squeeze.let_writers_finish()?;
+                squeeze.vacuum_by_the_rules()?;
                 if squeeze.give_up(Holder::Retention)? == 0 {
                     break;
                 }
             }
+            // Before any rows go, so that a cursor which is far behind loses what it holds before one that keeps up.
+            squeeze.override_cursors_if_urgent()?;
             if evict(committer, alone, levels, urgency)? {
                 squeeze.let_writers_finish()?;
             } else if round > 0 {
                 break;
             }
         }
-        if room.measure()?.charged() + wanted > levels.urgent() {
-            squeeze.give_up(Holder::Cursor)?;
-        }
+        squeeze.override_cursors_if_urgent()?;
     }
-    room.settle(&room.measure()?);
+    room.settle(&room.measure()?, levels);
     Ok(())
 }
 
@@ -172,6 +169,11 @@ struct Squeeze<'a> {
 impl Squeeze<'_> {
     fn vacuum(&self, sacrifice: Sacrifice) -> Result<()> {
         vacuum(self.committer, &CallContext::default(), &VacuumOptions::for_cap(sacrifice)).map(drop)
+    }
+
+    /// A vacuum is an edit too, so a futile one for each refused write would use up the room that a drop needs.
+    fn vacuum_by_the_rules(&self) -> Result<()> {
+        if is_futile(self.committer)? { Ok(()) } else { self.vacuum(Sacrifice::default()) }
     }
 
     /// Writes that began before the newest version keep the files that it retired. Most end in a moment, but one
@@ -188,6 +190,14 @@ impl Squeeze<'_> {
             Err(error) if error.kind() == ErrorKind::Busy => Ok(()),
             result => result,
         }
+    }
+
+    fn override_cursors_if_urgent(&self) -> Result<()> {
+        let charged = self.committer.files.meter.room.measure()?.charged();
+        if charged + self.urgency.bytes() > self.levels.urgent() {
+            self.give_up(Holder::Cursor)?;
+        }
+        Ok(())
     }
 
     /// Gives up the oldest versions that `holder` or a weaker reason keeps. Returns the bytes that are still too many.
@@ -212,16 +222,17 @@ impl Squeeze<'_> {
     fn empty_the_log(&self) -> Result<bool> {
         let committer = self.committer;
         let survey = Survey::take(&committer.versions)?;
-        let is_in_use =
-            |name| survey.census.files.get(name).is_none_or(|uses| uses.holders.contains(&Holder::Newest));
+        let tail = committer.versions.catalog.read(|reader| reader.tail_segment())?;
+        let is_in_use = |name: &FileName| {
+            name.1.origin >= tail || survey.census.files.get(name).is_none_or(Uses::is_live)
+        };
         let segments = survey.space.payloads.iter().filter(|(name, _)| name.0 == LOG && is_in_use(name));
         if segments.map(|(_, len)| len).sum::<u64>() <= self.levels.size / 32 {
             return Ok(false);
         }
         let call = CallContext::default();
-        let tables = committer.versions.pin(None, Hold::Version)?.directory.clone();
         let mut steps = vec![committer.seal_segment(&call)];
-        for table in tables.ids() {
+        for table in committer.versions.all_tables()? {
             let run = |task| run_task(committer, &call, table, task, &mut |_| Ok(()), &|| Ok(()));
             steps.extend([Task::Flush, Task::Fold].map(run));
         }

@@ -1,6 +1,6 @@
 //! What holds a store's space just now, and what giving something up would free.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bergy_format::record::Location;
 use bergy_format::{TableId, Version};
@@ -23,10 +23,10 @@ const VERSIONS_PER_SUM: u64 = 32;
 pub(super) struct Survey {
     pub space: Space,
     pub census: Census,
-    /// What the live entries of each table take.
-    pub tables: BTreeMap<TableId, u64>,
-    /// The same in all. A payload that tables share counts once.
-    pub live: u64,
+    /// The tables that have each live payload. Clones and branches share them.
+    pub live: HashMap<Location, Vec<TableId>>,
+    /// The tables that are not main's.
+    pub on_branches: BTreeSet<TableId>,
     /// What old records count against the cap, by a version from which on none of them is needed.
     records: BTreeMap<(TableId, Holder, Version), u64>,
 }
@@ -36,36 +36,45 @@ impl Survey {
         let files = &versions.files;
         let space = files.meter.room.measure()?;
         let pinned = pins(files, versions.head()?.version)?;
-        versions
-            .catalog
-            .read(|reader| {
-                let newest = reader.head()?.version;
-                let nothing = Sacrifice::default();
-                let kept =
-                    Kept::new(reader, &retained(files, reader, Overrides::default(), &nothing)?, &nothing)?;
-                let mut census = Census::new(pinned.clone());
-                let mut live: BTreeMap<TableId, u64> = BTreeMap::new();
-                let mut payloads: std::collections::HashSet<Location> = Default::default();
-                let mut records = BTreeMap::new();
-                walk(reader, &without(&reader.expirations()?, &pinned), &mut |item| {
-                    let Content::Entry { table, until, entry } = item.content else { return Ok(()) };
-                    match census.count(&item, &kept, table, entry, until) {
-                        Some(Holder::Newest) => {
-                            *live.entry(table).or_default() += entry.body.location().bytes();
-                            payloads.insert(entry.body.location());
-                        }
-                        Some(holder) => {
-                            let until = newest.min(Version(until.0.next_multiple_of(VERSIONS_PER_SUM)));
-                            *records.entry((table, holder, until)).or_default() +=
-                                RECORD_WEIGHT * item.bytes();
-                        }
-                        None => {}
+        let (census, live, on_branches, records) = versions.catalog.read(|reader| {
+            let newest = reader.head()?.version;
+            let nothing = Sacrifice::default();
+            let kept =
+                Kept::new(reader, &retained(files, reader, Overrides::default(), &nothing)?, &nothing)?;
+            let mut census = Census::new(pinned.clone());
+            let mut live: HashMap<Location, Vec<TableId>> = HashMap::new();
+            let mut records = BTreeMap::new();
+            walk(reader, &without(&reader.expirations()?, &pinned), &mut |item| {
+                let Content::Entry { table, until, entry } = item.content else { return Ok(()) };
+                match census.count(&item, &kept, table, entry, until) {
+                    Some(Holder::Main | Holder::Branch) => {
+                        live.entry(entry.body.location()).or_default().push(table)
                     }
-                    Ok(())
-                })?;
-                Ok((census, live, payloads.into_iter().map(Location::bytes).sum(), records))
-            })
-            .map(|(census, tables, live, records)| Self { space, census, tables, live, records })
+                    Some(holder) => {
+                        let until = newest.min(Version(until.0.next_multiple_of(VERSIONS_PER_SUM)));
+                        *records.entry((table, holder, until)).or_default() += RECORD_WEIGHT * item.bytes();
+                    }
+                    None => {}
+                }
+                Ok(())
+            })?;
+            Ok((census, live, kept.on_branches, records))
+        })?;
+        Ok(Self { space, census, live, on_branches, records })
+    }
+
+    /// What the live payloads of some tables take. One that they share counts once.
+    pub fn live_bytes(&self, counts: impl Fn(&TableId) -> bool) -> u64 {
+        let counted = self.live.iter().filter(|(_, tables)| tables.iter().any(&counts));
+        counted.map(|(location, _)| location.bytes()).sum()
+    }
+
+    /// The bytes that the size cap could not free, if it gave up every row of the `expiring` tables.
+    pub fn lasting_bytes(&self, expiring: &BTreeSet<TableId>) -> u64 {
+        let live = self.live.keys().filter(|location| !self.could_free(**location, expiring));
+        live.map(|location| location.bytes()).sum::<u64>()
+            + self.held_by(Holder::Tag)
+            + self.held_by(Holder::Fork)
     }
 
     fn len(&self, name: &FileName) -> u64 {
@@ -83,12 +92,13 @@ impl Survey {
         self.records.iter().filter(|((_, own, _), _)| *own == holder).map(|(_, bytes)| bytes).sum()
     }
 
-    /// Whether deleting the live rows at this place could free their bytes.
-    pub fn could_free(&self, location: Location) -> bool {
-        self.census.files.get(&file_of(location)).is_some_and(|uses| {
-            !uses.holders.contains(&Holder::Tag)
-                && (uses.live_entries == 1 || matches!(location, Location::Log(_)))
-        })
+    /// Whether deleting a live payload from the `expiring` tables could free its bytes.
+    pub fn could_free(&self, location: Location, expiring: &BTreeSet<TableId>) -> bool {
+        self.census.files.get(&file_of(location)).is_some_and(|uses| !uses.is_held_by_name())
+            && self
+                .live
+                .get(&location)
+                .is_some_and(|tables| tables.iter().all(|table| expiring.contains(table)))
     }
 
     /// The oldest versions that free `bytes`, or as much as they can, among what `holder` and weaker reasons hold.

@@ -52,9 +52,9 @@ pub(crate) struct Room {
 #[derive(Default)]
 struct State {
     lease: Option<Lease>,
-    /// What the directory was charged when it was last measured.
+    /// What the directory was charged when it was last measured, and what this process has been granted since.
     charged: u64,
-    /// What it was charged when the store last made all the room that it could.
+    /// What it was charged when the store last made all the room that it could, if that was too little.
     settled: u64,
     /// What it was charged when the disk was full, and the wall clock then.
     ceiling: Option<(u64, i64)>,
@@ -97,9 +97,13 @@ impl Room {
         self.cap.store(cap.unwrap_or(NO_CAP), Relaxed);
     }
 
+    pub fn cap(&self) -> Option<u64> {
+        Some(self.cap.load(Relaxed)).filter(|cap| *cap != NO_CAP)
+    }
+
     /// Absent if there is no cap.
     pub fn levels(&self) -> Option<Levels> {
-        let cap = Some(self.cap.load(Relaxed)).filter(|cap| *cap != NO_CAP)?;
+        let cap = self.cap()?;
         let ceiling =
             self.state.lock().ceiling.filter(|(_, then)| self.dir.now().abs_diff(*then) < CEILING_MICROS);
         Some(Levels { cap, size: ceiling.map_or(cap, |(charged, _)| charged.min(cap)) })
@@ -118,10 +122,10 @@ impl Room {
     }
 
     /// Notes that the store has made all the room that it wants to, or can.
-    pub fn settle(&self, space: &Space) {
+    pub fn settle(&self, space: &Space, levels: Levels) {
         let mut state = self.state.lock();
         state.charged = space.charged();
-        state.settled = space.charged();
+        state.settled = if state.charged > levels.alarm() { state.charged } else { 0 };
     }
 
     /// If this is a full disk's error, the store keeps below its present size for a while.
@@ -194,10 +198,11 @@ impl Room {
                 state.lease = Some(Lease { units, left: wanted * unit, cap: levels.cap, level });
             }
         }
-        Ok(state.lease.as_mut().map(|lease| {
-            lease.left -= bytes;
-            lease.units.clone()
-        }))
+        let Some(lease) = &mut state.lease else { return Ok(None) };
+        lease.left -= bytes;
+        let grant = lease.units.clone();
+        state.charged += bytes;
+        Ok(Some(grant))
     }
 }
 

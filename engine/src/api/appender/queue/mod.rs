@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::buffer::Buffer;
 use super::group::Refusal;
 use crate::call::{CallContext, WAIT_SLICE};
+use crate::piece::Room;
 use crate::process::Process;
 use crate::{Error, Result};
 
@@ -20,6 +21,16 @@ pub(super) struct Limits {
     pub delay: Duration,
     pub rows: usize,
     pub bytes: usize,
+    /// Knows the size cap, which may change.
+    pub room: Arc<Room>,
+}
+
+impl Limits {
+    /// A group is tried again as it is, so one that is too large for the size cap would fail for ever.
+    fn bytes(&self) -> usize {
+        const GROUPS_IN_CAP: u64 = 32;
+        self.room.cap().map_or(self.bytes, |cap| (cap / GROUPS_IN_CAP).min(self.bytes as u64) as usize)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -118,7 +129,7 @@ impl Queue {
 
     fn is_full(&self, state: &State) -> bool {
         // While commits fail, only memory limits the rows that are kept.
-        state.buffer.bytes() >= self.limits.bytes
+        state.buffer.bytes() >= self.limits.bytes()
             || state.buffer.rows() >= self.limits.rows && state.failure.is_none()
     }
 

@@ -1,3 +1,0 @@
-//! Compaction sorts as a scan does.
-
-pub(super) use crate::read::Sorter;
