@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use bergy::{Assumption, ChangeKind, ErrorKind, Feed, TableDef, Type, Version, unstable};
 use bergy_tests::{Call, SimDisk, Tap, Verdict};
@@ -231,4 +232,24 @@ fn a_forgotten_commit_key_can_be_used_again() {
     assert_eq!(store.forget_commit_key("file-1").unwrap_err().kind(), ErrorKind::NotFound);
     assert!(!keyed.append(pairs([(1, 0)])).unwrap().repeated);
     assert_eq!(keyed.count().unwrap(), 2);
+}
+
+/// A slow machine only makes it look less often.
+#[test]
+fn a_wait_for_a_commit_looks_seldom_even_with_no_notice_of_writes() {
+    let ios = Arc::new(AtomicUsize::new(0));
+    let counted = ios.clone();
+    let disk = Tap::new(SimDisk::new(0), move |_| {
+        counted.fetch_add(1, SeqCst);
+        Verdict::Proceed
+    });
+    let store = unstable::open(&manual(), "/store", Arc::new(disk), small_files()).unwrap();
+    let newest = pair_table(&store).append(pairs([(1, 0)])).unwrap().version;
+    let ios_of_wait = |millis| {
+        ios.store(0, SeqCst);
+        assert_eq!(store.wait_for_commit(newest, Some(Duration::from_millis(millis))).unwrap(), None);
+        ios.load(SeqCst)
+    };
+    let one_look = ios_of_wait(0);
+    assert!(ios_of_wait(1000) < 50 * one_look);
 }

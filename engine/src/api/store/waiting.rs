@@ -37,7 +37,7 @@ impl Store {
                 Ok(None) if !left.is_zero() => {}
                 outcome => break outcome,
             }
-            let pause = (start.elapsed() / 16).clamp(Duration::from_micros(200), SHORT_SLEEP);
+            let pause = (start.elapsed() / 4).clamp(Duration::from_micros(200), SHORT_SLEEP);
             self.sleep(&mut watch, left, pause)?;
         };
         // Closing a watch takes milliseconds, which would delay the answer.
