@@ -10,6 +10,7 @@ use crate::api::table::Scope;
 use crate::commit::Claim;
 use crate::error::excerpt;
 use crate::options::parse_bytes;
+use crate::read::Branch;
 use crate::schema::check_name;
 use crate::transaction::gone;
 use crate::{At, Error, Result, Table};
@@ -96,6 +97,11 @@ impl Store {
             )));
         }
         self.committer()?.edit(&self.call, Claim::Drop, |reader, edit| {
+            if Branch::named(reader, name)?.is_some() {
+                return Err(Error::invalid(format!(
+                    "there is already a branch {name:?}. Give the tag another name"
+                )));
+            }
             let version = self.line().resolve(reader, &reader.head()?, at)?;
             match reader.tag(name)? {
                 Some(old) if old != version && !replace => Err(Error::invalid(format!(
