@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use bergy::unstable::{self, Disk, Tuning};
 use bergy::{AppenderOptions, Commit, ErrorKind, Index, Options, Result, Store, Table};
+use bergy_tests::Loss;
 
 use crate::card::{Card, bulky, bulky_table};
 use crate::readings::{DAY, ids, readings, readings_table};
@@ -134,6 +135,20 @@ fn it_holds_for_several_processes_at_once() {
     });
     assert!(card.peak() <= CAP);
     assert!(store.verify().unwrap().damage.is_empty());
+}
+
+#[test]
+fn a_power_cut_brings_back_no_file_whose_room_has_been_taken() {
+    let card = Card::small();
+    let store = capped(&card, &manual(), CAP);
+    let table = bulky_table(&store, "r");
+    (0..240).step_by(20).for_each(|start| _ = append(&card, &table, start..start + 20).unwrap());
+    table.delete("true").unwrap();
+    vacuum_to_head(&store);
+    // These go to the log, so nothing syncs the folder of data files.
+    (0..180).step_by(3).for_each(|start| _ = append(&card, &table, start..start + 3).unwrap());
+    let after = card.disk.power_cut(Loss::All, 0);
+    assert!(after.used() <= CAP, "{} bytes", after.used());
 }
 
 #[test]
@@ -323,6 +338,7 @@ fn a_branch_holds_its_fork_and_its_own_rows_until_it_is_dropped() {
     assert!(ids(&on_branch).into_iter().eq(10..15));
     let branch = store.branch("fix").unwrap();
     assert_eq!(branch.tag("checked", None).unwrap(), branch.version().unwrap());
+    assert_eq!(store.tag("fix", None).unwrap_err().kind(), ErrorKind::InvalidInput);
 
     // The branch's own file goes at once, and main's old one when the retention lets go of it.
     store.drop_branch("fix").unwrap();

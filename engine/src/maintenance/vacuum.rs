@@ -221,6 +221,11 @@ pub(crate) fn vacuum(committer: &Committer, call: &CallContext, options: &Vacuum
     committer.checkpoint(call, claim)?;
     unnamed.extract_if(.., unneeded(tail)).try_for_each(remove)?;
     files.log.close_files();
+    if report.files_removed > 0 && marks.head.max_size.is_some() {
+        // A power cut could otherwise bring the files back, beside those that have taken their room.
+        let for_the_cap = [DATA, LOG].map(|folder| files.dir.sync_folder(folder));
+        for_the_cap.into_iter().collect::<Result<()>>()?;
+    }
 
     // Readers wait while the catalog is compacted, so that happens only for a large gain, or when space is wanted.
     let slack = match options.cause == Cause::Schedule {
