@@ -11,9 +11,14 @@ python - > "$target/venv/requirements.txt" <<'END'
 import tomllib
 with open("pyproject.toml", "rb") as file:
     project = tomllib.load(file)
-print(*project["build-system"]["requires"], *project["project"]["optional-dependencies"]["test"], sep="\n")
+print(*project["project"]["optional-dependencies"]["test"], sep="\n")
 END
 pip install --quiet --requirement "$target/venv/requirements.txt"
+
+case $(uname) in
+    Darwin) library=dylib ;;
+    *) library=so; export PYO3_BUILD_EXTENSION_MODULE=1 ;; # The interpreter has the symbols, so libpython is not needed.
+esac
 
 if [ "${1:-}" = --lint ]; then
     cargo fmt --all --check
@@ -26,5 +31,7 @@ fi
 # First the one test of a build without SQL, so that the command that is left has SQL.
 cargo test --locked --workspace --test cli a_build_without_sql
 cargo test --locked --workspace --features bergy-cli/sql
-maturin develop --locked --quiet
-BERGY_BIN="$target/debug/bergy" DO_NOT_TRACK=1 pytest --quiet
+# maturin would compile arrow again, since it selects one package. This selection has the features of the tests.
+cargo build --locked --workspace --features bergy-cli/sql --lib --tests
+install "$target/debug/libbergy_python.$library" tools/python/bergy/_native.abi3.so
+PYTHONPATH="$PWD/tools/python" BERGY_BIN="$target/debug/bergy" DO_NOT_TRACK=1 pytest --quiet
