@@ -100,7 +100,7 @@ class Bergy(System):
         self.handle.upsert(rows, on=[column])
 
     def count_like(self, column: str, pattern: str) -> int:
-        return self.handle.count(f"{column} LIKE ?", params=[pattern])
+        return int(self.handle.count(f"{column} LIKE ?", params=[pattern]))
 
     def create_for_gets(self, rows: pa.Table, key: str) -> None:
         self.handle = self.store.create_table("t", rows, primary_key=[key])
@@ -147,7 +147,7 @@ class Lance(System):
         self.handle.merge_insert(column).when_matched_update_all().when_not_matched_insert_all().execute(rows)
 
     def count_like(self, column: str, pattern: str) -> int:
-        return self.handle.count_rows(f"{column} LIKE '{pattern}'")
+        return int(self.handle.count_rows(f"{column} LIKE '{pattern}'"))
 
     def create_for_gets(self, rows: pa.Table, key: str) -> None:
         self.create(rows)
@@ -190,7 +190,7 @@ class Delta(System):
         merge.when_matched_update_all().when_not_matched_insert_all().execute()
 
     def count_like(self, column: str, pattern: str) -> int:
-        return self.query(f"SELECT count(*) FROM t WHERE {column} LIKE '{pattern}'")[0][0].as_py()
+        return int(self.query(f"SELECT count(*) FROM t WHERE {column} LIKE '{pattern}'")[0][0].as_py())
 
     def compact(self) -> None:
         self.handle.optimize.compact()
@@ -232,7 +232,7 @@ class Iceberg(System):
     def count_like(self, column: str, pattern: str) -> int:
         """Its filters take only a prefix, so pyarrow does the matching."""
         values = self.handle.scan(selected_fields=(column,)).to_arrow()[column]
-        return pc.sum(pc.match_like(values, pattern), min_count=0).as_py()
+        return int(pc.sum(pc.match_like(values, pattern), min_count=0).as_py())
 
     def compact(self) -> None:
         self.handle.overwrite(self.scan())
@@ -278,7 +278,9 @@ class DuckDB(System):
         )
 
     def count_like(self, column: str, pattern: str) -> int:
-        return self.db.execute(f"SELECT count(*) FROM t WHERE {column} LIKE '{pattern}'").fetchone()[0]
+        return int(
+            self.db.execute(f"SELECT count(*) FROM t WHERE {column} LIKE '{pattern}'").fetchall()[0][0]
+        )
 
     def create_for_gets(self, rows: pa.Table, key: str) -> None:
         self.create(rows)
@@ -376,7 +378,9 @@ class SQLite(System):
         self.append(rows)
 
     def count_like(self, column: str, pattern: str) -> int:
-        return self.db.execute(f"SELECT count(*) FROM t WHERE {column} LIKE ?", [pattern]).fetchone()[0]
+        return int(
+            self.db.execute(f"SELECT count(*) FROM t WHERE {column} LIKE ?", [pattern]).fetchall()[0][0]
+        )
 
     def get(self, column: str, key: int) -> Any:
         return self.db.execute(f"SELECT * FROM t WHERE {column} = ?", [key]).fetchone()
