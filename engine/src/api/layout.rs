@@ -38,6 +38,7 @@ pub struct Layout {
 #[non_exhaustive]
 pub struct Piece {
     /// Its Parquet file, unless it is in the log. After compaction, the file may end with a column `_row_id`.
+    /// If it has updated rows, a column `_row_origin` follows the table's.
     pub path: Option<PathBuf>,
     /// Its size on the disk.
     pub bytes: u64,
@@ -71,7 +72,14 @@ impl Table {
                 .map(|at| view.files.dir.path(file_of(at))),
             bytes: part.piece.bytes(),
             rows: part.piece.info.rows.into(),
-            columns: part.piece.schema.columns().to_vec(),
+            columns: part
+                .piece
+                .schema
+                .columns()
+                .iter()
+                .filter(|c| c.id != FieldId::ORIGIN)
+                .cloned()
+                .collect(),
             spec: part.piece.schema.definition.spec.clone(),
             partition: part.piece.info.partition.clone(),
             stats: part.piece.info.stats.clone(),

@@ -55,9 +55,12 @@ class Table:
     def scan(self, *flags):
         return pq.read_table(pa.BufferReader(self.run("scan", "--format", "parquet", *flags)))
 
-    def ids(self, column, sign, value, *flags):
-        where = sql_filter(column, sign, value, sql_literal)
-        return sorted(map(int, self.run("scan", "--columns", "id", "--where", where, *flags).split()[1:]))
+    def ids(self, filters, at=None):
+        """The rows of each filter, without the cost of a process for each."""
+        with bergy.open(self.folder / "store", read_only=True) as db:
+            table = db.snapshot(at)["t"]
+            scans = [table.scan("id", sql_filter(*where, sql_literal)) for where in filters]
+            return [sorted(row["id"] for row in scan.to_pylist()) for scan in scans]
 
     def export(self, *flags):
         return self.run("export-iceberg", "out", *flags).decode().rstrip("\n")
@@ -212,9 +215,9 @@ def other_tests(column, value, other):
     return [*comparisons, (column, "IN", (value, other)), (column, "NOT IN", (value, other))]
 
 
-def agree(readers, table, metadata, filters, *flags):
-    rows = sorted_rows(table.scan(*flags))
-    expected = [table.ids(*where, *flags) for where in filters]
+def agree(readers, table, metadata, filters, at=None):
+    rows = sorted_rows(table.scan() if at is None else table.scan("--at", at))
+    expected = table.ids(filters, at)
     for reader in readers:
         name = type(reader).__name__
         assert sorted_rows(reader.rows(metadata)) == rows, name
@@ -483,7 +486,7 @@ def test_an_old_version_outlives_a_vacuum(readers, table):
     table.run("compact")
     table.run("drop")
     table.bergy("vacuum", "store", "--older-than", "0s", "--keep", "0")
-    agree(readers, table, metadata, READINGS_FILTERS, "--at", old)
+    agree(readers, table, metadata, READINGS_FILTERS, at=old)
 
 
 def test_a_copy_reads_at_its_location_without_the_store(readers, table, tmp_path):
@@ -574,8 +577,17 @@ def test_updates_follow_every_kind_of_change(readers, table, flags):
         old = metadata
 
 
+def test_a_file_with_updated_rows_is_shared_too(readers, table):
+    table.append(readings(range(6)))
+    table.run("update", "--set", "level = 1", "--where", "id = 2")
+    table.run("compact")
+    table.run("alter", "add-column", "note", "long")
+    agree(readers, table, table.export(), [*around("level", 1), ("note", "IS", None)])
+    assert [file.stat().st_nlink for file in table.folder.glob("out/data/*")] == [2]
+
+
 def test_an_update_keeps_full_manifests(readers, table):
-    table.append(readings(range(210)), "--partition-by", "id", flush=False)
+    table.append(readings(range(210)), "--partition-by", "id")
     before = StaticTable.from_metadata(table.export("--update"))
     table.append(readings([210]), flush=False)
     table.run("delete", "--where", "id = 205")
