@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import duckdb
 import pyarrow as pa
@@ -27,9 +27,21 @@ def connect(tables: list[_native.Table], rows: Callable[[_native.Table], int]) -
                 stacklevel=4,
             )
             continue
-        scan = connection.from_arrow(DuckDBDataset(reader))
+        scan = connection.from_arrow(DuckDBDataset(reader)).select(*_columns(reader.schema))
         scan.union(_estimate(connection, reader.schema, rows(table))).create_view(table.name)
     return connection
+
+
+def _columns(schema: pa.Schema) -> Iterator[duckdb.Expression]:
+    """Every column as it is. A struct is behind a function, through which DuckDB hands no filter down.
+
+    The engine has no filters on structs, and DuckDB fails to translate some.
+    """
+    for position, field in enumerate(schema, 1):
+        column = duckdb.SQLExpression(f"#{position}")
+        yield (duckdb.CoalesceOperator(column, column) if pa.types.is_struct(field.type) else column).alias(
+            field.name
+        )
 
 
 def _estimate(connection: duckdb.DuckDBPyConnection, schema: pa.Schema, rows: int) -> duckdb.DuckDBPyRelation:

@@ -1,6 +1,7 @@
 """DuckDB on a store, and tables as pyarrow datasets."""
 
 import math
+import os
 import pickle
 import random
 import re
@@ -123,8 +124,8 @@ def test_seeded_filters_agree_with_duckdb(mixed):
         nulls = ["IS NULL", "IS NOT NULL", f"IS DISTINCT FROM {a}"]
         return f"({operand} {chance.choice([comparison] * 4 + others + nulls)})"
 
-    refused = []
-    for _ in range(300):
+    refused, filters = [], int(os.environ.get("BERGY_DUCKDB_FILTERS", "300"))
+    for _ in range(filters):
         where = condition(2, chance.choice(OPERANDS))
         try:
             agree(mixed, f"SELECT id FROM $t WHERE {where}")
@@ -132,7 +133,11 @@ def test_seeded_filters_agree_with_duckdb(mixed):
             refused.append((where, str(error)[:300]))
     # DuckDB cannot hand these two down, and the manual says so.
     assert [pair for pair in refused if not re.search("write x IS NOT NULL|DISTINCT_FROM", pair[1])] == []
-    assert len(refused) < 5
+    assert len(refused) < filters / 60
+
+
+def test_whole_structs_are_compared_within_an_or(mixed):
+    agree(mixed, """SELECT id FROM $t WHERE "at" = {k: 1, s: NULL} OR "at" <> {k: 2, s: 'a'}""")
 
 
 def test_a_filter_that_duckdb_garbles_is_refused(mixed):

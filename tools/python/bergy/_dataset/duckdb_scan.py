@@ -6,16 +6,14 @@ where its translation changes a filter's meaning.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from .._errors import InvalidInputError
 from . import Dataset, Filter
-from .expression import AND, COMPARISONS, OR, Call, Constant, Field, Node, type_of
+from .expression import AND, COMPARISONS, OR, Call, Constant, Field, Node
 from .scanner import Columns, Scanner
 
 _NANOS_PER_MICRO = 1000
@@ -47,7 +45,8 @@ class DuckDBDataset(Dataset):
 
     def _at_most_nan(self, columns: list[str]) -> Node:
         """DuckDB sends `x <= 'NaN'` as a bare `true`, which would keep the nulls and does not name x."""
-        floats = [Call("is_valid", [field]) for field in _floats(map(self.schema.field, columns), [])]
+        fields = [Field([name]) for name in columns]
+        floats = [Call("is_valid", [field]) for field in fields if pa.types.is_floating(self._type(field))]
         if not floats:
             return Constant(pa.scalar(True))
         disagree: list[Node] = [Call(OR, [*floats]), Call("invert", [Call(AND, [*floats])])]
@@ -64,22 +63,14 @@ class DuckDBDataset(Dataset):
         return bool(pa.types.is_timestamp(kind) and kind.unit == "ns" and kind.tz)
 
     def _type(self, field: Field) -> pa.DataType:
-        return type_of(pc.field(*field.path), self.schema)
+        return self.schema.field(field.path[0]).type
 
 
 def _may_have_changed(listed: pa.Array, column: pa.DataType) -> bool:
     """A list comes by way of Python's objects, which have no nanoseconds, no infinity and few years."""
     if pa.types.is_date(column):
         return listed.type != column or not {date.min, date.max}.isdisjoint(listed.to_pylist())
-    return bool(pa.types.is_timestamp(column) or pa.types.is_nested(column))
-
-
-def _floats(fields: Iterable[pa.Field], path: list[str]) -> Iterator[Field]:
-    for field in fields:
-        if pa.types.is_floating(field.type):
-            yield Field([*path, field.name])
-        elif pa.types.is_struct(field.type):
-            yield from _floats(field.type, [*path, field.name])
+    return bool(pa.types.is_timestamp(column))
 
 
 def _in_micros(function: str, field: Field, time: pa.Scalar) -> Node:
