@@ -110,6 +110,21 @@ def schema_or_source(given: Any) -> Source:
     return source(given)
 
 
+def is_in_memory(data: Any) -> bool:
+    """Whether these are rows that `source` gives as one stream, and can give again."""
+    if isinstance(data, Mapping):
+        return any(map(is_column, data.values()))
+    if isinstance(data, list | tuple):
+        return all(isinstance(row, Mapping) for row in data)
+    frames = (
+        ("pandas", "DataFrame"),
+        ("polars", "DataFrame"),
+        ("pyarrow", "Table"),
+        ("pyarrow", "RecordBatch"),
+    )
+    return any(_is(data, module, name) for module, name in frames)
+
+
 def column_type(kind: Any) -> Any:
     """A type's name, or an Arrow type."""
     if isinstance(kind, str) or hasattr(kind, "__arrow_c_schema__"):

@@ -7,6 +7,7 @@ use bergy::arrow_array::{
 };
 use bergy::arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 use bergy::{Error, Input, Type};
+use bergy_format::values::{Policy, convert};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyIterator, PyString};
 use pyo3_arrow::ffi::{to_schema_pycapsule, to_stream_pycapsule};
@@ -170,6 +171,33 @@ impl Source {
             return Ok(self.input());
         }
         bergy_binding::replacement(&schema, self)
+    }
+
+    /// Its columns, where one of floats or decimals that fits a column of integers in `table` has that column's type.
+    /// pandas holds whole numbers as floats when one is missing.
+    pub fn narrowest_schema(self, table: &Schema) -> bergy::Result<Schema> {
+        let mut fields = self.schema().fields().to_vec();
+        let integer_type = |field: &Field| {
+            let stored =
+                find(table.fields(), field.name()).filter(|stored| stored.data_type().is_integer())?;
+            let may_be_whole = field.data_type().is_floating() || field.data_type().is_decimal();
+            Type::from_arrow(stored).ok().filter(|_| may_be_whole)
+        };
+        let mut narrower: Vec<_> = fields
+            .iter()
+            .enumerate()
+            .filter_map(|(index, field)| Some((index, integer_type(field)?)))
+            .collect();
+        if !narrower.is_empty() {
+            for batch in self {
+                let batch = batch?;
+                narrower.retain(|(index, ty)| convert(batch.column(*index), ty, Policy::Exact).is_ok());
+            }
+        }
+        for (index, ty) in narrower {
+            fields[index] = ty.to_arrow(fields[index].name()).into();
+        }
+        Ok(Schema::new(fields))
     }
 
     fn pull(&mut self) -> bergy::Result<Option<RecordBatch>> {

@@ -334,7 +334,11 @@ impl Table {
         write(py, || self.0.set_sort_order(sort_by))
     }
 
-    fn merge_schema(&self, py: Python<'_>, source: Source) -> PyResult<CommitFields> {
-        write(py, move || self.0.merge_schema(&source.schema()))
+    /// Only a source that is in memory is read, since a stream would be used up.
+    fn merge_schema(&self, py: Python<'_>, source: Source, is_in_memory: bool) -> PyResult<CommitFields> {
+        write(py, move || match is_in_memory {
+            true => self.0.merge_schema(&source.narrowest_schema(&*self.0.schema()?)?),
+            false => self.0.merge_schema(&source.schema()),
+        })
     }
 }

@@ -308,3 +308,12 @@ def test_lazy_polars_keeps_the_order_of_limits_and_filters(db):
     limited = table.scan(where="n <> 1", limit=1).to_polars(lazy=True)
     assert limited.filter(n == 3).collect().is_empty()
     assert limited.head(3).collect()["n"].to_list() == [2]
+
+
+@pytest.mark.parametrize("form", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_merge_schema_takes_whole_floats_for_a_column_of_integers(db, form):
+    table = db.create_table("t", {"n": "long"})
+    whole = form({"n": [1.0, None], "more": [0.5, 1.0]})
+    table.merge_schema(whole)
+    table.append(whole)
+    assert table.scan().to_pylist() == [{"n": 1, "more": 0.5}, {"n": None, "more": 1.0}]

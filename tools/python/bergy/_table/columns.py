@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _arguments as args
 from .._arguments import Params
-from .._data import column_type, schema_or_source
+from .._data import column_type, is_in_memory, schema_or_source
 from .._results import Commit
 from .handle import TableHandle
 
@@ -70,5 +70,9 @@ class Columns(TableHandle):
     def merge_schema(
         self, schema_or_data: Any, *, commit_key: str | None = None, message: str | None = None
     ) -> Commit:
-        """Add the columns that the table lacks, and widen those that are too narrow. No rows are added."""
-        return Commit(*self._writer(message, commit_key).merge_schema(schema_or_source(schema_or_data)))
+        """Add the columns that the table lacks, and widen those that are too narrow. No rows are added.
+
+        Floats for a column of integers are refused, unless they are in memory and all whole.
+        """
+        writer = self._writer(message, commit_key)
+        return Commit(*writer.merge_schema(schema_or_source(schema_or_data), is_in_memory(schema_or_data)))
