@@ -101,9 +101,9 @@ def paths(value: StrPath | Iterable[StrPath]) -> list[str]:
 
 
 def pairs(name: str, value: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
-    """The items of a dict whose keys are columns."""
+    """The items of a dict whose keys are names."""
     if not isinstance(value, Mapping | None):
-        raise TypeError(f"{name} must be a dict with a column for each key, not {type(value).__name__}")
+        raise TypeError(f"{name} must be a dict with a name for each key, not {type(value).__name__}")
     return [] if value is None else list(value.items())
 
 

@@ -138,13 +138,14 @@ class Vacuumed:
     held_by_readers: int
     held_by_retention: int
     held_by_cursors: int = 0
+    held_by_branches: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class DiskUsage:
     """A store's bytes: in all, as live rows, as older versions and as catalog, and what keeps the history.
 
-    `tables` has the live bytes of each table, by name.
+    `tables` has the live bytes of each table, by name. What only branches hold counts as history.
     """
 
     total: int
@@ -154,6 +155,7 @@ class DiskUsage:
     held_by_tags: int
     held_by_readers: int
     held_by_cursors: int
+    held_by_branches: int
     tables: dict[str, int]
 
 

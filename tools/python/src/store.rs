@@ -236,10 +236,19 @@ impl Store {
     }
 
     /// The fields of `bergy.DiskUsage`, with those of its tables apart.
-    fn disk_usage(&self, py: Python<'_>) -> PyResult<([u64; 7], Vec<(String, u64)>)> {
+    fn disk_usage(&self, py: Python<'_>) -> PyResult<([u64; 8], Vec<(String, u64)>)> {
         let u = call(py, || self.0.disk_usage())?;
         Ok((
-            [u.total, u.live, u.history, u.catalog, u.held_by_tags, u.held_by_readers, u.held_by_cursors],
+            [
+                u.total,
+                u.live,
+                u.history,
+                u.catalog,
+                u.held_by_tags,
+                u.held_by_readers,
+                u.held_by_cursors,
+                u.held_by_branches,
+            ],
             u.tables,
         ))
     }
@@ -254,7 +263,7 @@ impl Store {
         older_than: Option<Span>,
         keep: Option<u64>,
         dry_run: bool,
-    ) -> PyResult<(u64, u64, u64, u64, u64, u64, u64)> {
+    ) -> PyResult<[u64; 8]> {
         let mut options = VacuumOptions::new().dry_run(dry_run);
         if let Some(age) = older_than {
             options = options.older_than(age.read(py)?);
@@ -263,7 +272,7 @@ impl Store {
             options = options.keep(keep);
         }
         let v = call(py, || self.0.vacuum_with(options))?;
-        Ok((
+        Ok([
             v.versions_expired,
             v.files_removed,
             v.bytes_freed,
@@ -271,7 +280,8 @@ impl Store {
             v.held_by_readers,
             v.held_by_retention,
             v.held_by_cursors,
-        ))
+            v.held_by_branches,
+        ])
     }
 
     fn verify(&self, py: Python<'_>) -> PyResult<(u64, u64, Vec<DamageFields>)> {

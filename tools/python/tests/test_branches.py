@@ -124,6 +124,25 @@ def test_a_branch_restores_its_own_versions(db, jobs):
     assert states(jobs) == {1: "done", 2: "new", 3: "new"}
 
 
+def test_a_tag_names_a_branchs_own_version(db, jobs):
+    fix = db.create_branch("fix")
+    deleted = fix["jobs"].delete("id = 1")
+    assert fix.tag("checked") == deleted.version
+    fix["jobs"].delete("true")
+    db.vacuum("0s", keep=0)
+    assert (fix["jobs"].count(at="checked"), jobs.count(at="checked")) == (2, 3)
+
+
+def test_dropping_a_branch_frees_what_only_it_held(tmp_path):
+    db = bergy.open(tmp_path, auto_maintenance=False)
+    db.create_branch("load").create_table("large", {"noise": [os.urandom(100_000)]}).compact()
+    assert db.vacuum("0s", keep=0).held_by_branches >= 100_000
+    assert db.disk_usage().held_by_branches >= 100_000
+    db.drop_branch("load")
+    assert db.vacuum("0s", keep=0).bytes_freed >= 100_000
+    assert db.disk_usage().held_by_branches == 0
+
+
 def test_bad_input_changes_nothing(db, jobs):
     fix = db.create_branch("fix")
     altered = jobs.add_column("note", "string").version

@@ -46,7 +46,7 @@ def test_bad_settings_are_refused_and_change_nothing(tmp_path):
                 refused()
         assert (db.version, db.config(), db.config(table="t")) == before
 
-        db.set_config("retention.age", "1h", table="t")
+        db.set_config("retention.age", timedelta(hours=1), table="t")
         assert (db.config()["retention.age"], db.config(table="t")["retention.age"]) == ("7d", "1h")
 
 

@@ -15,17 +15,18 @@ class Upkeep(StoreHandle):
         """The stored settings of the store or of one table, which hold for every process."""
         return dict((self._native if table is None else self._native.table(table)).config())
 
-    def set_config(self, key: str, value: str | int, *, table: str | None = None) -> None:
+    def set_config(self, key: str, value: str | int | timedelta, *, table: str | None = None) -> None:
         """Change a stored setting, such as "retention.age" to "30d", or "max-size" to "200MB".
 
         With `table`, it gives that table a retention of its own, which the value "default" takes away.
         """
-        (self._native if table is None else self._native.table(table)).set_config(key, str(value))
+        text = f"{value // timedelta(milliseconds=1)}ms" if isinstance(value, timedelta) else str(value)
+        (self._native if table is None else self._native.table(table)).set_config(key, text)
 
     def disk_usage(self) -> DiskUsage:
         """What the store takes on the disk, and what holds those bytes."""
-        (total, live, history, catalog, tags, readers, cursors), tables = self._native.disk_usage()
-        return DiskUsage(total, live, history, catalog, tags, readers, cursors, dict(tables))
+        (total, live, history, catalog, tags, readers, cursors, branches), tables = self._native.disk_usage()
+        return DiskUsage(total, live, history, catalog, tags, readers, cursors, branches, dict(tables))
 
     def compact(self) -> Compacted:
         """Compact every table. This also happens by itself."""
