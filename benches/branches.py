@@ -88,6 +88,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--out", type=Path, default=Path(__file__).resolve().parents[1] / "target")
     options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
     timings, dice = Timings(), random.Random(1)
     with tempfile.TemporaryDirectory(dir=options.out) as folder:
         generate = ["tpchgen-cli", "parquet", "--scale-factor", str(options.scale), "--tables", "lineitem"]

@@ -17,6 +17,7 @@ use crate::table::{
 use crate::transaction::Transaction;
 
 type DamageFields = (PathBuf, String, Vec<(String, u64, u64)>);
+type UsageFields = ([u64; 8], Vec<(String, u64)>);
 type RescuedFields = (Vec<(String, u64, u64)>, Vec<String>);
 type PreviewFields = (Vec<String>, Vec<(String, String)>, Data, u64, Vec<String>);
 
@@ -236,7 +237,7 @@ impl Store {
     }
 
     /// The fields of `bergy.DiskUsage`, with those of its tables apart.
-    fn disk_usage(&self, py: Python<'_>) -> PyResult<([u64; 8], Vec<(String, u64)>)> {
+    fn disk_usage(&self, py: Python<'_>) -> PyResult<UsageFields> {
         let u = call(py, || self.0.disk_usage())?;
         Ok((
             [
