@@ -15,10 +15,11 @@ export BERGY_YEARS=${BERGY_YEARS:-10}
 export BERGY_LIVES=${BERGY_LIVES:-500}
 export BERGY_MAINTAINED_HISTORIES=${BERGY_MAINTAINED_HISTORIES:-5000}
 export BERGY_HISTORIES=${BERGY_HISTORIES:-100000}
+export BERGY_BRANCH_SEEDS=${BERGY_BRANCH_SEEDS:-3000}
 export BERGY_SOAK_SECONDS=${BERGY_SOAK_SECONDS:-600}
 
 # Each is a module of tests. The quickest come first.
-all=(syncs full_disk fuzz forged rescue edits damage company kills failures soak power unattended years model)
+all=(syncs full_disk fuzz forged rescue edits damage company kills failures soak power unattended years three_way crossings model)
 parts=()
 while [ $# -gt 0 ] && [ "$1" != -- ]; do
     [[ " ${all[*]} " == *" $1 "* ]] || { echo "there is no part $1. The parts are: ${all[*]}" >&2; exit 2; }
@@ -42,7 +43,7 @@ fi
 summary='' failed=''
 for part in "${parts[@]}"; do
     binary=faults start=$SECONDS verdict=passed
-    [[ $part != model && $part != years ]] || binary=semantics
+    [ -e "tests/faults/$part.rs" ] || binary=semantics
     # One test at a time, since each uses every core. A part that counted nothing has not passed.
     if ! cargo test --locked "$@" --test $binary -- "$part::" --test-threads=1 --nocapture | tee "$log" ||
         ! grep -q '^count: ' "$log"; then

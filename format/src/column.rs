@@ -27,10 +27,12 @@ pub enum Values<'a> {
 
 /// A primitive column in the spelling of a table type.
 #[derive(Clone, Copy)]
-#[allow(missing_docs)]
 pub struct Column<'a> {
+    /// Its values.
     pub values: Values<'a>,
+    /// Which rows are null, if any can be.
     pub nulls: Option<&'a NullBuffer>,
+    /// Its length.
     pub rows: usize,
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use bergy::{Batches, ErrorKind, Result, Snapshot, Store};
+use bergy::{Batches, BranchInfo, ErrorKind, Outline, Result, Snapshot, Store};
 use bergy_tests::SimDisk;
 
 use crate::campaign::{Checked, ensure};
@@ -48,6 +48,17 @@ pub fn tables(snapshot: &Snapshot) -> Result<Tables> {
     snapshot.table_names()?.into_iter().map(read).collect()
 }
 
+fn rules(store: &Store) -> Result<BTreeMap<String, String>> {
+    let mut rules = BTreeMap::new();
+    for name in store.table_names()? {
+        let Outline { indexes, checks, .. } = store.table(&name)?.outline()?;
+        if !indexes.is_empty() || !checks.is_empty() {
+            rules.insert(name, format!("{indexes:?} {checks:?}"));
+        }
+    }
+    Ok(rules)
+}
+
 /// Fails unless `verify` finds the store whole.
 pub fn verify(store: &Store) -> Checked {
     let damage = store.verify()?.damage;
@@ -59,6 +70,9 @@ pub fn verify(store: &Store) -> Checked {
 pub struct State {
     pub tables: Tables,
     tagged: BTreeMap<String, Tables>,
+    branches: BTreeMap<String, Tables>,
+    /// The indexes and the checks of each table that has any.
+    rules: BTreeMap<String, String>,
     config: Vec<(String, String)>,
     key_is_used: bool,
     pub backup: Option<Tables>,
@@ -67,6 +81,7 @@ pub struct State {
 impl State {
     pub fn of(store: &Store, disk: &SimDisk) -> Checked<State> {
         let tagged = |(name, version)| Ok((name, tables(&store.snapshot_at(version)?)?));
+        let branch = |BranchInfo { name, .. }| Ok((name.clone(), tables(&store.branch(&name)?.snapshot()?)?));
         let backup = match sample::open(&disk.fork(), BACKUP, &sample::options().must_exist(true)) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             opened => {
@@ -78,6 +93,8 @@ impl State {
         Ok(State {
             tables: tables(&store.snapshot()?)?,
             tagged: store.tags()?.into_iter().map(tagged).collect::<Result<_>>()?,
+            branches: store.branches()?.into_iter().map(branch).collect::<Result<_>>()?,
+            rules: rules(store)?,
             config: store.config()?,
             key_is_used: store.find_commit(KEY)?.is_some(),
             backup,
@@ -88,6 +105,7 @@ impl State {
     pub fn outline(&self) -> String {
         let rows: Vec<_> = self.tables.iter().map(|(name, rows)| (name, rows.len())).collect();
         let (tags, key, backup) = (self.tagged.keys(), self.key_is_used, self.backup.is_some());
-        format!("rows {rows:?}, tags {tags:?}, key used: {key}, backup: {backup}")
+        let branches = self.branches.keys();
+        format!("rows {rows:?}, tags {tags:?}, branches {branches:?}, key used: {key}, backup: {backup}")
     }
 }

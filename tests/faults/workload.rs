@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use bergy::unstable::{self, Disk, Task};
-use bergy::{ErrorKind, Options, Progress, Result, Store, Type, Version};
+use bergy::{ErrorKind, Index, Options, Progress, Result, Store, Type, Version};
 use bergy_tests::{Call, SimDisk, Tap, Verdict};
 use parking_lot::Mutex;
 
@@ -95,6 +95,37 @@ const SCRIPT: [&[Step]; 8] = [
         Copy "update the backup": |s| s.update_backup(BACKUP);
     },
 ];
+
+/// Indexes, automatic ids and branches, on a store of their own.
+const BRANCHING: [&[Step]; 3] = [
+    steps! {
+        Write "add an index": |s| s.table("users")?.add_index(Index::unique(["note"]));
+        Write "append with ids": |s| s.table("users")?.append(rows(0..MANY, "numbered").project(&[1, 2])?);
+        Write "create a branch": |s| s.create_branch("fix", None);
+        Write "upsert on the branch": |s| s.branch("fix")?.table("users")?.upsert(rows(3..5, "fixed"));
+    },
+    steps! {
+        Write "merge the branch": |s| s.with_commit_key(KEY).merge_branch("fix");
+        Write "revert the merge": |s| s.revert(s.version()?);
+        Write "clone": |s| s.table("users")?.clone_as("copy", None);
+    },
+    steps! {
+        Write "create another branch": |s| s.create_branch("trial", None);
+        Write "change a type there": |s| s.branch("trial")?.table("copy")?.change_type("site", Type::Double, None);
+        Write "drop the branch": |s| s.drop_branch("trial");
+        Write "drop the index": |s| s.table("users")?.drop_index(["note"]);
+        Cleanup "vacuum after the branch": |s| s.vacuum_with(everything());
+    },
+];
+
+fn branching() -> [Workload; 3] {
+    let disk = SimDisk::new(6);
+    let store = sample::open(&disk, STORE, &sample::options()).unwrap();
+    let users = store.create_table(table("users").primary_key(["id"]).auto_id("id")).unwrap();
+    users.append(rows(0..MANY, "first")).unwrap();
+    store.close().unwrap();
+    BRANCHING.map(|steps| rehearse(&disk, steps, false))
+}
 
 /// For a store that came out of an archive without its empty folders.
 const UNPACKED: &[Step] = steps! {
@@ -247,6 +278,7 @@ pub static WORKLOADS: LazyLock<Vec<Workload>> = LazyLock::new(|| {
         rehearse(&store_of_format_1(), UPGRADED, false),
     ]
     .into_iter()
+    .chain(branching())
     .chain(script(false))
     .chain(script(true))
     .collect()

@@ -103,6 +103,9 @@ fn one_broken_read_among_many_is_found() {
         ((35, -1), None),
         ((36, 5000), Some("id = 36 AND v > 4000")),
         ((70, -5), Some("v < -1")),
+        ((71, 2035), None),
+        ((72, 2034), Some("v BETWEEN 2030 AND 2034")),
+        ((73, 2040), Some("v BETWEEN 2040 AND 2044")),
     ];
     for (rival, broken) in cases {
         let tx = store.begin().unwrap();
@@ -110,7 +113,8 @@ fn one_broken_read_among_many_is_found() {
         let by_key = (0..20).map(|id| format!("id = {id}"));
         let by_value = (1020..1030).map(|v| format!("v = {v}"));
         let by_both = (30..40).map(|id| format!("id = {id} AND v > 4000"));
-        for filter in by_key.chain(by_value).chain(by_both).chain(["v < -1".to_owned()]) {
+        let by_range = (200..210).map(|n| format!("id > 60 AND v BETWEEN {} AND {}", 10 * n, 10 * n + 4));
+        for filter in by_key.chain(by_value).chain(by_both).chain(by_range).chain(["v < -1".to_owned()]) {
             own.scan().filter(filter).count().unwrap();
         }
         own.upsert(pairs([(99, 0)])).unwrap();

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bergy::arrow_array::RecordBatch;
+use bergy::arrow_array::{Int64Array, RecordBatch};
 use bergy::unstable::{self, Task};
-use bergy::{ErrorKind, Index, Input, Store, Table, TableDef, Type, lit};
+use bergy::{ErrorKind, Index, Input, Operation, Store, Table, TableDef, Type, lit};
 use bergy_tests::Loss;
 
-use crate::rows::{pair_schema, pairs, pairs_in, sorted_pairs};
+use crate::rows::{collect, pair_schema, pairs, pairs_in, sorted_pairs};
 use crate::site::{Layout, Site, manual, pair_table, run_task, small_files, vacuum_to_head};
 
 /// The files in `data/` that are not pieces of `table`.
@@ -215,4 +215,31 @@ fn evolving_adds_the_rules_that_a_table_lacks() {
     let described = table.describe().unwrap();
     assert_eq!(described.checks, [("range".to_owned(), "v < 9".to_owned())]);
     assert_eq!(described.indexes, [Index::unique(["v"])]);
+}
+
+#[test]
+fn an_edit_numbers_no_row_that_it_replaces() {
+    let store = Site::new(small_files()).open();
+    numbered(&store).append(values(0..1)).unwrap();
+    let tx = store.begin().unwrap();
+    let table = tx.table("t").unwrap();
+    let without_id = collect(table.scan().select(["v"]).with_row_ids().run().unwrap());
+    assert_eq!(table.edit(Operation::Update, without_id).unwrap_err().kind(), ErrorKind::Constraint);
+    assert_eq!(table.edit(Operation::Merge, values(1..2)).unwrap().first_id, Some(2));
+}
+
+#[test]
+fn clones_that_share_rows_index_each_its_own_default() {
+    let store = Site::new(small_files()).open_with(&manual().memory_limit(1 << 20));
+    let table = pair_table(&store);
+    table.append(pairs([(1, 1)])).unwrap();
+    // So many keys are compared by their indexes first.
+    let codes =
+        RecordBatch::try_from_iter([("code", Arc::new(Int64Array::from_iter_values(0..6000)) as _)]).unwrap();
+    for (name, default, refusal) in [("free", -1, None), ("taken", 7, Some(ErrorKind::Constraint))] {
+        let clone = table.clone_as(name, None).unwrap();
+        clone.add_column_with_default("code", Type::Long, default).unwrap();
+        clone.add_index(Index::unique(["code"])).unwrap();
+        assert_eq!(clone.append(&codes).err().map(|error| error.kind()), refusal);
+    }
 }

@@ -1,8 +1,11 @@
 //! The three-way merge of a table's definition. Columns are matched by id.
 
-use bergy_format::Field;
+use std::collections::BTreeSet;
+
 use bergy_format::record::Definition;
 use bergy_format::seal::Record;
+use bergy_format::values::fold_name;
+use bergy_format::{Field, FieldId};
 
 use crate::definition::broken_by;
 use crate::schema::same_name;
@@ -38,30 +41,62 @@ pub(super) fn merge_definitions(
     merged.primary_key = key.ok_or_else(|| both_changed("primary key"))?.clone();
     merged.auto_id =
         three_way(base.auto_id, ours.auto_id, theirs.auto_id).ok_or_else(|| both_changed("automatic id"))?;
-    merged.indexes = merge_items(&base.indexes, &ours.indexes, &theirs.indexes, |index| &index.columns)
-        .map_err(|_| both_changed("index on the same columns"))?;
+    // Several indexes may have the same columns, so an index is known by all that it is.
+    merged.indexes = merge_items(&base.indexes, &ours.indexes, &theirs.indexes, |index| index)
+        .map_err(|_| both_changed("indexes"))?;
     merged.checks = merge_items(&base.checks, &ours.checks, &theirs.checks, |check| &check.name)
         .map_err(|check| both_changed(&format!("check {:?}", check.name)))?;
     merged.write_defaults =
         merge_items(&base.write_defaults, &ours.write_defaults, &theirs.write_defaults, |(column, _)| column)
             .map_err(|_| both_changed("default of one column"))?;
     merged.former_ids.extend(theirs.former_ids.iter().filter(|ids| !ours.former_ids.contains(ids)));
-    if !merged.is_sound() {
-        return Err("one side dropped a column that the other side's definition needs".to_owned());
-    }
-    if let Some(check) = merged.checks.iter().find(|check| broken_by(&merged.columns, &check.sql).is_err()) {
-        return Err(format!("one side dropped or renamed a column of the other's check {:?}", check.name));
-    }
+    check_rules(&merged, [ours, theirs])?;
     Ok(merged)
 }
 
-/// Ours in their order, and then those that only they have. Fails with an item that both sides changed.
+/// Whether each side's rules still mean in `merged` what they meant on that side.
+fn check_rules(merged: &Definition, sides: [&Definition; 2]) -> Result<(), Obstacle> {
+    let has_column = |id: &FieldId| merged.columns.iter().any(|field| field.id == *id);
+    if !merged.is_sound() || !merged.write_defaults.iter().all(|(column, _)| has_column(column)) {
+        return Err("one side dropped or replaced a column that the other side's definition needs".to_owned());
+    }
+    for check in &merged.checks {
+        // A check is text, so a rename may have given one of its names to another column.
+        let columns_read = |definition: &Definition| {
+            let bound = broken_by(&definition.columns, &check.sql).ok()?;
+            let present = |field: &Field| merged.column_once(field.id).map(|column| column.id);
+            bound.fields.iter().map(present).collect::<Option<BTreeSet<_>>>()
+        };
+        let in_merged = columns_read(merged);
+        let mut owners = sides.iter().filter(|side| side.checks.contains(check));
+        if in_merged.is_none() || owners.all(|side| columns_read(side) != in_merged) {
+            return Err(format!(
+                "one side dropped or renamed a column of the other's check {:?}",
+                check.name
+            ));
+        }
+    }
+    let of_indexes = merged.indexes.iter().filter_map(|index| index.name.as_ref());
+    let mut names = BTreeSet::new();
+    match of_indexes
+        .chain(merged.checks.iter().map(|check| &check.name))
+        .find(|name| !names.insert(fold_name(name)))
+    {
+        Some(name) => Err(format!("each side has its own index or check {name:?}")),
+        None => Ok(()),
+    }
+}
+
+/// Where both sides have changed the list: ours, and then those that only they have. Fails with an item that both sides changed.
 fn merge_items<'a, T: Clone + PartialEq, Id: PartialEq>(
     base: &'a [T],
     ours: &'a [T],
     theirs: &'a [T],
     id: impl Fn(&'a T) -> Id,
 ) -> Result<Vec<T>, &'a T> {
+    if let Some(whole) = three_way(base, ours, theirs) {
+        return Ok(whole.to_vec());
+    }
     let find = |items: &'a [T], item: &'a T| items.iter().find(|other| id(other) == id(item));
     let mut merged = Vec::new();
     for item in ours.iter().chain(theirs.iter().filter(|item| find(ours, item).is_none())) {

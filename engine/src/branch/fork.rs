@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bergy_format::record::Operation;
 
 use crate::call::CallContext;
-
 use crate::commit::{BranchEnd, Committer, NewBranch, Published};
 use crate::read::{Directory, Hold, MAIN};
 use crate::schema::check_name;
@@ -44,6 +43,7 @@ pub(crate) fn create_branch(
 pub(crate) fn drop_branch(committer: &Arc<Committer>, call: &CallContext, name: &str) -> Result<Published> {
     call.check_labels()?;
     let mut writes = WriteSet::new(committer.versions.pin(None, Hold::Version)?, call, Isolation::Snapshot);
-    writes.end_branch(BranchEnd { branch: committer.versions.find_branch(name)?, merged_at: None })?;
+    let branch = committer.versions.find_branch(name)?;
+    writes.end_branch(BranchEnd { branch, merged_at: None, loads: Vec::new() })?;
     committer.commit(writes.propose(call.clone())?)
 }

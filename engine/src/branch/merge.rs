@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bergy_format::TableId;
 use bergy_format::record::Operation;
+use bergy_format::{TableId, Version};
 
 use super::Context;
 use super::conflict::{TableConflict, refuse};
@@ -12,8 +12,8 @@ use super::definition::three_way;
 use super::rows::OnConflict;
 use super::table::{Contents, TableMerge};
 use crate::call::CallContext;
-
-use crate::commit::{Assume, BranchEnd};
+use crate::catalog::Reader;
+use crate::commit::{Assume, BranchEnd, KeyedLoad};
 use crate::read::{Branch, Directory, Hold, PinnedVersion};
 use crate::transaction::{Incoming, WriteSet};
 use crate::{Error, Result};
@@ -30,6 +30,7 @@ pub(crate) struct MergePlan {
     changed: Vec<Incoming>,
     /// By their ids on the branch.
     created: Vec<(TableId, String)>,
+    loads: Vec<KeyedLoad>,
     pub conflicts: Vec<TableConflict>,
     pub rows_added: u64,
     pub rows_deleted: u64,
@@ -62,6 +63,7 @@ impl MergePlan {
             renamed: Vec::new(),
             changed: Vec::new(),
             created: Vec::new(),
+            loads: Vec::new(),
             conflicts: Vec::new(),
             rows_added: 0,
             rows_deleted: 0,
@@ -86,6 +88,17 @@ impl MergePlan {
             }
         }
         plan.check_names(writes.names.clone());
+        for (load, on_main) in main.catalog.read(|reader| plan.loads_in(reader, &writes.names))? {
+            if on_main.is_some() {
+                let problem = format!(
+                    "both sides added rows with the commit key {:?}, which would count twice unless one side \
+                     reverts that commit and forgets the key",
+                    load.commit_key
+                );
+                plan.conflict(&load.table_name, &problem);
+            }
+            plan.loads.push(load);
+        }
         Ok(plan)
     }
 
@@ -122,7 +135,8 @@ impl MergePlan {
         let is_restored = our_name.is_some() && writes.work(table, "")?.is_restored_after(self.fork.version);
         let Some(our_name) = our_name.filter(|_| !is_restored) else {
             if their_name != base_name || theirs.differs_from(context, &base)? {
-                let what = if is_restored { "restored or replaced" } else { "dropped" };
+                let what =
+                    if is_restored { "restored, replaced or changed a column's type in" } else { "dropped" };
                 self.conflict(&base_name, &format!("main {what} the table, and the branch changed it"));
             }
             return Ok(());
@@ -149,6 +163,25 @@ impl MergePlan {
             self.changed.push(incoming);
         }
         Ok(())
+    }
+
+    /// The branch's loads that the merge brings in, each with the version in which main made it too.
+    fn loads_in(&self, reader: Reader<'_>, names: &Directory) -> Result<Vec<(KeyedLoad, Option<Version>)>> {
+        let is_unkeyed = |it: &&Incoming| it.definition.primary_key.is_empty() && !it.add.is_empty();
+        let tables: BTreeMap<_, _> =
+            self.changed.iter().filter(is_unkeyed).map(|it| (it.source, it.table)).collect();
+        let mut loads = Vec::new();
+        for (commit_key, commit) in reader.keyed_commits_on(self.branch.id)? {
+            for table in
+                commit.tables.iter().filter_map(|clone| tables.get(clone)).filter(|_| commit.rows_added > 0)
+            {
+                let table_name = names.name_of(*table).cloned().unwrap_or_default();
+                let load = KeyedLoad { commit_key: commit_key.clone(), table: *table, table_name };
+                let on_main = load.on_main(reader)?;
+                loads.push((load, on_main));
+            }
+        }
+        Ok(loads)
     }
 
     /// `names` are main's.
@@ -178,7 +211,8 @@ impl MergePlan {
             writes.clone_version(&self.tip, *table, name, Operation::Create)?;
         }
         writes.keep_pinned(&self.tip);
-        writes.end_branch(BranchEnd { branch: self.branch.clone(), merged_at: Some(self.tip.version) })?;
+        let merged_at = Some(self.tip.version);
+        writes.end_branch(BranchEnd { branch: self.branch.clone(), merged_at, loads: self.loads.clone() })?;
         Ok((self.rows_added, self.rows_deleted))
     }
 

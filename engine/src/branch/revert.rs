@@ -10,6 +10,7 @@ use super::conflict::{TableConflict, refuse};
 use super::rows::OnConflict;
 use super::table::{Contents, TableMerge};
 use crate::call::CallContext;
+use crate::catalog::Reader;
 use crate::commit::Assume;
 use crate::read::{Hold, Parts, PinnedVersion, expired_error};
 use crate::transaction::WriteSet;
@@ -28,13 +29,9 @@ pub(crate) fn revert(writes: &mut WriteSet, call: &CallContext, commit: &At) -> 
     let versions = writes.view.versions.clone();
     let (version, record, previous) = versions.catalog.read(|reader| {
         let version = versions.find_commit(reader, commit)?;
-        let previous = Version(version.0 - 1);
-        // Those that have expired just before it may be maintenance, or other tables' commits.
-        let retained = reader
-            .expired()?
-            .range_of(previous)
-            .map_or(previous, |(first, _)| Version(first.0.saturating_sub(1)));
-        Ok((version, reader.version(version)?, retained))
+        let record = reader.version(version)?;
+        let previous = retained_before(reader, version, &record.changes)?;
+        Ok((version, record, previous))
     })?;
     let cannot = |why: &str| Err(Error::invalid(format!("cannot revert version {version}: {why}")));
     if version > writes.view.version {
@@ -64,6 +61,18 @@ pub(crate) fn revert(writes: &mut WriteSet, call: &CallContext, commit: &At) -> 
     let conflicts: Vec<_> = revert.conflicts.iter().collect();
     refuse(&conflicts, &format!("revert version {version}"), advice, revert.writes.view.version)?;
     Ok((rows_added, rows_deleted))
+}
+
+/// The last version before this one that is retained for all the tables that it changed. Those that have expired in
+/// between may be maintenance, or other tables' commits.
+fn retained_before(reader: Reader<'_>, version: Version, changes: &[Change]) -> Result<Version> {
+    let expired =
+        changes.iter().map(|change| reader.expired_for(change.table)).collect::<Result<Vec<_>>>()?;
+    let mut previous = Version(version.0 - 1);
+    while let Some((first @ Version(1..), _)) = expired.iter().find_map(|set| set.range_of(previous)) {
+        previous = Version(first.0 - 1);
+    }
+    Ok(previous)
 }
 
 impl Revert<'_> {

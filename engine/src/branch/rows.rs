@@ -67,6 +67,8 @@ pub(super) struct RowChanges {
     pub remove: Parts,
     /// In their pieces.
     pub add: Parts,
+    /// Rows that they replaced, and that stay because the new version lost a unique key. In our pieces.
+    pub spared: Parts,
 }
 
 impl Side {
@@ -89,6 +91,7 @@ impl RowMerge<'_> {
         let mut changes = RowChanges {
             remove: context.follow(&removed_by_them, &self.ours.rows)?,
             add: self.theirs.change.added.clone(),
+            spared: Parts::default(),
         };
         if matches!(self.identity, Identity::Origin) {
             // A side that wrote a row again as it was has not changed it, so the other side's change stands.

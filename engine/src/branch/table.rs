@@ -83,7 +83,8 @@ impl TableMerge<'_> {
             ours: Side::since(context, &base.rows, ours.rows.clone())?,
             theirs: their_side,
         };
-        if self.is_rewritten(ours)? || self.is_rewritten(theirs)? && merge.ours.has_changed() {
+        let is_rewrite = self.is_rewritten(theirs)?;
+        if self.is_rewritten(ours)? || is_rewrite && merge.ours.has_changed() {
             let obstacle =
                 "one side wrote every row again under another definition, and the other changed the table";
             return self.blocked(obstacle.to_owned(), conflicts);
@@ -100,19 +101,19 @@ impl TableMerge<'_> {
         for (identity, clash) in clashes {
             conflicts.extend(self.row_conflict(&merge, clash, identity, problem)?);
         }
-        for key in self.other_unique_keys(&schema, keeps_key) {
-            let clash = merge.separate(&key, &mut changes)?;
+        let keys = self.other_unique_keys(&schema, keeps_key);
+        for (clash, key) in merge.separate(&keys, &mut changes)?.into_iter().zip(keys) {
             let problem = "both sides gave the same unique values to";
             conflicts.extend(self.row_conflict(&merge, clash, Identity::Key(key), problem)?);
         }
         if let Some(obstacle) = self.broken_rule(&merge, &changes, &schema)? {
             return self.blocked(obstacle, conflicts);
         }
-        if self.operation == Operation::Merge {
+        if self.operation == Operation::Merge && !is_rewrite {
             merge.skip_unchanged(&mut changes)?;
         }
-        let RowChanges { remove, add } = changes;
-        Ok(Some(Incoming { table: ours.table, source: theirs.table, definition, remove, add }))
+        let RowChanges { remove, add, .. } = changes;
+        Ok(Some(Incoming { table: ours.table, source: theirs.table, definition, is_rewrite, remove, add }))
     }
 
     fn blocked(&self, obstacle: Obstacle, conflicts: &mut Vec<TableConflict>) -> Result<Option<Incoming>> {
@@ -127,9 +128,10 @@ impl TableMerge<'_> {
     }
 
     /// The columns that either side has upserted on since the base. For a revert, that includes the commit itself.
+    /// A primary key that came since counts too, as updates under it record no origins.
     fn upsert_keys(&self, schema: &TableSchema) -> Result<Vec<Vec<Field>>> {
         let base = self.base.view.version;
-        let mut keys = Vec::new();
+        let mut keys = Vec::from_iter(schema.has_key().then(|| schema.key_fields()));
         for side in
             [&self.ours, &self.theirs].into_iter().filter(|side| side.view.name_of(side.table).is_some())
         {
@@ -208,7 +210,7 @@ impl TableMerge<'_> {
         changes: &RowChanges,
         merged: &Arc<TableSchema>,
     ) -> Result<Option<Obstacle>> {
-        let our_rows = self.context.without(&merge.ours.change.added, &changes.remove)?;
+        let our_rows = merge.only_ours(changes)?;
         let ours_left = self.context.without(&self.ours.rows, &changes.remove)?;
         let unchanged = self.context.without(&ours_left, &our_rows)?;
         // A key that the two sides' new rows share has been settled already.

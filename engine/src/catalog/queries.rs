@@ -11,7 +11,7 @@ use bergy_format::record::{
     Definition, Entry, EntryStart, Expired, Head, KeyedCommit, Retention, Sequence, StoreRecord, TableList,
     TableName, TableRecord, Tag, TagList, VersionRecord,
 };
-use bergy_format::{DefinitionId, EntryId, FEATURES, TableId, Version, seal};
+use bergy_format::{BranchId, DefinitionId, EntryId, FEATURES, TableId, Version, seal};
 
 use super::records::{Order, Reader};
 use crate::{Error, Result};
@@ -125,6 +125,19 @@ impl Reader<'_> {
 
     pub fn keyed_commit(&self, key: &str) -> Result<Option<KeyedCommit>> {
         self.get(&keys::commit_key(key))
+    }
+
+    /// The commit keys that were used on a branch.
+    pub fn keyed_commits_on(&self, branch: BranchId) -> Result<Vec<(String, KeyedCommit)>> {
+        let prefix = keys::commit_key_on(branch, "");
+        let end = keys::commit_key_on(BranchId(branch.0 + 1), "");
+        let mut commits = Vec::new();
+        self.scan(prefix.clone()..end, Order::Ascending, |key, stored| {
+            let text = String::from_utf8_lossy(key.strip_prefix(&prefix[..]).unwrap_or_default());
+            commits.push((text.into_owned(), self.decode(key, stored)?));
+            Ok(true)
+        })?;
+        Ok(commits)
     }
 
     /// The record of a version that is retained or pinned.

@@ -1,6 +1,6 @@
 //! What a commit does to branches: it moves its own line on, and may begin a branch or end some.
 
-use bergy_format::record::{BranchRecord, Head, Operation, SharedIds, TableRecord};
+use bergy_format::record::{BranchRecord, Head, KeyedCommit, Operation, SharedIds, TableRecord};
 use bergy_format::{BranchId, TableId, Version, limits};
 
 use super::{Actions, Name, Proposal, TableProposal};
@@ -25,6 +25,29 @@ pub(crate) struct BranchEnd {
     pub branch: Branch,
     /// For a merge, the version of the branch that main takes in. It assumes no write to the branch after that.
     pub merged_at: Option<Version>,
+    /// The merge assumes that main has made none of these.
+    pub loads: Vec<KeyedLoad>,
+}
+
+/// A branch's commit that has a commit key, and added rows to a table with no primary key. Nothing else would show that
+/// main has the same rows already.
+#[derive(Clone)]
+pub(crate) struct KeyedLoad {
+    pub commit_key: String,
+    /// Main's table.
+    pub table: TableId,
+    pub table_name: String,
+}
+
+impl KeyedLoad {
+    /// The version in which main made the same load, if it has.
+    pub fn on_main(&self, reader: Reader<'_>) -> Result<Option<Version>> {
+        // A key that came with another merge names no tables.
+        let is_same = |first: &KeyedCommit| {
+            first.rows_added > 0 && (first.tables.is_empty() || first.tables.contains(&self.table))
+        };
+        Ok(reader.keyed_commit(&self.commit_key)?.filter(is_same).map(|first| first.version))
+    }
 }
 
 impl BranchActions {
@@ -41,13 +64,22 @@ fn conflict(table: &str, assumption: Assumption, version: Version, assumed: &str
 
 /// The assumptions about branches, which are checked under the write lock.
 pub(super) fn check(proposal: &Proposal, reader: Reader<'_>, head: &Head) -> Result<()> {
-    for BranchEnd { branch, merged_at } in &proposal.branches.ends {
+    for BranchEnd { branch, merged_at, loads } in &proposal.branches.ends {
         let written = branch.line(reader, head)?.last_write;
         if merged_at.is_some_and(|merged| written > merged) {
             let table = reader.version(written)?.changes.pop().unwrap_or_default().name;
             let assumed =
                 format!("no more writes to the branch {:?}, but version {written} wrote there", branch.name);
             return Err(conflict(&table, Assumption::NoWrites, written, &assumed));
+        }
+        for load in loads {
+            if let Some(version) = load.on_main(reader)? {
+                let assumed = format!(
+                    "that the commit key {:?} is free, but version {version} used it",
+                    load.commit_key
+                );
+                return Err(conflict(&load.table_name, Assumption::KeysFree, version, &assumed));
+            }
         }
     }
     let Some(NewBranch { name, fork }) = &proposal.branches.begins else { return Ok(()) };

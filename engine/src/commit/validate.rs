@@ -6,7 +6,7 @@ use bergy_format::record::{Operation, TableRecord, VersionRecord};
 use bergy_format::{EntryId, Field, TableId, Version};
 
 use super::constraints::{Rival, must_catch_up};
-use super::point_reads::PointReads;
+use super::read_index::ReadIndex;
 use super::returning::Additions;
 use super::{Actions, Assume, Name, Proposal, TableProposal};
 use crate::call::CallContext;
@@ -117,7 +117,7 @@ fn catch_up(
     next: impl Fn(&TableState) -> Result<NextState>,
 ) -> Result<()> {
     check_record(table, newest, rules.base)?;
-    let mut point_reads = None;
+    let mut reads: Option<ReadIndex> = None;
     while let Some(before) = table.seen.as_ref().filter(|seen| seen.record.from < newest.from) {
         let (after, touched) = next(before)?;
         let diff = Diff::between(files, &before.parts, &after.parts, touched)?;
@@ -130,9 +130,9 @@ fn catch_up(
             only_deletes: rules.only_deletes,
             schema_changed,
         };
-        let point_reads = point_reads.get_or_insert_with(|| PointReads::new(&table.assumes, &after.schema));
-        let in_question = point_reads.in_question(files, &diff, &after)?;
-        for position in in_question {
+        reads.take_if(|reads| reads.definition != after.schema.id);
+        let reads = reads.get_or_insert_with(|| ReadIndex::new(&table.assumes, &after.schema));
+        for position in reads.in_question(files, &diff, &after)? {
             if let Some(broken) = check.broken(&table.assumes[position], &table.actions)? {
                 return Err(conflict(&table.name, after.record.from, Some(after.record.operation), broken));
             }

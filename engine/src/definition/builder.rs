@@ -11,7 +11,8 @@ use bergy_format::{Datum, DefinitionId, Field, FieldId, PartitionField, Type, li
 use super::index::has_automatic_ids;
 use super::partitioning::{parse_partitioning, parse_sort_order};
 use crate::schema::{
-    ROW_ID, TableSchema, check_name, conform_array, constant, find_column as column, resolve, same_name,
+    NameIndex, ROW_ID, TableSchema, check_name, conform_array, constant, find_column as column, resolve,
+    same_name,
 };
 use crate::{Error, Result, Value};
 
@@ -30,6 +31,26 @@ pub(crate) struct DefinitionBuilder {
 
 fn size(field: &Field) -> usize {
     1 + field.ty.children().into_iter().map(size).sum::<usize>()
+}
+
+fn check_not_reserved(name: &str) -> Result<()> {
+    match name == ROW_ID {
+        true => Err(Error::invalid(format!("the column name {ROW_ID} is reserved. Use another"))),
+        false => Ok(()),
+    }
+}
+
+fn name_taken(holder: &Field) -> Error {
+    Error::invalid(format!("there is already a column {:?}", holder.name))
+}
+
+/// Fails unless these can be all the columns of a table. Their names may differ only in case.
+pub(super) fn check_columns(columns: &[Field]) -> Result<()> {
+    if columns.is_empty() {
+        return Err(Error::invalid("a table needs at least one column"));
+    }
+    let mut names = HashSet::new();
+    columns.iter().find(|field| !names.insert(&field.name)).map_or(Ok(()), |field| Err(name_taken(field)))
 }
 
 impl DefinitionBuilder {
@@ -71,21 +92,18 @@ impl DefinitionBuilder {
         field.ty.children_mut().into_iter().try_for_each(|child| self.admit(child, depth + 1))
     }
 
-    fn check_free(&self, name: &str, taken: impl Fn(&Field) -> bool) -> Result<()> {
-        if name == ROW_ID {
-            return Err(Error::invalid(format!("the column name {ROW_ID} is reserved. Use another")));
-        }
-        match self.definition.columns.iter().find(|field| taken(field)) {
-            Some(field) => Err(Error::invalid(format!("there is already a column {:?}", field.name))),
-            None => Ok(()),
-        }
+    /// Fails if a column has this name in any letter case, unless that is `owner`.
+    fn check_free(&self, name: &str, owner: Option<FieldId>) -> Result<()> {
+        check_not_reserved(name)?;
+        let is_other = |field: &&Field| Some(field.id) != owner && same_name(&field.name, name);
+        self.definition.columns.iter().find(is_other).map_or(Ok(()), |field| Err(name_taken(field)))
     }
 
-    pub(super) fn push_column(&mut self, mut field: Field) -> Result<()> {
-        self.check_free(&field.name, |other| other.name == field.name)?;
+    /// The caller knows that no column has exactly its name.
+    pub(super) fn push_column(&mut self, mut field: Field) -> Result<&mut Field> {
+        check_not_reserved(&field.name)?;
         self.admit(&mut field, 0)?;
-        self.definition.columns.push(field);
-        Ok(())
+        Ok(self.definition.columns.push_mut(field))
     }
 
     pub(super) fn set_default(&mut self, name: &str, value: &Value) -> Result<()> {
@@ -121,7 +139,7 @@ impl DefinitionBuilder {
     }
 
     pub fn add_column(&mut self, name: &str, ty: Type, default: &Value) -> Result<()> {
-        self.check_free(name, |other| same_name(&other.name, name))?;
+        self.check_free(name, None)?;
         self.push_column(Field::new(name, ty))?;
         self.set_default(name, default)
     }
@@ -129,7 +147,7 @@ impl DefinitionBuilder {
     pub fn rename_column(&mut self, old: &str, new: &str) -> Result<()> {
         let field = self.column(old)?.clone();
         check_name("column", new)?;
-        self.check_free(new, |other| other.id != field.id && same_name(&other.name, new))?;
+        self.check_free(new, Some(field.id))?;
         self.rename_in_checks(&field, new)?;
         self.column(old)?.name = new.to_owned();
         Ok(())
@@ -162,7 +180,7 @@ impl DefinitionBuilder {
         if field.ty != ty && !(field.ty.widens_to(&ty) && ty.is_valid()) {
             return Err(Error::invalid(format!(
                 "cannot change column {name:?} from {} to {ty}: only int to long, float to double, and more \
-                 decimal digits at the same scale keep every value. Add a new column and fill it with an update",
+                 decimal digits at the same scale keep every value. To write the rows again, change its type",
                 field.ty
             )));
         }
@@ -216,32 +234,35 @@ impl DefinitionBuilder {
 
     /// Adds what `schema` has and the table lacks, and widens what it has wider.
     pub fn merge(&mut self, schema: &Schema) -> Result<()> {
+        let mut names = NameIndex::of(&self.definition.columns);
         for incoming in schema.fields().iter().filter(|field| field.data_type() != &DataType::Null) {
             let ty = Type::from_arrow(incoming)?;
-            match position(&self.definition.columns, incoming.name()) {
+            match names.position(incoming.name()) {
                 Some(at) => {
                     let mut own = self.definition.columns[at].ty.clone();
                     self.merge_type(&mut own, ty, 1)
                         .map_err(|error| error.context(format!("column {:?}", incoming.name())))?;
                     self.definition.columns[at].ty = own;
                 }
-                None => self.push_column(Field::new(incoming.name(), ty))?,
+                None => names.push(&self.push_column(Field::new(incoming.name(), ty))?.name),
             }
         }
         Ok(())
     }
 
-    /// It refuses a type that no write could convert. Any other difference is left for the write, which takes the
-    /// values that fit.
+    /// It refuses a type that no write could convert, and fractions for whole numbers. Any other difference is left for
+    /// the write, which takes the values that fit.
     fn merge_type(&mut self, own: &mut Type, incoming: Type, depth: usize) -> Result<()> {
         match (own, incoming) {
             (Type::Struct(fields), Type::Struct(incoming)) => {
+                let mut names = NameIndex::of(fields);
                 for mut field in incoming {
-                    if let Some(at) = position(fields, &field.name) {
+                    if let Some(at) = names.position(&field.name) {
                         self.merge_type(&mut fields[at].ty, field.ty, depth + 1)?;
                     } else {
                         field.required = false;
                         self.admit(&mut field, depth)?;
+                        names.push(&field.name);
                         fields.push(field);
                     }
                 }
@@ -250,6 +271,16 @@ impl DefinitionBuilder {
                 self.merge_type(&mut own.ty, incoming.ty, depth + 1)?;
             }
             (own, incoming) if own.widens_to(&incoming) => *own = incoming,
+            (
+                own @ (Type::Int | Type::Long),
+                incoming @ (Type::Float | Type::Double | Type::Decimal { scale: 1.., .. }),
+            ) => {
+                return Err(Error::invalid(format!(
+                    "{} does not widen to {}. Change the column's type, or give whole numbers",
+                    own.with_article(),
+                    incoming.with_article()
+                )));
+            }
             // A map in a language's own values, such as a dict, shows as one of these until the write converts it.
             (Type::Map(..), Type::Struct(_) | Type::List(_)) => {}
             (own, incoming) => drop(conform_array(&new_empty_array(&incoming.data_type()), own)?),

@@ -6,6 +6,7 @@ use bergy_format::{Field, FieldId, Type};
 use super::builder::position;
 use super::{DefinitionBuilder, Index};
 use crate::rows::is_json;
+use crate::schema::NameIndex;
 use crate::{Error, Result};
 
 impl DefinitionBuilder {
@@ -73,13 +74,15 @@ struct Evolution<'a> {
 impl Evolution<'_> {
     /// The columns of the table, or the fields of the struct that `parents` lead to.
     fn fields(&mut self, own: &mut Vec<Field>, wanted: &[Field], parents: &[&str]) -> Result<()> {
+        let own_names = NameIndex::of(own);
+        let wanted_names = NameIndex::of(wanted);
         let is_filled = |field: &Field| {
             let written = self.builder.definition.write_defaults.iter().find(|(id, _)| *id == field.id);
             written.map_or(&field.default, |(_, default)| default).is_some()
                 || self.builder.is_auto_id(field.id)
         };
         for field in own.iter().filter(|field| field.required && !is_filled(field)) {
-            if position(wanted, &field.name).is_none() {
+            if wanted_names.position(&field.name).is_none() {
                 let path = [parents, &[&field.name]].concat().join(".");
                 self.obstacles.push(format!(
                     "column {path:?} is required, and no field fills it. Rename it, drop it or make it optional"
@@ -88,7 +91,7 @@ impl Evolution<'_> {
         }
         for field in wanted {
             let path = [parents, &[&field.name]].concat();
-            if let Some(at) = position(own, &field.name) {
+            if let Some(at) = own_names.position(&field.name) {
                 self.field(&mut own[at], field, &path)?;
             } else if field.required && field.default.is_none() {
                 self.obstacles.push(format!(

@@ -5,17 +5,19 @@ use bergy_format::record::{Counters, Definition};
 use bergy_format::values::Policy;
 use bergy_format::{Column, Field, Type};
 
-use super::builder::position;
+use super::builder::check_columns;
 use super::{DefinitionBuilder, Index, partition_text, sort_text};
-use crate::schema::{TableSchema, constant, retype};
+use crate::schema::{NameIndex, TableSchema, constant, retype};
 use crate::{Error, Result};
 
 /// For each of `columns`, the one of `old` that goes by its name.
 fn namesakes<'a>(columns: &[Field], old: &'a [Field]) -> Vec<Option<&'a Field>> {
+    let old_names = NameIndex::of(old);
+    let new_names = NameIndex::of(columns);
     let namesake = |(at, column): (usize, &Field)| {
-        let found = &old[position(old, &column.name)?];
+        let found = &old[old_names.position(&column.name)?];
         // Two names may differ only in case.
-        (position(columns, &found.name) == Some(at)).then_some(found)
+        (new_names.position(&found.name) == Some(at)).then_some(found)
     };
     columns.iter().enumerate().map(namesake).collect()
 }
@@ -54,9 +56,7 @@ impl DefinitionBuilder {
         columns: &[Field],
         rules: &TableSchema,
     ) -> Result<Self> {
-        if columns.is_empty() {
-            return Err(Error::invalid("a table needs at least one column"));
-        }
+        check_columns(columns)?;
         let mut next = Self::with_columns(old, counters, columns)?;
         next.copy_rules(rules)?;
         Ok(next)
@@ -87,17 +87,15 @@ impl DefinitionBuilder {
         }
         let mut next = Self::new(definition, counters);
         for (column, namesake) in fresh {
-            next.push_column(column.clone())?;
-            let field = next.column(&column.name)?;
+            let field = next.push_column(column.clone())?;
             field.default.clone_from(&column.default);
             let id = field.id;
             let former_ids = namesake.into_iter().flat_map(|field| old.ids_of(field.id));
             next.definition.former_ids.extend(former_ids.map(|former| (id, former)));
         }
         let definition = &mut next.definition;
-        definition
-            .columns
-            .sort_by_cached_key(|field| columns.iter().position(|column| column.name == field.name));
+        let names = NameIndex::of(columns);
+        definition.columns.sort_by_cached_key(|field| names.position(&field.name));
         definition.write_defaults.sort_by_key(|(id, _)| *id);
         definition.former_ids.sort_unstable();
         Ok(next)

@@ -3,9 +3,9 @@ use bergy_format::record::Counters;
 use bergy_format::{Field, Type};
 use serde::de::DeserializeOwned;
 
-use super::builder::position;
+use super::builder::{check_columns, position};
 use super::{DefinitionBuilder, Index};
-use crate::{Error, Result, Value, rows};
+use crate::{Result, Value, rows};
 
 /// A table to create.
 ///
@@ -175,9 +175,7 @@ impl TableDef {
 
     pub(crate) fn builder(&self) -> Result<DefinitionBuilder> {
         let columns = self.columns()?;
-        if columns.is_empty() {
-            return Err(Error::invalid("a table needs at least one column"));
-        }
+        check_columns(&columns)?;
         let mut builder = DefinitionBuilder::new(Default::default(), Counters::default());
         for field in columns {
             builder.push_column(field)?;

@@ -39,7 +39,6 @@ use node::{Arithmetic, Comparison};
 pub use parse::parse_assignment;
 pub(crate) use predicate::Predicate;
 pub(crate) use prune::Outcomes;
-#[allow(unused_imports)]
 pub(crate) use scope::{Relations, Scope};
 pub use value::{Key, Value};
 

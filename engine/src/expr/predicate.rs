@@ -1,6 +1,6 @@
 //! A bound filter, and the questions that a scan asks of it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, BooleanArray};
@@ -113,6 +113,35 @@ impl Predicate {
             high = high.into_iter().chain(to).min();
         }
         (low, high)
+    }
+
+    /// The columns that it bounds, each with the lowest and the highest value that a matching row can have there.
+    pub fn column_ranges(&self) -> BTreeMap<FieldId, (Option<Datum>, Option<Datum>)> {
+        let mut ranges: BTreeMap<_, (Option<Datum>, Option<Datum>)> = BTreeMap::new();
+        let mut narrow = |value: &Node, from: Option<&Datum>, to: Option<&Datum>| {
+            if let Some(column) = value.column() {
+                let (low, high) = ranges.entry(column).or_default();
+                *low = low.take().max(from.cloned());
+                *high = high.take().into_iter().chain(to.cloned()).min();
+            }
+        };
+        for node in self.node.conjuncts() {
+            match node {
+                Node::Against(value, Comparison::Less | Comparison::LessOrEqual, to) => {
+                    narrow(value, None, Some(to))
+                }
+                Node::Against(value, Comparison::Greater | Comparison::GreaterOrEqual, from) => {
+                    narrow(value, Some(from), None)
+                }
+                Node::In(values, keys) => {
+                    for (value, set) in values.iter().zip(&keys.columns) {
+                        narrow(value, set.values().first(), set.values().last());
+                    }
+                }
+                _ => {}
+            }
+        }
+        ranges
     }
 
     /// The sorted hashes of every value of `key` that can match, if the filter names them all.

@@ -38,7 +38,6 @@ pub(crate) struct Relations {
     relations: Vec<(String, Range<usize>)>,
 }
 
-#[allow(dead_code)]
 impl Relations {
     pub fn new<'a>(relations: impl IntoIterator<Item = (&'a str, &'a [Field])>) -> Self {
         let mut all = Self { columns: Vec::new(), relations: Vec::new() };
@@ -62,13 +61,6 @@ impl Relations {
     /// One list of fields, whose names take no prefix.
     pub fn plain(fields: &[Field]) -> Self {
         Self::new([("", fields)])
-    }
-
-    /// The number of the relation that a bound field comes from, and its position there.
-    pub fn locate(&self, id: FieldId) -> Option<(usize, usize)> {
-        let at = self.columns.iter().position(|field| field.id == id)?;
-        let relation = self.relations.iter().position(|(_, range)| range.contains(&at))?;
-        Some((relation, at - self.relations[relation].1.start))
     }
 }
 

@@ -43,8 +43,7 @@ fn names_find_their_side_of_two_relations() {
     let scope = Relations::new([("target", &target[..]), ("source", &source[..])]);
     let binder = Binder { schema: &scope, now: 0 };
     let predicate = binder.predicate(&"source.id > TARGET.id AND m = n".into()).unwrap();
-    let places: Vec<_> = predicate.fields.iter().map(|field| scope.locate(field.id).unwrap()).collect();
-    assert_eq!(places, [(0, 0), (0, 1), (1, 0), (1, 1)]);
+    assert_eq!(predicate.fields, scope.columns());
     assert_eq!(scope.columns()[..2], target);
 
     let arrays = [[1, 5], [7, 7], [2, 2], [7, 7]]

@@ -101,7 +101,10 @@ impl Files {
         let mut entries = Vec::new();
         add_entries(&payload.read(piece, fields, &all)?, 0, &mut entries)?;
         let index: Bytes = index_bytes(&mut entries).flatten().collect();
-        built.push((fields.iter().map(|field| field.id).collect(), index.clone()));
+        // Clones share this payload, and each may give a column that it lacks another default.
+        if fields.iter().all(|field| piece.schema.field(field.id).is_some()) {
+            built.push((fields.iter().map(|field| field.id).collect(), index.clone()));
+        }
         Ok(KeyIndex::Built(index))
     }
 }

@@ -22,7 +22,6 @@ pub(crate) struct RowBuilder {
     bytes: usize,
 }
 
-#[allow(dead_code)]
 impl RowBuilder {
     pub fn new(schema: &TableSchema) -> Self {
         Self::of_fields(schema.input().columns(), &schema.definition.primary_key)

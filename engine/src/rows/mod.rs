@@ -19,7 +19,6 @@ mod trace_parts;
 
 use bergy_format::{Field, Type};
 
-#[allow(unused_imports)]
 pub(crate) use builder::{RowBuilder, to_batches};
 pub(crate) use item::Item;
 pub(crate) use reader::from_batch;

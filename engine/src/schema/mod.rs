@@ -18,7 +18,7 @@ use bergy_format::{DefinitionId, Field, FieldId, PartitionSpec, Type, arrow_sche
 
 pub(crate) use adapt::{adapt, constant, fill, strict_cast};
 pub(crate) use conform::{conform_array, conform_batch};
-pub(crate) use names::{check_name, column as find_column, resolve, same_name};
+pub(crate) use names::{NameIndex, check_name, column as find_column, resolve, same_name};
 pub(crate) use retype::retype;
 pub(crate) use views::{conform_keeping_views, text_bytes, view_texts, views_are_dense, without_views};
 

@@ -19,6 +19,8 @@ pub(crate) struct Incoming {
     /// The table that the added rows were read from, which has their definitions.
     pub source: TableId,
     pub definition: Definition,
+    /// Every row was written again, under a definition that other rows need not fit.
+    pub is_rewrite: bool,
     pub remove: Parts,
     pub add: Parts,
 }
@@ -75,6 +77,7 @@ impl WriteSet {
             work.schema = schema.clone();
             work.counters = counters;
             work.new_schemas.push(schema);
+            work.is_restored |= incoming.is_rewrite;
         }
         work.remove(&view, &incoming.remove)?;
         work.adopt(&view, incoming.source, &incoming.add)?;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch};
 use bergy_format::record::AutoId;
 use bergy_format::{Cell, Column, Type};
 
@@ -34,6 +34,24 @@ pub(crate) struct RowStager<'a> {
 
 fn ids(array: &ArrayRef) -> Result<impl Iterator<Item = Option<i64>>> {
     Ok(Column::of(array)?.iter().map(|cell| if let Some(Cell::Int(id)) = cell { Some(id) } else { None }))
+}
+
+/// Only a new row is numbered. `replaced` has the id of the row that each of `rows` replaces, or null for a new one.
+pub(super) fn check_ids_are_kept(
+    schema: &TableSchema,
+    rows: &RecordBatch,
+    replaced: &Int64Array,
+) -> Result<()> {
+    let Some(at) = schema.definition.auto_id.and_then(|auto| schema.position(auto.column)) else {
+        return Ok(());
+    };
+    if (0..rows.num_rows()).any(|row| rows.column(at).is_null(row) && replaced.is_valid(row)) {
+        let name = &schema.columns()[at].name;
+        return Err(Error::constraint(format!(
+            "column {name:?} cannot be null. Only a new row gets an automatic id"
+        )));
+    }
+    Ok(())
 }
 
 impl<'a> RowStager<'a> {

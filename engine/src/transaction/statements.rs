@@ -11,7 +11,7 @@ use bergy_format::{Field, TableId, Type};
 use roaring::RoaringTreemap;
 
 use super::Session;
-use super::numbering::RowStager;
+use super::numbering::{RowStager, check_ids_are_kept};
 use super::origins::{OriginLookup, inherited_origins, with_origins};
 use super::write_set::WriteSet;
 use crate::call::CallContext;
@@ -359,12 +359,13 @@ impl Statement<'_> {
             }
             let mut taken = 0;
             intake.take(&batch, |rows, _| {
+                let replaced = replaced.slice(taken, rows.num_rows());
+                taken += rows.num_rows();
+                check_ids_are_kept(&self.schema, &rows, &replaced)?;
                 if self.schema.has_key() {
                     return stager.push(rows);
                 }
-                let origins = lookup.inherited(&replaced.slice(taken, rows.num_rows()))?;
-                taken += rows.num_rows();
-                stager.push(with_origins(&rows, origins)?)
+                stager.push(with_origins(&rows, lookup.inherited(&replaced)?)?)
             })?;
         }
         self.replace(operation, &self.staged(stager)?, true, |writes, _| {

@@ -121,17 +121,20 @@ impl Record for Definition {
 
 /// One column of a sort order. Nulls come last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-#[allow(missing_docs)]
 pub struct SortField {
+    /// The column.
     pub source: FieldId,
+    /// Whether the highest value comes first.
     pub descending: bool,
 }
 
 /// The ids that a table's definitions have used. A restore rewinds none of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
-#[allow(missing_docs)]
 pub struct Counters {
+    /// The last definition id.
     pub definitions: u32,
+    /// The last field id.
     pub fields: u32,
+    /// How many ids of partition fields.
     pub partition_fields: u32,
 }

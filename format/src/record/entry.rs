@@ -129,11 +129,14 @@ pub struct DataFile {
 
 /// A frame of the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
-#[allow(missing_docs)]
 pub struct Extent {
+    /// The segment that holds it.
     pub segment: FileKey,
+    /// Where it starts there.
     pub offset: u64,
+    /// Its length.
     pub len: u32,
+    /// The CRC that it starts with.
     pub checksum: u32,
 }
 

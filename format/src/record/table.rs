@@ -91,9 +91,10 @@ impl Record for TableRecord {
 
 /// The count and digest of a set of entries, by which a lost one is noticed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
-#[allow(missing_docs)]
 pub struct EntryDigest {
+    /// How many entries.
     pub count: u64,
+    /// The sum of the hashes of their ids, which wraps.
     pub digest: u64,
 }
 

@@ -83,8 +83,9 @@ impl Session {
         let damage = self.store.verify().unwrap().damage;
         assert!(damage.is_empty(), "{damage:?}");
         if !self.vacuumed {
-            let orphans = self.store.vacuum_with(VacuumOptions::new().keep(u64::MAX).dry_run(true)).unwrap();
-            assert_eq!(orphans.files_removed, 0, "a file belongs to no version");
+            let files = self.site.files("data");
+            self.store.vacuum_with(VacuumOptions::new().keep(u64::MAX)).unwrap();
+            assert_eq!(self.site.files("data"), files, "a file belongs to no version");
         }
     }
 

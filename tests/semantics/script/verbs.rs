@@ -35,6 +35,7 @@ pub fn execute(table: &Table, statement: &Statement) -> Result<Outcome> {
         "rename-column" => table.rename_column(argument(1), argument(2)),
         "drop-column" => table.drop_column(argument(1)),
         "widen" => table.widen_column(argument(1), argument(2).parse()?),
+        "change-type" => table.change_type(argument(1), argument(2).parse()?, None),
         "make-optional" => table.make_optional(argument(1)),
         "make-required" => table.make_required(argument(1)),
         "set-default" => table.set_default(argument(1), value(&statement.required("to"))),

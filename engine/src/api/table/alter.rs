@@ -59,6 +59,8 @@ impl Table {
     }
 
     /// Adds the columns and struct fields that `schema` has and the table lacks, and widens those that it has wider.
+    ///
+    /// It refuses a type that its column cannot take, such as a double for a long. [`Self::change_type`] is for that.
     pub fn merge_schema(&self, schema: &Schema) -> Result<Commit> {
         self.alter(|builder| builder.merge(schema))
     }

@@ -53,6 +53,7 @@ pub struct Change<T> {
 
 /// What a commit did to a row. An update is a delete and then an insert.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ChangeKind {
     /// It added the row.
     Insert,
