@@ -9,6 +9,7 @@ use crate::piece::Files;
 use crate::{Error, Result};
 
 const DAY_MICROS: i64 = 86_400_000_000;
+const YEAR_MICROS: u64 = 365 * DAY_MICROS as u64;
 
 impl Edit {
     /// Reads the clock for the next head.
@@ -22,11 +23,14 @@ impl Edit {
             return Ok(clock);
         }
         for (table, properties) in reader.all_properties()? {
-            let is_waiting = properties.expiry_waits_until.is_some_and(|end| head.clock.steady < end);
-            if properties.expiry.is_some_and(|expiry| leap() > expiry.age) && !is_waiting {
-                let expiry_waits_until = Some(clock.steady.saturating_add(DAY_MICROS));
-                self.set_properties(table, &Properties { expiry_waits_until, ..properties })?;
-            }
+            let waits_until = match properties.expiry_waits_until.filter(|end| head.clock.steady < *end) {
+                _ if properties.expiry.is_none_or(|expiry| leap() <= expiry.age) => continue,
+                None => clock.steady.saturating_add(DAY_MICROS),
+                // No device sleeps so long, so the leap must not pass for the rest of the wait.
+                Some(end) if leap() > YEAR_MICROS => end.saturating_add(clock.steady - head.clock.steady),
+                Some(_) => continue,
+            };
+            self.set_properties(table, &Properties { expiry_waits_until: Some(waits_until), ..properties })?;
         }
         Ok(clock)
     }
