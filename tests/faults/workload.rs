@@ -99,8 +99,8 @@ const SCRIPT: [&[Step]; 8] = [
 /// Indexes, automatic ids and branches, on a store of their own.
 const BRANCHING: [&[Step]; 3] = [
     steps! {
-        Write "add an index": |s| s.table("users")?.add_index(Index::unique(["note"]));
         Write "append with ids": |s| s.table("users")?.append(rows(0..MANY, "numbered").project(&[1, 2])?);
+        Write "add an index": |s| s.table("users")?.add_index(Index::unique(["note"]));
         Write "create a branch": |s| s.create_branch("fix", None);
         Write "upsert on the branch": |s| s.branch("fix")?.table("users")?.upsert(rows(3..5, "fixed"));
     },

@@ -190,3 +190,26 @@ fn a_revert_looks_past_versions_that_only_its_table_has_lost() {
     store.revert(deleted).unwrap();
     assert_eq!(sorted_pairs(table.scan()), [(1, 10)]);
 }
+
+#[test]
+fn a_retry_is_told_from_a_commit_key_of_other_work() {
+    let store = Site::new(small_files()).open();
+    let load = pair_table(&store).with_commit_key("load").append(pairs([(1, 10)])).unwrap().version;
+    let other = store.create_table(TableDef::new("other", pair_schema())).unwrap();
+    let later = other.append(pairs([(2, 20)])).unwrap().version;
+    let keyed = |key| store.with_commit_key(key);
+    let job = |key| {
+        store.create_branch("fix", None).unwrap().table("t").unwrap().append(pairs([(3, 30)])).unwrap();
+        let commit = keyed(key).merge_branch("fix").unwrap().commit;
+        (commit.repeated, commit.key_used_elsewhere)
+    };
+    assert_eq!(job("load"), (true, true));
+    assert_eq!(keyed("load").drop_branch("fix").unwrap_err().kind(), ErrorKind::InvalidInput);
+    for _ in 0..2 {
+        keyed("drop").drop_branch("fix").unwrap();
+    }
+    assert_eq!([job("merge"), job("merge")], [(false, false), (true, false)]);
+    assert!(keyed("load").revert(later).unwrap().key_used_elsewhere);
+    let undo = || keyed("undo").revert(load).map(|it| (it.repeated, it.key_used_elsewhere)).unwrap();
+    assert_eq!([undo(), undo()], [(false, false), (true, false)]);
+}

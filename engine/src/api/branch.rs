@@ -7,7 +7,7 @@ use bergy_format::{BranchId, Version};
 use crate::branch::{MergePlan, RowListing, TableConflict, create_branch, drop_branch, revert};
 use crate::read::{Branch, MAIN};
 use crate::transaction::{Rerun, Session};
-use crate::{At, Batches, Commit, OnConflict, Result, Store, Transaction, TransactionOptions};
+use crate::{At, Batches, Commit, Error, OnConflict, Result, Store, Transaction, TransactionOptions};
 
 /// A branch that has not been merged or dropped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -146,6 +146,10 @@ impl Store {
         let main = self.on_branch(Branch::main())?;
         if main.committer()?.first_commit(&self.call)?.is_none() {
             self.instance()?.after_commit(&drop_branch(main.committer()?, &self.call, name)?);
+        } else if self.is_key_of_other_work(name)? {
+            return Err(Error::invalid(format!(
+                "the branch {name:?} was not dropped, since another commit has used the commit key. Give it a key of its own"
+            )));
         }
         Ok(())
     }
@@ -166,16 +170,18 @@ impl Store {
             conflicts = merge(self, session, name, options)?.conflicts;
             Ok(())
         })?;
-        Ok(Merged { commit, conflicts })
+        let key_used_elsewhere = commit.repeated && self.is_key_of_other_work(name)?;
+        Ok(Merged { commit: Commit { key_used_elsewhere, ..commit }, conflicts })
     }
 
     /// Undoes one commit in all its tables, as a new commit: the rows that it added go, and those that it removed come
     /// back. Later commits stay. It conflicts if one of them changed those rows or took their keys.
     pub fn revert(&self, commit: impl Into<At>) -> Result<Commit> {
         let commit = commit.into();
-        self.single(Rerun::AsAsked, |session| {
+        let made = self.single(Rerun::AsAsked, |session| {
             session.change(|writes| revert(writes, &self.call, &commit)).map(drop)
-        })
+        })?;
+        self.check_repeat(made, &self.targets_of_revert(&made, &commit))
     }
 }
 

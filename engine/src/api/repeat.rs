@@ -4,10 +4,11 @@
 //! that names none of them has most likely lost its write.
 
 use bergy_format::TableId;
+use bergy_format::record::{Change, Operation};
 
-use crate::read::Hold;
+use crate::read::{Branch, Hold};
 use crate::transaction::Session;
-use crate::{Commit, Result, Store};
+use crate::{At, Commit, Result, Store};
 
 /// A table that a call means to write to.
 pub(crate) enum Target {
@@ -29,6 +30,39 @@ impl Store {
         };
         // A transaction that has ended says so when it is committed.
         session.with(|writes| Ok(writes.written_tables().map(target).collect())).unwrap_or_default()
+    }
+
+    /// The tables that a revert of this commit writes to, if the call is a repeat and they are still known.
+    pub(crate) fn targets_of_revert(&self, revert: &Commit, reverted: &At) -> Vec<Target> {
+        let changes = || {
+            let versions = self.versions()?;
+            versions
+                .catalog
+                .read(|reader| Ok(reader.version(versions.find_commit(reader, reverted)?)?.changes))
+        };
+        let changes: Option<Result<Vec<Change>>> = revert.repeated.then(changes);
+        changes.into_iter().flatten().flatten().map(|change| Target::Id(change.table)).collect()
+    }
+
+    /// For a repeat of a call that ends a branch: whether that is open, and the key's first commit did something else.
+    ///
+    /// A job that runs again may have made a new branch of the same name, so being open does not tell.
+    pub(crate) fn is_key_of_other_work(&self, branch: &str) -> Result<bool> {
+        let Some(key) = &self.call.commit_key else { return Ok(false) };
+        self.versions()?.catalog.read(|reader| {
+            let Some((open, first)) = Branch::named(reader, branch)?.zip(reader.keyed_commit(key)?) else {
+                return Ok(false);
+            };
+            let is_of_merge = |change: &Change| {
+                matches!(
+                    change.operation,
+                    Operation::Merge | Operation::Mixed | Operation::Create | Operation::Drop
+                )
+            };
+            let record = reader.version_if_kept(first.version)?.filter(|_| !first.tables.is_empty());
+            Ok(open.id.first_version() <= first.version
+                || record.is_some_and(|it| !it.changes.iter().any(is_of_merge)))
+        })
     }
 
     /// Sets [`Commit::key_used_elsewhere`] if the commit is a repeat, and the first changed none of `targets`.
