@@ -1,13 +1,14 @@
 //! INSERT with ON CONFLICT, OR REPLACE or OR IGNORE: a merge on the primary key or a unique index.
 
 use bergy::{Field, Type};
-use datafusion::common::Column;
+use datafusion::common::{Column, JoinType};
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, ident, lit, when};
 use datafusion::sql::sqlparser::ast::{self, Ident};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
+use super::keys::{Keys, hold};
 use super::target::Target;
 use super::{Counts, merge};
 use crate::fault::{Fault, Result};
@@ -27,7 +28,7 @@ pub fn upsert(
     rows: LogicalPlan,
     conflict: &Conflict,
 ) -> Result<Counts> {
-    let key = conflict_key(target, conflict)?;
+    let (key, other_keys) = conflict_keys(target, filled, conflict)?;
     let span = conflict.span;
     let (assignments, condition) = match &conflict.resolution {
         Resolution::Ignore => (Vec::new(), None),
@@ -42,19 +43,31 @@ pub fn upsert(
     }];
     // An update by two rows of one key has no one result, and the merge refuses it.
     let rows = if assignments.is_empty() {
-        first_of_each_key(planner, target, key, rows)?
+        first_of_each_key(planner, target, key, &other_keys, rows)?
     } else {
         clauses.push(Clause { span, side: Side::Both, condition, action: Action::Update(assignments) });
         rows
     };
     let source = LogicalPlanBuilder::from(rows).alias(EXCLUDED)?.build()?;
-    let same = |name: &String| target.column(name).eq(Expr::Column(Column::new(Some(EXCLUDED), name)));
-    let on = key.iter().map(same).reduce(Expr::and).unwrap_or(lit(true));
-    merge::apply(planner, target, source, (on, span), &clauses)
+    merge::apply(planner, target, source, (same_key(target, key), span), &clauses)
 }
 
-/// The key that the statement names. If it names none, that is the primary key, or else the only unique index.
-fn conflict_key<'t>(target: &'t Target, conflict: &Conflict) -> Result<&'t [String]> {
+fn same_key(target: &Target, key: &[String]) -> Expr {
+    let same = |name: &String| target.column(name).eq(Expr::Column(Column::new(Some(EXCLUDED), name)));
+    key.iter().map(same).reduce(Expr::and).unwrap_or(lit(true))
+}
+
+type Key = Vec<String>;
+
+/// The key to merge on, and any others over which a row is left out too.
+///
+/// A statement that names no key means those that its rows can repeat. It ignores rows over all of them, and updates
+/// by the primary key or else the only one.
+fn conflict_keys<'t>(
+    target: &'t Target,
+    filled: &[usize],
+    conflict: &Conflict,
+) -> Result<(&'t Key, Vec<&'t Key>)> {
     let table = target.table.name();
     let advice = "To match rows by other columns, write MERGE INTO … USING source USING (columns)";
     let primary = Some(&target.primary_key).filter(|key| !key.is_empty());
@@ -69,17 +82,26 @@ fn conflict_key<'t>(target: &'t Target, conflict: &Conflict) -> Result<&'t [Stri
     }
     let Some(first) = conflict.key.first() else {
         let problem = format!("table {table:?} has several unique indexes. Write ON CONFLICT (columns)");
-        return if primary.is_some() || keys.len() == 1 {
-            Ok(keys[0])
-        } else {
-            Err(Fault::invalid(conflict.span, problem))
+        // Any other column is null, or has a new automatic id.
+        let has_value = |name: &String| {
+            let mut columns = target.columns.iter().enumerate();
+            columns.any(|(at, column)| {
+                column.name == *name && (filled.contains(&at) || column.default.is_some())
+            })
+        };
+        let mut repeatable = keys.iter().copied().filter(|key| key.iter().all(has_value));
+        let (key, others) = (repeatable.next().unwrap_or(keys[0]), Vec::from_iter(repeatable));
+        return match conflict.resolution {
+            Resolution::Ignore => Ok((key, others)),
+            _ if Some(key) == primary || others.is_empty() => Ok((key, Vec::new())),
+            _ => Err(Fault::invalid(conflict.span, problem)),
         };
     };
     let listed = target.positions(&conflict.key)?;
     let is_listed = |key: &&Vec<String>| {
         key.len() == listed.len() && listed.iter().all(|&index| key.contains(&target.columns[index].name))
     };
-    keys.iter().copied().find(is_listed).map(Vec::as_slice).ok_or_else(|| {
+    keys.iter().copied().find(is_listed).map(|key| (key, Vec::new())).ok_or_else(|| {
         let known = keys.iter().map(|key| key.join(", ")).collect::<Vec<_>>().join(") or (");
         let problem = format!("this is not a key of table {table:?}, which is ({known}). {advice}");
         Fault::invalid(first.span, problem)
@@ -98,28 +120,46 @@ fn replacements(target: &Target, key: &[String], filled: &[usize], span: Span) -
     names.filter(|name| !key.contains(name)).map(assignment).collect()
 }
 
-/// A later row with the same key conflicts with the first, and is ignored too.
+/// A later row with the same key conflicts with the first, and is ignored too. Rows that the table has one of the
+/// `other_keys` of are left out before that.
 fn first_of_each_key(
     planner: &Planner,
     target: &Target,
     key: &[String],
+    other_keys: &[&Key],
     rows: LogicalPlan,
 ) -> Result<LogicalPlan> {
-    if rows.max_rows() == Some(1) {
+    if rows.max_rows() == Some(1) && other_keys.is_empty() {
         return Ok(rows);
     }
     let numbered = provider_as_source(stream::numbered(rows, POSITION, planner.state.clone())?);
+    let mut rows = LogicalPlanBuilder::scan(EXCLUDED, numbered, None)?.build()?;
+    for other in other_keys {
+        rows = without_known(planner, target, other, rows)?;
+    }
     let order = vec![ident(POSITION).sort(true, false)];
     // A key with a null conflicts with nothing.
     let is_kept = key.iter().map(|name| ident(name).is_null()).fold(ident(RANK).eq(lit(1u64)), Expr::or);
     let key = target.columns.iter().filter(|column| key.contains(&column.name));
     let key = key.map(partition_value).collect::<Result<_>>()?;
     let rank = row_number().partition_by(key).order_by(order.clone()).build()?;
-    let first = LogicalPlanBuilder::scan("numbered", numbered, None)?
-        .window([rank.alias(RANK)])?
-        .filter(is_kept)?
-        .sort(order)?;
+    let first = LogicalPlanBuilder::from(rows).window([rank.alias(RANK)])?.filter(is_kept)?.sort(order)?;
     Ok(first.project(target.names().map(ident))?.build()?)
+}
+
+/// The rows whose `key` the table does not have.
+fn without_known(
+    planner: &Planner,
+    target: &Target,
+    key: &[String],
+    rows: LogicalPlan,
+) -> Result<LogicalPlan> {
+    let on = same_key(target, key);
+    let held = hold(planner, &rows)?;
+    let filter =
+        Keys::of(&on, target.scan(None)?.schema(), rows.schema()).filter(planner, target, held.as_ref())?;
+    let known = target.scan(filter)?.build()?;
+    Ok(LogicalPlanBuilder::from(held.unwrap_or(rows)).join_on(known, JoinType::LeftAnti, [on])?.build()?)
 }
 
 /// A window tells -0.0 from 0.0, and a key does not.

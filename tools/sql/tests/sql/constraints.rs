@@ -42,6 +42,20 @@ fn an_upsert_may_name_a_unique_index_and_nulls_do_not_conflict() {
 }
 
 #[test]
+fn an_upsert_that_names_no_key_means_those_that_it_can_repeat() {
+    let mut db = Db::new(USERS);
+    db.run("INSERT OR IGNORE INTO users (email, age) VALUES ('a', 40), ('c', 41), ('c', 42)");
+    db.run("INSERT OR REPLACE INTO users (email, age) VALUES ('b', 50)");
+    db.run("INSERT INTO users (id, email) VALUES (1, 'x'), (70, 'a'), (70, 'y'), (70, 'z'), (71, NULL) ON CONFLICT DO NOTHING");
+    db.run("INSERT OR IGNORE INTO users (id, email) VALUES (72, 'b')");
+    db.gives("SELECT email, age FROM users WHERE email IS NOT NULL ORDER BY id", "a,20 b,50 c,41 y,NULL");
+    db.gives("SELECT id FROM users WHERE id >= 70 ORDER BY id", "70 71");
+    db.refuses("INSERT OR IGNORE INTO users (id, email) VALUES (80, 'n'), (81, 'n')", "email = 'n'");
+    db.run("CREATE UNIQUE INDEX ON users (age)");
+    db.refuses("INSERT OR REPLACE INTO users (email, age) VALUES ('b', 20)", "ON CONFLICT (columns)");
+}
+
+#[test]
 fn constraints_come_and_go() {
     Db::everywhere("CREATE TABLE t (a INT, b INT); INSERT INTO t VALUES (1, 5), (2, 5), (3, NULL)", |db| {
         for change in [
