@@ -93,6 +93,7 @@ fn start<'a>(
         options.memory_limit.get_or_insert(store.memory_limit());
         options.threads.get_or_insert(store.threads());
         options.store_path.get_or_insert_with(|| store.path().to_owned());
+        options.branch = store.branch_name().map(str::to_owned);
         existing = unless_missing(store.table(table).and_then(|it| it.outline()))?;
     }
     Job::start(table, existing, sources, options, later_passes)

@@ -184,6 +184,8 @@ pub struct Options {
     pub commit_key: Option<String>,
     /// Where a store that does not exist yet will be, for the advice in messages.
     pub store_path: Option<PathBuf>,
+    /// The branch that the import is on, for the same line.
+    pub(crate) branch: Option<String>,
     /// The store's memory limit in bytes, which sizes the import's buffers too.
     pub memory_limit: Option<usize>,
     /// How many threads parse the input.

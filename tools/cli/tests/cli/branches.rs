@@ -43,6 +43,32 @@ fn a_merge_lists_its_conflicts_and_can_be_reverted() {
 }
 
 #[test]
+fn the_line_that_moves_a_table_in_stays_on_the_branch() {
+    let desk = with_branch();
+    std::fs::create_dir_all(desk.path("old/_delta_log")).unwrap();
+    desk.run("import shop u old --branch fix")
+        .exits(1)
+        .says(r#"bergy.open("shop").branch("fix").create_table"#);
+}
+
+#[test]
+fn a_repeat_with_the_commit_key_writes_nothing() {
+    let desk = with_branch();
+    for line in [
+        "branch shop spare",
+        "branch shop spare --delete",
+        "clone shop t copy",
+        "merge shop fix",
+        "revert shop 7",
+    ] {
+        let keyed = format!("{line} --commit-key '{line}'");
+        assert!(!desk.run(&keyed).exits(0).err.contains("nothing written"), "{line}");
+        desk.run(&keyed).exits(0).says("nothing written");
+    }
+    assert_eq!(desk.rows("scan shop t"), desk.rows("scan shop copy"));
+}
+
+#[test]
 fn a_branch_never_creates_a_store() {
     let desk = Desk::new();
     desk.run("import shop t readings.csv --branch fix").exits(1);

@@ -44,7 +44,15 @@ fn every_command_has_an_example_that_runs() {
 
 #[test]
 fn the_manuals_examples_run() {
-    for page in ["cli.md", "iceberg.md", "import.md", "maintenance.md", "unattended.md", "../README.md"] {
+    for page in [
+        "branches.md",
+        "cli.md",
+        "iceberg.md",
+        "import.md",
+        "maintenance.md",
+        "unattended.md",
+        "../README.md",
+    ] {
         let text =
             std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs").join(page))
                 .unwrap();

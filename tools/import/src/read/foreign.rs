@@ -95,12 +95,14 @@ impl Foreign {
             }
         };
         let store = options.store_path.as_deref().map_or("STORE".into(), Path::to_string_lossy);
+        let branch =
+            options.branch.as_ref().map(|name| format!(".branch({})", literal(name))).unwrap_or_default();
         let what = match self {
             Self::Sqlite | Self::DuckDb => "its table of this name",
             _ => "it",
         };
         Error::input(format!(
-            "{cause}. Move {what} in with Python: import bergy, {setup}; bergy.open({}).create_table({}, {rows})",
+            "{cause}. Move {what} in with Python: import bergy, {setup}; bergy.open({}){branch}.create_table({}, {rows})",
             literal(&store),
             literal(table)
         ))
