@@ -9,14 +9,14 @@ use clap::{Args, ValueHint};
 use crate::arguments::StorePath;
 use crate::failure::{Failure, Result};
 use crate::interrupt;
-use crate::open::OpenFlags;
+use crate::open::{MAIN, OpenFlags};
 use crate::progress::Bar;
 use crate::terminal::say;
 
 /// Under `--follow`, a pause lets a burst of commits make one update. It grows with the time that an update takes.
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_PER_UPDATE: u32 = 4;
-/// Tags, cursors, settings, maintenance and other branches end no wait for a commit, so they are looked for this often.
+/// Tags, cursors, settings, maintenance and branches end no wait for a commit, so they are looked for this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// Make a consistent copy of a store, or bring one up to date, while others go on writing
@@ -40,7 +40,8 @@ pub struct Backup {
 
 impl Backup {
     pub fn run(self, open: &OpenFlags) -> Result {
-        let store = open.open(&self.store)?;
+        // A backup covers every branch, and its version is main's.
+        let store = open.open(&self.store)?.branch(MAIN)?;
         let mut version = self.copy(&store)?;
         self.announce(version);
         if !self.follow {

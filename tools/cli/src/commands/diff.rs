@@ -1,6 +1,6 @@
 //! `diff`.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
 use bergy::arrow_array::RecordBatch;
 use bergy::arrow_array::cast::AsArray;
@@ -12,8 +12,8 @@ use crate::arguments::StorePath;
 use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::open::{MAIN, OpenFlags};
+use crate::output::OutputFlags;
 use crate::output::report::NUMBER;
-use crate::output::{self, OutputFlags};
 use crate::terminal::{escape, say};
 
 /// Print a table's net change between two versions or branches
@@ -183,5 +183,7 @@ fn print_page(header: &[String], lines: &[Line]) -> Result {
             .map(|(cell, width)| console::pad_str(cell, *width, console::Alignment::Left, None));
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
-    output::print(rows.iter().map(line).collect::<Vec<_>>().join("\n"))
+    // The cells are escaped already. The usual way out would escape the colors too.
+    let page: String = rows.iter().map(|row| line(row) + "\n").collect();
+    io::stdout().write_all(page.as_bytes()).map_err(|error| Failure::writing("standard output", &error))
 }

@@ -87,6 +87,7 @@ impl Usage {
             ("history", usage.history),
             ("catalog", usage.catalog),
             ("held_by_tags", usage.held_by_tags),
+            ("held_by_branches", usage.held_by_branches),
             ("held_by_readers", usage.held_by_readers),
             ("held_by_cursors", usage.held_by_cursors),
         ];
@@ -161,6 +162,7 @@ impl Vacuum {
         });
         let holders = [
             (done.held_by_tags, "tags (see `bergy tag`)"),
+            (done.held_by_branches, "branches (see `bergy branch`)"),
             (done.held_by_cursors, "cursors"),
             (done.held_by_readers, "open readers and transactions"),
             (done.held_by_retention, "retention (see --older-than and --keep)"),

@@ -69,6 +69,21 @@ fn a_repeat_with_the_commit_key_writes_nothing() {
 }
 
 #[test]
+fn usage_and_vacuum_say_what_a_branch_holds() {
+    let desk = Desk::with_readings("");
+    desk.ok("compact plant");
+    desk.ok("branch plant old");
+    desk.ok("delete plant readings --all --branch old");
+    desk.ok("delete plant readings --all");
+    desk.run("vacuum plant --older-than 0s --keep 0").exits(0).says("held by branches");
+    let usage = desk.json("usage plant");
+    assert!(usage.iter().any(|row| row["part"] == "held_by_branches" && row["bytes"].as_u64() > Some(0)));
+    desk.ok("branch plant old --delete");
+    desk.ok("vacuum plant --older-than 0s --keep 0");
+    assert_eq!(desk.files("plant/data").len(), 0);
+}
+
+#[test]
 fn a_branch_never_creates_a_store() {
     let desk = Desk::new();
     desk.run("import shop t readings.csv --branch fix").exits(1);

@@ -18,8 +18,14 @@ pub fn on_terminal(desk: &Desk, line: &str) -> Ran {
     // A duplicate is closed on exec, so other tests' children cannot hold the terminal open for long.
     let [mut screen, end] = [pty.master, pty.slave].map(|end| File::from(end.try_clone().unwrap()));
     let mut command = desk.command(line);
-    let mut child =
-        command.env("TERM", "xterm").stdout(end.try_clone().unwrap()).stderr(end).spawn().unwrap();
+    let mut child = command
+        .env("TERM", "xterm")
+        .env_remove("NO_COLOR")
+        .env_remove("CLICOLOR")
+        .stdout(end.try_clone().unwrap())
+        .stderr(end)
+        .spawn()
+        .unwrap();
     drop(command);
     let mut shown = Vec::new();
     // Linux reports the other end's closing as an error.
@@ -41,6 +47,14 @@ fn a_terminal_gets_a_table_and_never_parquet() {
 }
 
 #[test]
+fn a_diff_colors_the_cells_that_changed() {
+    let desk = Desk::with_readings("--primary-key id");
+    desk.ok("update plant readings --set 'value = 21' --where 'id = 1'");
+    let shown = on_terminal(&desk, "diff plant readings --from 1").exits(0).out;
+    assert!(shown.ends_with("s1      [\u{1b}[31m20.5\u{1b}[0m → \u{1b}[32m21.0\u{1b}[0m]\n"), "{shown:?}");
+}
+
+#[test]
 fn no_control_character_reaches_a_terminal() {
     let desk = Desk::new();
     let odd = "a\u{7}\u{1b}]0;\u{9b}\u{7f}\u{202e}z";
@@ -52,6 +66,7 @@ fn no_control_character_reaches_a_terminal() {
         "scan plant t --format csv",
         "scan plant t --format jsonl",
         "changes plant t",
+        "diff plant t --from 0",
         "describe plant t",
         "history plant",
         "import plant t odd.jsonl --dry-run",
