@@ -21,7 +21,8 @@ use crate::site::pair_table;
 const COMMITS_A_DAY: u32 = 8;
 const ROW_BYTES: usize = 1000;
 const DAYS_BETWEEN_CUTS: u32 = 13;
-const DAYS_BETWEEN_JUMPS: u32 = 37;
+/// The first comes a day after a power cut, while expiry is waiting already.
+const DAYS_BETWEEN_JUMPS: u32 = 40;
 
 struct Scale {
     cap: u64,
@@ -141,6 +142,11 @@ impl Logger {
         }
 
         assert_eq!(self.rows_from(first_today), self.next_id - first_today, "day {day}");
+        // Neither a wrong clock nor the cap has taken a row that is younger than the age.
+        let days = scale.expiry_days.min(day + 1);
+        let is_young = col("ts").gt(self.now - days * DAY).and(col("ts").le(self.now));
+        let young = self.readings().scan().filter(is_young).count().unwrap() as i64;
+        assert!(young >= i64::from(days * COMMITS_A_DAY) * self.rows_per_commit, "day {day}: {young} rows");
         let figures = &mut self.figures;
         figures.bytes = figures.bytes.max(self.card.peak());
         figures.files = figures.files.max(self.card.disk.files().len());
