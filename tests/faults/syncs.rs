@@ -95,33 +95,37 @@ fn duties() -> BTreeMap<Duty, Vec<&'static Workload>> {
     duties
 }
 
-/// The moments of a workload from the first sync that it leaves out.
-fn record_without(duty: &Duty, workload: &'static Workload) -> Checked<Vec<Moment>> {
-    let (duty, kept) = (Some(duty.clone()), Arc::new(Mutex::new((0, false))));
-    let log = kept.clone();
+/// The moments of a workload that leaves a duty out, and which of them come just before a sync that it leaves out.
+fn record_without(duty: &Duty, workload: &'static Workload) -> Checked<(Vec<Moment>, Vec<usize>)> {
+    let duty = Some(duty.clone());
+    let is_skipped = Arc::new(Mutex::new(Vec::new()));
+    let log = is_skipped.clone();
     let skip = move |io: Io<'_>| {
-        let (skips, (before, has_skipped)) = (Duty::of(io, workload.exclusive) == duty, &mut *log.lock());
-        *has_skipped |= skips;
-        *before += usize::from(io.call.changes_disk() && !*has_skipped);
+        let skips = Duty::of(io, workload.exclusive) == duty;
+        log.lock().extend(matches!(io.call, Call::Sync | Call::SyncDir).then_some(skips));
         if skips { Verdict::Skip } else { Verdict::Proceed }
     };
-    Ok(record(workload, &workload.disk(), skip)?.split_off(kept.lock().0))
+    let moments = record(workload, &workload.disk(), skip)?;
+    let syncs = (0..moments.len()).filter(|at| moments[*at].label.contains("(Sync"));
+    let skips = syncs.zip(is_skipped.lock().iter()).filter(|(_, skips)| **skips).map(|(at, _)| at).collect();
+    Ok((moments, skips))
 }
 
 fn is_missed(duty: &Duty, workloads: &[&'static Workload], rng: &mut Rng) -> Checked<bool> {
     let mut runs = Vec::new();
     for workload in workloads {
-        let moments = record_without(duty, workload)?;
+        let (moments, skips) = record_without(duty, workload)?;
         if cut(workload, moments.last().unwrap(), Loss::All, rng).is_err() {
             return Ok(true);
         }
-        runs.push((workload, moments));
+        runs.push((workload, moments, skips));
     }
     // Some syncs only put two changes in order, which shows when the second survives alone. That is mostly soon.
     Ok((0..2000).any(|_| {
-        let (workload, moments) = &runs[rng.usize(..runs.len())];
-        let reach = rng.usize(..moments.len());
-        cut(workload, &moments[rng.usize(..=reach)], Loss::Some, rng).is_err()
+        let (workload, moments, skips) = &runs[rng.usize(..runs.len())];
+        let later = &moments[skips[rng.usize(..skips.len())] + 1..];
+        let reach = [8, 24, usize::MAX][rng.usize(..3)].min(later.len());
+        cut(workload, &later[rng.usize(..reach)], Loss::Some, rng).is_err()
     }))
 }
 

@@ -151,6 +151,8 @@ fn record_updates() -> Checked<Vec<Update>> {
         store.create_branch("old", None)?.table("t")?.append(sample::rows(100..100 + MANY, "old")).map(drop)
     };
     let go_on: fn(&Store) -> Result<()> = |store| {
+        // This seals the log's segment, so the bitmap goes to one that the backup lacks.
+        store.compact()?;
         store.table("t")?.clone_as("copy", None)?.delete("id = 1")?;
         store.create_branch("new", None)?.table("t")?.append(sample::rows(200..200 + MANY, "new"))?;
         store.drop_branch("old")?;

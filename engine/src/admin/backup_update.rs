@@ -141,9 +141,10 @@ impl Update<'_> {
             }
             copy(&self.source.files.dir, self.dir, *name, *good_len..new.committed_len(*name), self.call)?;
         }
-        for folder in
-            [DATA, LOG].into_iter().filter(|folder| missing.iter().any(|((own, _), ..)| own == folder))
-        {
+        // A file that had payloads already has a durable name.
+        let has_new_file =
+            |folder: &_| missing.iter().any(|((own, _), good_len, _)| own == folder && *good_len == 0);
+        for folder in [DATA, LOG].into_iter().filter(has_new_file) {
             self.dir.sync_folder(folder)?;
         }
         Ok(())
