@@ -12,6 +12,7 @@ use roaring::RoaringBitmap;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Context;
+use super::fetched::Fetched;
 use super::identity::Identity;
 use crate::Result;
 use crate::read::{Chunks, Part, Parts, ScanLimits, origin_fields, origins};
@@ -47,6 +48,8 @@ pub(super) struct Groups {
     pub sides: Vec<Parts>,
     pub identity: Identity,
     pub compared: Vec<Field>,
+    /// Every row's compared columns, if [`Self::keep_rows`] has asked for them and they fit in memory.
+    pub kept: Option<Fetched>,
     next_pass: u64,
     passes: u64,
 }
@@ -55,7 +58,20 @@ impl Groups {
     pub fn new(context: &Context, sides: Vec<Parts>, identity: Identity, compared: &[Field]) -> Self {
         let bytes = sides.iter().map(Parts::rows).sum::<u64>().saturating_mul(size_of::<Row>() as u64);
         let passes = bytes.div_ceil(context.files.budget.memory_limit as u64 / 4);
-        Self { context: context.clone(), sides, identity, compared: compared.to_vec(), next_pass: 0, passes }
+        Self {
+            context: context.clone(),
+            sides,
+            identity,
+            compared: compared.to_vec(),
+            kept: None,
+            next_pass: 0,
+            passes,
+        }
+    }
+
+    /// Spares a listing a second read of the rows. Scattered ones cost a page for each row and column.
+    pub fn keep_rows(&mut self) {
+        self.kept = (self.passes == 1).then(Fetched::default);
     }
 
     pub fn for_each(mut self, mut visit: impl FnMut(&[Row])) -> Result<()> {
@@ -82,6 +98,10 @@ impl Groups {
                 self.context.call.check_cancelled()?;
                 let chunk = chunk?;
                 let (identifying, compared) = chunk.arrays.split_at(identifying.len());
+                if let Some(kept) = &mut self.kept {
+                    kept.add(side, &chunk, compared);
+                }
+                self.kept.take_if(|kept| kept.bytes > files.budget.memory_limit / 8);
                 let values = value_hashes(compared, chunk.rows)?;
                 let identities = match self.identity {
                     Identity::Key(_) => key_hashes(identifying, chunk.rows)?,

@@ -1,13 +1,13 @@
 //! Reading groups of rows out, each row with a label, and the versions of one row side by side.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, UInt32Array};
+use arrow_array::{RecordBatch, StringArray, UInt32Array};
 use arrow_schema::SchemaRef;
-use arrow_select::{interleave::interleave, take::take_record_batch};
+use arrow_select::take::take_record_batch;
 use bergy_format::{Column, Field, Type, arrow_schema_of};
 
+use super::fetched::Fetched;
 use super::groups::{Groups, Picked, Row, groups_in};
 use super::identity::Identity;
 use crate::read::{Chunks, Parts, ScanLimits};
@@ -39,7 +39,8 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub fn new(groups: Groups, schema: SchemaRef, describe: fn(&[Row], &mut Lines)) -> Self {
+    pub fn new(mut groups: Groups, schema: SchemaRef, describe: fn(&[Row], &mut Lines)) -> Self {
+        groups.keep_rows();
         let parts = groups.sides.iter().flat_map(Parts::iter);
         let row_bytes = parts.map(|part| part.raw_bytes() / part.rows).max().unwrap_or(0).max(64);
         let lines_per_batch = (groups.context.files.budget.chunk_bytes() as u64 / row_bytes).max(1) as usize;
@@ -69,31 +70,28 @@ impl Listing {
     }
 
     fn read(&self, lines: &Lines) -> Result<RecordBatch> {
+        let rows = lines.iter().map(|(row, _)| row);
+        let mut columns = match &self.groups.kept {
+            Some(kept) => kept.take(rows)?,
+            None => self.fetch(lines)?.take(rows)?,
+        };
+        columns.push(Arc::new(StringArray::from_iter_values(lines.iter().map(|(_, label)| label))));
+        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+    }
+
+    fn fetch(&self, lines: &Lines) -> Result<Fetched> {
         let Groups { context, sides, compared, .. } = &self.groups;
-        let mut chunks = Vec::new();
-        let mut places = HashMap::new();
+        let mut fetched = Fetched::default();
         for (side, parts) in sides.iter().enumerate() {
             let mut picked = Picked::default();
             lines.iter().filter(|(row, _)| row.side == side).for_each(|(row, _)| picked.add(&[*row]));
             let limits = ScanLimits::full(&context.files);
             for chunk in Chunks::all(&context.files, &picked.of(parts), compared.clone(), limits) {
                 let chunk = chunk?;
-                for (offset, position) in chunk.positions().enumerate() {
-                    places.insert((side, chunk.piece.id, position), (chunks.len(), offset));
-                }
-                chunks.push(chunk.arrays);
+                fetched.add(side, &chunk, &chunk.arrays);
             }
         }
-        let place = |(row, _): &(Row, _)| places.get(&(row.side, row.piece, row.position)).copied();
-        let order: Option<Vec<_>> = lines.iter().map(place).collect();
-        let order = order.ok_or_else(|| Error::internal("a row could not be read a second time"))?;
-        let mut columns: Vec<ArrayRef> = Vec::new();
-        for column in 0..compared.len() {
-            let arrays: Vec<&dyn Array> = chunks.iter().map(|arrays| arrays[column].as_ref()).collect();
-            columns.push(interleave(&arrays, &order)?);
-        }
-        columns.push(Arc::new(StringArray::from_iter_values(lines.iter().map(|(_, label)| label))));
-        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+        Ok(fetched)
     }
 
     fn sorted_by_key(&self, batch: RecordBatch) -> Result<RecordBatch> {

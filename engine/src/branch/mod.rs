@@ -8,6 +8,7 @@ mod conflict;
 mod constraints;
 mod definition;
 mod diff;
+mod fetched;
 mod fork;
 mod groups;
 mod identity;
