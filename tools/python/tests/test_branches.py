@@ -160,3 +160,13 @@ def test_bad_input_changes_nothing(db, jobs):
         with pytest.raises(kind, match=words):
             call()
     assert (db.version, list(db.branches())) == (altered, ["fix"])
+
+
+def test_another_commits_key_does_not_pass_for_a_merge_or_a_drop(db, jobs):
+    jobs.delete("id = 1", commit_key="used")
+    db.create_branch("fix")
+    with pytest.warns(UserWarning, match="nothing was written"):
+        assert db.merge_branch("fix", commit_key="used").repeated
+    with pytest.raises(bergy.InvalidInputError, match="key"):
+        db.drop_branch("fix", commit_key="used")
+    assert list(db.branches()) == ["fix"]

@@ -317,3 +317,6 @@ def test_merge_schema_takes_whole_floats_for_a_column_of_integers(db, form):
     table.merge_schema(whole)
     table.append(whole)
     assert table.scan().to_pylist() == [{"n": 1, "more": 0.5}, {"n": None, "more": 1.0}]
+    for unfit in (form({"n": [1.5]}), {"n": float}):
+        with pytest.raises(bergy.InvalidInputError, match="does not widen"):
+            table.merge_schema(unfit)
