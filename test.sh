@@ -26,6 +26,8 @@ if [ "${1:-}" = --lint ]; then
     ruff check .
     mypy
     cargo clippy --locked --workspace --all-targets --features bergy-cli/sql -- -D warnings
+    # Users build one package, whose dependencies then lack the features that the others turn on.
+    for package in bergy bergy-c bergy-cli bergy-python; do cargo check --locked --package $package; done
 fi
 
 # First the one test of a build without SQL, so that the command that is left has SQL.
