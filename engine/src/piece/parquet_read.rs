@@ -18,6 +18,7 @@ use parquet::file::metadata::PageIndexPolicy;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::blocks::BlockReader;
+use super::id_runs::{self, ID_RUNS, IdRun};
 use super::pages::{self, ChunkSource};
 use super::parquet_schema::first_leaves;
 use super::parquet_stats::{Zone, group_stats, page_zones};
@@ -37,6 +38,7 @@ pub(crate) struct ParquetFile {
     index_start: usize,
     /// By column, converted when a filter first needs them.
     stats: Vec<OnceLock<ColumnZones>>,
+    id_runs: OnceLock<Option<Arc<[IdRun]>>>,
 }
 
 struct ColumnZones {
@@ -84,6 +86,11 @@ impl LibraryReader {
     }
 }
 
+fn footer_value<'a>(metadata: &'a ArrowReaderMetadata, key: &str) -> Option<&'a str> {
+    let pairs = metadata.metadata().file_metadata().key_value_metadata()?;
+    pairs.iter().find(|pair| pair.key == key)?.value.as_deref()
+}
+
 impl ParquetFile {
     pub(super) fn open(dir: &StoreDir, file: &DataFile, piece: &Piece, mapped: bool) -> Result<Self> {
         let blocks = Arc::new(BlockReader::open(dir, file, mapped)?);
@@ -92,8 +99,7 @@ impl ParquetFile {
             .with_page_index_policy(PageIndexPolicy::Optional);
         let metadata = LibraryReader::run(&blocks, |source| ArrowReaderMetadata::load(&source, options))?;
         let footer = metadata.metadata();
-        let mut pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
-        let sizes = pairs.find(|pair| pair.key == GROUP_BYTES).and_then(|pair| pair.value.as_deref());
+        let sizes = footer_value(&metadata, GROUP_BYTES);
         let (mut groups, mut end) = (Vec::new(), 0u32);
         for (group, size) in footer.row_groups().iter().zip(sizes.unwrap_or_default().split(',')) {
             let start = end;
@@ -107,6 +113,7 @@ impl ParquetFile {
                 .ok_or_else(|| Error::corrupt(&blocks.path, "it has the wrong count of rows"))?,
             leaves: first_leaves(&piece.schema.stored_columns(piece.has_id_column())),
             stats: piece.schema.columns().iter().map(|_| OnceLock::new()).collect(),
+            id_runs: OnceLock::new(),
             schema: piece.schema.clone(),
             blocks,
             metadata,
@@ -126,6 +133,13 @@ impl ParquetFile {
 
     pub(super) fn index(&self, bytes: Range<usize>) -> Result<Bytes> {
         self.blocks.read(self.index_start + bytes.start..self.index_start + bytes.end)
+    }
+
+    /// The ids of all its rows, if the footer lists them.
+    pub fn id_runs(&self) -> Option<Arc<[IdRun]>> {
+        let rows = self.groups.last()?.0.end;
+        let parse = || id_runs::parse(footer_value(&self.metadata, ID_RUNS)?, rows).map(Arc::from);
+        self.id_runs.get_or_init(parse).clone()
     }
 
     fn zones(&self, id: FieldId) -> Option<(usize, &ColumnZones)> {

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use bergy_format::ColumnStats;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::errors::ParquetError;
@@ -12,6 +14,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::blocks::BlockWriter;
+use super::id_runs::{ID_RUNS, RunCollector};
 use super::index::{index_bytes, index_entries};
 use super::pages::{self, EncodedChunk, Encoder, PageSize};
 use super::parquet_schema::{first_leaves, parquet_schema, properties};
@@ -31,6 +34,7 @@ pub(crate) struct ParquetWriter {
     pub summary: Summary,
     group_bytes: Vec<usize>,
     index: Vec<u64>,
+    id_runs: RunCollector,
     /// Last, so that the file is closed before it is removed.
     staged: Arc<StagedFile>,
 }
@@ -71,7 +75,7 @@ impl ParquetWriter {
         let path = dir.path((DATA, staged.key));
         let fields = summary.schema.stored_columns(summary.with_row_ids);
         let sink = BlockWriter::new(dir.create((DATA, staged.key))?, &files.meter, files.budget.threads > 1);
-        let page_size = PageSize::new(files.tuning.page_rows, summary.schema.indexed_keys().next().is_some());
+        let page_size = PageSize::of(&summary.schema, files.tuning.page_rows);
         let start = || {
             let properties = Arc::new(properties(&fields, page_size));
             let writer = SerializedFileWriter::new(sink, parquet_schema(&fields)?, properties)?;
@@ -83,7 +87,16 @@ impl ParquetWriter {
             Ok((writer, Arc::new(Columns { factory, leaves, page_size })))
         };
         let (writer, columns) = start().map_err(|error: ParquetError| failure(&path, error))?;
-        Ok(Self { writer, columns, path, summary, group_bytes: Vec::new(), index: Vec::new(), staged })
+        Ok(Self {
+            writer,
+            columns,
+            path,
+            summary,
+            group_bytes: Vec::new(),
+            index: Vec::new(),
+            id_runs: RunCollector::new(),
+            staged,
+        })
     }
 
     /// The job that encodes the next row group, which takes `bytes` in memory.
@@ -100,6 +113,11 @@ impl ParquetWriter {
         self.group_bytes.push(bytes);
         self.summary.raw_bytes += bytes;
         self.summary.rows += batches.iter().map(RecordBatch::num_rows).sum::<usize>();
+        if self.summary.with_row_ids {
+            let ids =
+                batches.iter().filter_map(|batch| batch.columns().last()?.as_primitive_opt::<Int64Type>());
+            ids.for_each(|ids| self.id_runs.add(ids.values()));
+        }
         move || {
             let mut index = Vec::new();
             for batch in &batches {
@@ -131,6 +149,9 @@ impl ParquetWriter {
     pub fn finish(mut self) -> Result<Piece> {
         let sizes: Vec<_> = self.group_bytes.iter().map(usize::to_string).collect();
         self.writer.append_key_value_metadata(KeyValue::new(GROUP_BYTES.to_owned(), sizes.join(",")));
+        if let Some(runs) = self.id_runs.text(self.summary.rows) {
+            self.writer.append_key_value_metadata(KeyValue::new(ID_RUNS.to_owned(), runs));
+        }
         let mut finish = || {
             index_bytes(&mut self.index).try_for_each(|entry| self.writer.write_all(&entry))?;
             self.writer.flush()?;

@@ -12,7 +12,7 @@ use super::{Chunk, Chunks, ScanLimits, plan};
 use crate::Result;
 use crate::call::CallContext;
 use crate::expr::Predicate;
-use crate::piece::Files;
+use crate::piece::{Files, IdRun, Payload, Piece};
 use crate::read::{Diff, Part, Parts};
 use crate::schema::row_id_field;
 
@@ -91,15 +91,28 @@ fn positions_with_ids(chunk: &Chunk, wanted: &RoaringTreemap) -> RoaringBitmap {
         .collect()
 }
 
+/// The ids of all the rows of a piece, where they are known without reading a column.
+fn listed_runs(files: &Files, piece: &Piece) -> Result<Option<Arc<[IdRun]>>> {
+    if let RowIds::From(first_id) = piece.info.row_ids {
+        return Ok(Some(Arc::new([IdRun { positions: 0..piece.info.rows, first_id }])));
+    }
+    Ok(match &*files.open(piece)? {
+        Payload::File(file) => file.id_runs(),
+        Payload::Rows(_) => None,
+    })
+}
+
 pub(crate) fn ids_of(files: &Arc<Files>, parts: &Parts) -> Result<RoaringTreemap> {
     let mut all = RoaringTreemap::new();
     for part in parts.iter() {
-        if let RowIds::From(first) = part.piece.info.row_ids {
-            let mut positions = part.positions(files)?.iter();
-            while let Some(run) = positions.next_range() {
-                all.insert_range(
-                    first.saturating_add((*run.start()).into())..=first.saturating_add((*run.end()).into()),
-                );
+        if let Some(runs) = listed_runs(files, &part.piece)? {
+            let live = part.positions(files)?;
+            for run in runs.iter() {
+                let id_at = |position: &u32| run.first_id + u64::from(position - run.positions.start);
+                let mut positions = live.range(run.positions.clone());
+                while let Some(positions) = positions.next_range() {
+                    all.insert_range(id_at(positions.start())..=id_at(positions.end()));
+                }
             }
         } else {
             for chunk in id_chunks(files, part) {
@@ -124,15 +137,18 @@ pub(crate) fn locate(files: &Arc<Files>, parts: &Parts, wanted: &RoaringTreemap)
             continue;
         }
         let mut positions = RoaringBitmap::new();
-        if part.piece.has_id_column() {
+        if let Some(runs) = listed_runs(files, &part.piece)? {
+            for run in runs.iter() {
+                let position_of = |id: u64| run.positions.start + (id - run.first_id) as u32;
+                let mut ids = wanted.iter();
+                ids.advance_to(run.first_id);
+                positions.extend(ids.take_while(|id| run.ids().contains(id)).map(position_of));
+            }
+            positions &= part.positions(files)?;
+        } else {
             for chunk in id_chunks(files, part) {
                 positions |= positions_with_ids(&chunk?, wanted);
             }
-        } else {
-            let mut ids = wanted.iter();
-            ids.advance_to(first);
-            positions.extend(ids.take_while(|id| *id <= last).map(|id| (id - first) as u32));
-            positions &= part.positions(files)?;
         }
         found.insert(Part::only(&part.piece, positions));
     }

@@ -22,8 +22,9 @@ pub fn planning(run: &mut Run) -> Result<()> {
     let options = Options::new().auto_maintenance(false);
     let store = options.clone().open(&run.dir)?;
     let table = store.create_table(TableDef::new("t", readings(0..0)?.schema()).partition_by("id"))?;
-    for start in (0..pieces).step_by(500) {
-        table.append(readings(start..pieces.min(start + 500))?)?;
+    // The tiny partitions of a larger commit would share one piece.
+    for start in (0..pieces).step_by(10) {
+        table.append(readings(start..pieces.min(start + 10))?)?;
     }
     store.close()?;
 

@@ -23,6 +23,8 @@ mod write;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
 
+use crate::schema::TableSchema;
+
 pub(super) use chunk::EncodedChunk;
 pub(super) use read::{ChunkSource, read_chunk};
 pub(super) use screen::Screened;
@@ -36,10 +38,13 @@ pub(crate) struct PageSize {
 }
 
 impl PageSize {
-    /// Large pages compress better, but reading one row decompresses a whole page. A table with a key or an index is
-    /// read by the row.
-    pub fn new(rows: usize, is_read_by_row: bool) -> Self {
-        Self { rows, bytes: if is_read_by_row { 24 << 10 } else { 128 << 10 } }
+    /// Large pages compress and scan better, but reading one row decodes a page of each column. A table with a key or
+    /// an index is read by the row.
+    pub fn of(schema: &TableSchema, most_rows: usize) -> Self {
+        match schema.indexed_keys().next() {
+            Some(_) => Self { rows: most_rows.min(1024), bytes: 16 << 10 },
+            None => Self { rows: most_rows, bytes: 128 << 10 },
+        }
     }
 }
 

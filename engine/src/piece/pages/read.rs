@@ -78,9 +78,11 @@ impl<R: ChunkReader> ChunkSource<'_, R> {
             page.and_then(|(header, body)| reader.sink.set_dictionary(body, header.count))
                 .ok_or_else(damaged)?;
         }
-        let ends =
-            self.pages.iter().skip(1).map(|page| page.first_row_index).chain([self.metadata.num_values()]);
-        for (page, end) in self.pages.iter().zip(ends) {
+        let begun = |row: usize| self.pages.partition_point(|page| page.first_row_index <= row as i64);
+        let first = begun(start).saturating_sub(1);
+        let ends = self.pages.iter().skip(first + 1).map(|page| page.first_row_index);
+        let pages = self.pages.iter().take(begun(start + mask.len())).skip(first);
+        for (page, end) in pages.zip(ends.chain([self.metadata.num_values()])) {
             let rows = page.first_row_index as usize..end as usize;
             let shared = rows.start.max(start)..rows.end.min(start + mask.len());
             if shared.is_empty() {

@@ -68,8 +68,11 @@ fn write(schema: &Schema, array: &ArrayRef, rng: &mut Rng) -> Bytes {
     if array.data_type() == &DataType::Utf8 {
         parts[1] = arrow_cast::cast(&parts[1], &DataType::Utf8View).unwrap();
     }
-    let mut encoder =
-        Encoder::new(super::PageSize::new([7, 300, 8192][rng.usize(0..3)], rng.bool())).unwrap();
+    let mut encoder = Encoder::new(super::PageSize {
+        rows: [7, 300, 8192][rng.usize(0..3)],
+        bytes: [16 << 10, 128 << 10][rng.usize(0..2)],
+    })
+    .unwrap();
     let chunk = encoder.encode(&columns.column(0), &[&parts[0], &parts[1]]).unwrap();
     let mut group = file.next_row_group().unwrap();
     group.append_column(&chunk.bytes, chunk.close).unwrap();
