@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use bergy::unstable::{Disk, Mode, Sharing};
+use bergy::unstable::{self, Disk, Mode, Sharing};
 use bergy::{ErrorKind, Store};
 use bergy_tests::{Call, SimDisk, Tap, Verdict};
 
@@ -250,4 +250,36 @@ fn new_files_take_the_mode_and_the_owner_of_the_catalog() {
     for path in payloads.map(|entry| entry.unwrap().path()).chain(others) {
         assert_eq!(access(&path), (0o660, owner, group), "{}", path.display());
     }
+}
+
+#[test]
+fn a_reader_gets_past_damaged_recent_records_while_their_writer_is_idle() {
+    let disk = SimDisk::new(0);
+    let writer = stocked(&disk, STORE, false);
+    sample::put(&disk, &Path::new(STORE).join("recent.redb"), b"damaged");
+    let reader = sample::open(&disk, STORE, &sample::options()).unwrap();
+    assert_eq!(ids(&reader.table("t").unwrap()).unwrap(), Vec::from_iter(-1..MANY));
+    writer.table("t").unwrap().append(rows(-2..-1, "later")).unwrap();
+    assert_eq!(ids(&reader.table("t").unwrap()).unwrap(), Vec::from_iter(-2..MANY));
+}
+
+/// The vacuum empties the file, and reading the map of an empty file would end the process.
+#[cfg(unix)]
+#[test]
+fn a_scan_whose_pin_was_lost_with_the_lock_file_ends_in_an_error() {
+    let dir = tempfile::tempdir().unwrap();
+    let open = || {
+        let tuning = unstable::Tuning { group_rows: 10_000, ..unstable::Tuning::default() };
+        unstable::open(&sample::options(), dir.path(), std::sync::Arc::new(unstable::OsDisk), tuning).unwrap()
+    };
+    open().create_table(table("t")).unwrap().append(rows(0..50_000, "row")).unwrap();
+    let reader = open();
+    let mut scan = reader.table("t").unwrap().scan().run().unwrap();
+    scan.next().unwrap().unwrap();
+
+    std::fs::remove_file(dir.path().join("lock")).unwrap();
+    let writer = open();
+    writer.drop_table("t").unwrap();
+    writer.vacuum_with(sample::everything()).unwrap();
+    assert_refused(scan.collect::<bergy::Result<Vec<_>>>().map(drop));
 }

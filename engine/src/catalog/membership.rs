@@ -148,7 +148,7 @@ impl Catalog {
         let (recent, id) = match self.checkpoint_file.exclusive {
             true => (self.recent_file.in_memory()?, None),
             false => {
-                let file = self.dir.create_file(self.recent_file.path.clone())?;
+                let file = self.dir.create_file(self.recent_file.path.clone()).map_err(advise_exclusive)?;
                 let id = file.status()?.id;
                 (self.recent_file.for_writing(file)?, Some(id))
             }
@@ -156,5 +156,13 @@ impl Catalog {
         apply_replay(&recent, &records, &replay)?;
         let file = id.map(|id| self.locks.share(lock_of(id)).map(|lock| (id, lock))).transpose()?;
         Ok(Membership { file, recent, witness: Witness::open(&self.dir), _base: base, writer_lock: None })
+    }
+}
+
+/// The reserve frees bytes, which does not help a file system that has no room for one more file.
+fn advise_exclusive(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::DiskFull => error.context("an exclusive open can drop and vacuum with no new file"),
+        _ => error,
     }
 }

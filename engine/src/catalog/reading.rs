@@ -14,7 +14,7 @@ use super::{Catalog, Reader};
 use crate::call::CallContext;
 use crate::disk::changed_error;
 use crate::log::{Replay, has_edit_at};
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// What the log held after a checkpoint, when no writer was there.
 pub(super) struct Replayed {
@@ -38,11 +38,25 @@ impl Catalog {
             });
             // Another thread's failure may have spoilt a handle, or another process may have repaired the file.
             let Err(error) = &result else { return result };
-            let is_passing = matches!(error.kind(), ErrorKind::Io | ErrorKind::Corrupt) && is_unsettled;
+            let is_passing = self.remove_recent_if_damaged(error)
+                || matches!(error.kind(), ErrorKind::Io | ErrorKind::Corrupt) && is_unsettled;
             if !(self.forget_failed(error) && is_passing && std::mem::take(&mut may_retry)) {
                 return result;
             }
         }
+    }
+
+    /// The log has all its edits, and its writers may be idle for long, so a reader that may write does as they would.
+    fn remove_recent_if_damaged(&self, error: &Error) -> bool {
+        let is_damaged = error.kind() == ErrorKind::Corrupt && error.file() == Some(&self.recent_file.path);
+        if is_damaged
+            && !self.checkpoint_file.read_only
+            && let Ok(_lock) = self.lock_for_writing(CallContext::of_this_thread().wait(LEAST_TIMEOUT))
+        {
+            self.after_failure(error);
+            return true;
+        }
+        false
     }
 
     fn begin_read(&self) -> Result<(ReadTransaction, Base)> {

@@ -133,6 +133,11 @@ impl Locks {
         self.dir.open_if_there(self.dir.root.join(LOCK), Mode::Read)?.map(|file| self.adopt(file)).transpose()
     }
 
+    /// Whether every process that uses the store sees this one's pins.
+    pub fn are_visible(&self) -> bool {
+        self.is_private || self.file.get().is_some()
+    }
+
     /// Fails where other processes would not see this one's locks.
     pub fn check_visible(&self) -> Result<()> {
         if self.is_private || self.file.get().is_some_and(File::is_writable) {

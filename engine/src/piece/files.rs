@@ -11,7 +11,7 @@ use roaring::RoaringBitmap;
 use super::stopwatch::Stopwatch;
 use super::{IndexFile, Meter, ParquetFile, Payload, Piece, PieceIndex, Place, Purpose, Room, Rows};
 use crate::cache::{Cache, CacheKey};
-use crate::disk::{DATA, LOG, Locks, StoreDir};
+use crate::disk::{DATA, LOG, Locks, StoreDir, changed_error};
 use crate::error::no_panic;
 use crate::log::Log;
 use crate::options::{Budget, Tuning};
@@ -39,6 +39,8 @@ impl Files {
     pub fn new(dir: &StoreDir, locks: Arc<Locks>, cache: Cache, options: &Options, tuning: Tuning) -> Self {
         Self {
             dir: dir.clone(),
+            // With no lock file, no vacuum can see what this process reads.
+            memory_maps: options.memory_maps && locks.are_visible(),
             meter: Meter { room: Room::new(dir, locks.clone(), tuning), purpose: Purpose::Write },
             locks,
             cache: Arc::new(cache),
@@ -47,7 +49,6 @@ impl Files {
             tuning,
             read_only: options.read_only,
             stopwatch: Stopwatch::start(dir.now()),
-            memory_maps: options.memory_maps,
             quota: None,
         }
     }
@@ -101,11 +102,24 @@ impl Files {
     }
 
     /// A vacuum that could not see this process's pin may have emptied a file, and reading its map would end the process.
+    fn is_intact(&self, location: Location) -> Result<bool> {
+        let Location::File(file) = location else { return Ok(true) };
+        Ok(self.dir.len(self.dir.path((DATA, file.key)))? == Some(file.len))
+    }
+
+    /// For a reader that comes back to an open piece after a pause of any length.
+    pub fn check_intact(&self, piece: &Piece) -> Result<()> {
+        match piece.location() {
+            Some(location @ Location::File(file)) if !self.is_intact(location)? => {
+                Err(changed_error(&self.dir.path((DATA, file.key))))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn cached<T: Any + Send + Sync>(&self, location: Location) -> Result<Option<Arc<T>>> {
         let Some(open) = self.cache.get(CacheKey::Payload(location)) else { return Ok(None) };
-        if let Location::File(file) = location
-            && self.dir.len(self.dir.path((DATA, file.key)))? != Some(file.len)
-        {
+        if !self.is_intact(location)? {
             self.cache.remove(CacheKey::Payload(location));
             return Ok(None);
         }

@@ -44,6 +44,8 @@ pub(crate) struct Chunks {
     open: Option<OpenPiece>,
     tasks: VecDeque<Task>,
     pipeline: Pipeline<Option<Chunk>>,
+    /// The caller has had a chunk, and may have taken any time over it.
+    has_paused: bool,
 }
 
 struct OpenPiece {
@@ -71,6 +73,7 @@ impl Chunks {
             tasks: VecDeque::new(),
             pipeline: Pipeline::new(pace.threads),
             pace,
+            has_paused: false,
         }
     }
 
@@ -192,7 +195,11 @@ impl Chunks {
             match self.next_task() {
                 Ok(Some(task)) if task.piece.is_file() => {
                     let query = self.query.clone();
-                    self.pipeline.push(move || task.run(&query));
+                    let files = self.has_paused.then(|| self.files.clone());
+                    self.pipeline.push(move || {
+                        files.map_or(Ok(()), |files| files.check_intact(&task.piece))?;
+                        task.run(&query)
+                    });
                 }
                 // Rows of the log are decoded already, and not worth a thread.
                 Ok(Some(task)) => self.pipeline.push_now(|| task.run(&self.query)),
@@ -210,6 +217,7 @@ impl Iterator for Chunks {
         loop {
             self.fill();
             if let Some(chunk) = self.pipeline.pop().transpose()?.transpose() {
+                self.has_paused = true;
                 return Some(chunk);
             }
         }

@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs::{File, OpenOptions};
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
@@ -55,7 +56,7 @@ extern "C" fn in_child() {
 
 /// A file whose open no forked child shares.
 #[derive(Debug)]
-pub(super) struct UnsharedFile(File);
+pub(super) struct UnsharedFile(ManuallyDrop<File>);
 
 impl UnsharedFile {
     pub fn open(options: &OpenOptions, path: &Path) -> io::Result<Self> {
@@ -69,7 +70,7 @@ impl UnsharedFile {
         let mut descriptors = descriptors();
         let file = options.open(path)?;
         descriptors.insert(file.as_raw_fd());
-        Ok(Self(file))
+        Ok(Self(ManuallyDrop::new(file)))
     }
 }
 
@@ -82,8 +83,12 @@ impl std::ops::Deref for UnsharedFile {
 }
 
 impl Drop for UnsharedFile {
-    /// It leaves the set before it is closed, since its number may then go to a file that is not the store's.
+    /// No fork comes between leaving the set and closing. Before, a child would keep its locks. After, its number may
+    /// go to a file that is not the store's.
     fn drop(&mut self) {
-        descriptors().remove(&self.0.as_raw_fd());
+        let mut descriptors = descriptors();
+        descriptors.remove(&self.0.as_raw_fd());
+        // SAFETY: nothing uses the file after this.
+        unsafe { ManuallyDrop::drop(&mut self.0) };
     }
 }
