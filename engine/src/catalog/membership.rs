@@ -78,8 +78,8 @@ impl Catalog {
         match recover() {
             Ok(_) => Ok(true),
             Err(error) if error.kind() == ErrorKind::Busy || cannot_write(&error) => Ok(false),
-            // A handle whose lock file was replaced can still read.
-            Err(_) if self.dir.check_anchors().is_err() => Ok(false),
+            // A handle whose lock file was replaced can still read. One on a failing disk must not show what may be lost.
+            Err(_) if self.dir.check_anchors().is_err_and(|changed| changed.io_kind().is_none()) => Ok(false),
             Err(error) => Err(error),
         }
     }
