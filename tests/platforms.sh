@@ -118,8 +118,7 @@ macos() (
 )
 
 android() (
-    toolchain android 1.93.1 armv7-linux-androideabi
-    as_1_95
+    from_source armv7-linux-androideabi
     type_check "$@"
 )
 

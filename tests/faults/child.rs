@@ -54,7 +54,10 @@ impl Child {
 
     /// Waits for the next answer.
     pub fn hear(&mut self) -> String {
-        self.answers.recv_timeout(PATIENCE).unwrap_or_else(|why| panic!("no answer from the child: {why}"))
+        self.answers.recv_timeout(PATIENCE).unwrap_or_else(|why| {
+            let _ = self.process.kill();
+            panic!("no answer from the child: {why}. It ended with {:?}", self.process.wait())
+        })
     }
 
     pub fn ask(&mut self, line: &str) -> String {
