@@ -2,6 +2,7 @@
 # The long form of the fault and model tests, on all cores. It runs every part, even after a failure, and ends
 # with the counts.
 # Usage: tests/long.sh [PART...] [-- arguments for cargo, in place of --release -p bergy-tests]
+# The Python tests have long forms of their own: see BERGY_SQL_SEEDS and BERGY_DUCKDB_FILTERS in tools/python/tests.
 # BERGY_SEED picks other trials, and each number below can be set from outside.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
