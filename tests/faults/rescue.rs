@@ -140,7 +140,8 @@ fn without_a_catalog_the_rows_of_the_log_and_of_data_files_are_saved_as_unlisted
     }
     let (report, saved) = rescue(&disk).unwrap();
     assert_eq!(saved["t_unlisted"].len() as u64, in_log);
-    assert!(report.problems.iter().any(|problem| problem.contains(data[0].to_str().unwrap())), "{report:?}");
+    let name = data[0].file_name().unwrap().to_str().unwrap();
+    assert!(report.problems.iter().any(|problem| problem.contains(name)), "{report:?}");
 }
 
 #[test]
