@@ -151,7 +151,7 @@ const UPGRADED: &[Step] = steps! {
 
 fn store_of_format_1() -> SimDisk {
     let disk = SimDisk::new(4);
-    crate::fixture::unpack(&disk, Path::new(STORE));
+    crate::fixture::FORMAT_1.unpack(&disk, Path::new(STORE));
     disk.files()
         .iter()
         .flat_map(|file| file.ancestors().skip(1))

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bergy_format::{TableId, Version};
 use parking_lot::Mutex;
 
-use super::{File, LOCK, Mode, Sharing, StoreDir, WHOLE_FILE};
+use super::{File, LOCK, Mode, Sharing, StoreDir};
 use crate::call::CallContext;
 use crate::process::Process;
 use crate::{Error, Result};
@@ -90,14 +90,9 @@ pub(crate) struct Lock {
 }
 
 impl File {
-    /// Takes the creation lock until the file is dropped. Whole-file locks serve where there are no others.
+    /// Takes the creation lock until the file is dropped.
     pub fn try_lock_creation(&self) -> Result<bool> {
-        match self.try_lock(byte(LockId::Creation.offset()), Sharing::Exclusive) {
-            Err(error) if error.io_kind() == Some(io::ErrorKind::Unsupported) => {
-                self.try_lock(WHOLE_FILE, Sharing::Exclusive)
-            }
-            result => result,
-        }
+        self.try_lock_or_whole(byte(LockId::Creation.offset()), Sharing::Exclusive)
     }
 }
 
