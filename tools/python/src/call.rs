@@ -6,10 +6,11 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use bergy::{Error, ErrorKind};
-use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 use crate::error::exception;
+use crate::invoke::invoke;
 
 /// Signals are looked for this seldom, because each look may have to wait for the GIL.
 pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -85,9 +86,6 @@ fn interrupted() -> Error {
 }
 
 fn on_main_thread(py: Python<'_>) -> PyResult<bool> {
-    static THREADING: pyo3::sync::PyOnceLock<Py<PyModule>> = pyo3::sync::PyOnceLock::new();
-    let threading = THREADING.get_or_try_init(py, || py.import("threading").map(Bound::unbind))?.bind(py);
-    // Asked anew each time: a fork makes the forking thread the main one.
-    let main = threading.call_method0(intern!(py, "main_thread"))?.getattr(intern!(py, "ident"))?;
-    main.eq(threading.call_method0(intern!(py, "get_ident"))?)
+    static ASK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    invoke(ASK.import(py, "bergy._threads", "on_main_thread")?, ())?.is_truthy()
 }

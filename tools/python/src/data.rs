@@ -8,6 +8,8 @@ use bergy::arrow_array::{
 use bergy::arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 use bergy::{Error, Input, Type};
 use bergy_format::values::{Policy, convert};
+use pyo3::exceptions::PyStopIteration;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyIterator, PyString};
 use pyo3_arrow::ffi::{to_schema_pycapsule, to_stream_pycapsule};
@@ -16,6 +18,7 @@ use pyo3_arrow::{PyField, PyRecordBatchReader, PySchema};
 use crate::call::{checkpoint, in_python};
 use crate::columns::{Cells, find};
 use crate::error::{exception, invalid};
+use crate::invoke::invoke_method;
 use crate::objects;
 
 /// Batches in memory. With none, it is just a schema.
@@ -68,6 +71,11 @@ impl Data {
     fn from_schema(schema: &Bound<'_, PyAny>) -> PyResult<Self> {
         let imported = schema.extract::<PySchema>().map_err(|error| not_arrow(schema, error))?;
         Ok(Self::empty(imported.into_inner()))
+    }
+
+    /// Its schema with the types that a query engine reads fastest.
+    fn compact_schema(&self) -> Self {
+        Self::empty(bergy::unstable::compact_schema(self.schema.clone()))
     }
 
     #[getter]
@@ -207,7 +215,7 @@ impl Source {
                 return bergy_binding::accept(batch).map(Some);
             }
             let Some(rest) = &self.rest else { return Ok(None) };
-            match in_python(|py| rest.bind(py).clone().next().map(|next| import(&next?)).transpose())? {
+            match in_python(|py| next_stream(rest.bind(py)))? {
                 Some(stream) => self.stream = stream,
                 None => self.rest = None,
             }
@@ -233,6 +241,13 @@ impl<'py> FromPyObject<'_, 'py> for Source {
     }
 }
 
+fn next_stream(streams: &Bound<'_, PyIterator>) -> PyResult<Option<Box<dyn RecordBatchReader + Send>>> {
+    match invoke_method(streams, intern!(streams.py(), "__next__")) {
+        Err(end) if end.is_instance_of::<PyStopIteration>(streams.py()) => Ok(None),
+        next => import(&next?).map(Some),
+    }
+}
+
 fn import(object: &Bound<'_, PyAny>) -> PyResult<Box<dyn RecordBatchReader + Send>> {
     if let Ok(data) = object.cast::<Data>() {
         let Data { schema, batches } = data.get();
@@ -240,7 +255,7 @@ fn import(object: &Bound<'_, PyAny>) -> PyResult<Box<dyn RecordBatchReader + Sen
         return Ok(Box::new(bergy::arrow_array::RecordBatchIterator::new(batches, schema.clone())));
     }
     // Called here, so that the producer's own exceptions pass through as they are.
-    let capsule = object.call_method0(pyo3::intern!(object.py(), "__arrow_c_stream__"))?;
+    let capsule = invoke_method(object, intern!(object.py(), "__arrow_c_stream__"))?;
     let reader = PyRecordBatchReader::from_arrow_pycapsule(capsule.cast()?);
     reader.map_err(|error| not_arrow(object, error))?.into_reader()
 }

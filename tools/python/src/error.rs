@@ -4,6 +4,8 @@ use bergy::{Error, ErrorKind};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
+use crate::invoke::invoke;
+
 /// The exception of the error's kind, with its details as attributes.
 pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
     let class = match error.kind() {
@@ -23,7 +25,7 @@ pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
         _ => "Error",
     };
     let build = || {
-        let value = py.import("bergy._errors")?.getattr(class)?.call1((error.to_string(),))?;
+        let value = invoke(&py.import("bergy._errors")?.getattr(class)?, (error.to_string(),))?;
         if let Some(conflict) = error.conflict() {
             value.setattr("table", &conflict.table)?;
             value.setattr("assumption", format!("{:?}", conflict.assumption))?;

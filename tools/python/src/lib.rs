@@ -11,6 +11,7 @@ mod data;
 mod error;
 mod feed;
 mod import;
+mod invoke;
 mod ipc;
 mod merge;
 mod objects;

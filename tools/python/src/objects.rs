@@ -15,6 +15,7 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyList, PyString};
 
 use crate::error::invalid;
+use crate::invoke::invoke;
 use crate::scalar::{EPOCH, decimal_class, uuid_class};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -58,12 +59,14 @@ fn column<'py>(py: Python<'py>, field: &Field, array: &dyn Array) -> PyResult<Ve
         DataType::Binary => each(py, array.as_binary::<i32>(), |bytes| Ok(PyBytes::new(py, bytes))),
         DataType::FixedSizeBinary(_) if field.extension_type_name() == Some("arrow.uuid") => {
             let class = uuid_class(py)?;
-            each(py, array.as_fixed_size_binary(), |bytes| class.call1((py.None(), PyBytes::new(py, bytes))))
+            each(py, array.as_fixed_size_binary(), |bytes| {
+                invoke(class, (py.None(), PyBytes::new(py, bytes)))
+            })
         }
         DataType::FixedSizeBinary(_) => each(py, array.as_fixed_size_binary(), |b| Ok(PyBytes::new(py, b))),
         DataType::Decimal128(_, scale) => {
             let class = decimal_class(py)?;
-            each(py, array.as_primitive::<Decimal128Type>(), |n| class.call1((format!("{n}E-{scale}"),)))
+            each(py, array.as_primitive::<Decimal128Type>(), |n| invoke(class, (format!("{n}E-{scale}"),)))
         }
         DataType::Date32 => each(py, array.as_primitive::<Date32Type>(), |days| {
             EPOCH.checked_add_signed(TimeDelta::days(days.into())).filter(in_range).ok_or_else(beyond)
@@ -86,7 +89,8 @@ fn column<'py>(py: Python<'py>, field: &Field, array: &dyn Array) -> PyResult<Ve
                 }
                 // Only pandas has a datetime that keeps these digits.
                 let pandas = py.import("pandas").map_err(|_| beyond())?;
-                pandas.call_method("Timestamp", (nanos,), Some(&[("tz", zone.as_deref())].into_py_dict(py)?))
+                let naive = invoke(&pandas.getattr("Timestamp")?, (nanos,))?;
+                invoke(&naive.getattr("tz_localize")?, (zone.as_deref(),))
             })
         }
         DataType::Struct(fields) => {

@@ -11,6 +11,7 @@ use pyo3::types::{
 };
 
 use crate::error::invalid;
+use crate::invoke::{invoke, invoke_method};
 
 /// The most digits that a decimal column holds.
 pub const MAX_DIGITS: u8 = 38;
@@ -58,12 +59,12 @@ impl Scalar {
             }
             Value::Time(micros_of_day(time))
         } else if object.is_instance(decimal_class(py)?)? {
-            let text = object.call_method1(intern!(py, "__format__"), ("f",))?;
+            let text = invoke(&object.getattr(intern!(py, "__format__"))?, ("f",))?;
             return Ok(decimal(&text.extract::<String>()?).map(Self::Plain));
         } else if object.is_instance(uuid_class(py)?)? {
             return Ok(Ok(Self::Uuid(object.getattr(intern!(py, "int"))?.extract()?)));
         } else if object.is_instance_of::<PyByteArray>() || object.is_instance_of::<PyMemoryView>() {
-            return Self::read(&py.get_type::<PyBytes>().call1((object,))?);
+            return Self::read(&invoke(&py.get_type::<PyBytes>(), (object,))?);
         } else {
             return Self::read_wrapped(object);
         };
@@ -72,20 +73,21 @@ impl Scalar {
 
     /// The scalars of NumPy and pyarrow, which wrap a Python value.
     fn read_wrapped(object: &Bound<'_, PyAny>) -> PyResult<Result<Self, String>> {
+        let py = object.py();
         let class = object.get_type();
         let module = class.module()?;
         let name = class.name()?;
         let inner = if module == "numpy" && name == "datetime64" {
-            let item = object.call_method0("item")?;
+            let item = invoke_method(object, intern!(py, "item"))?;
             // NumPy gives a bare count where a datetime would lose digits.
             if item.is_instance_of::<PyInt>() && object.getattr("dtype")?.eq("datetime64[ns]")? {
                 return Ok(Ok(Self::Plain(Value::Timestamp(item.extract()?))));
             }
             Some(item).filter(|item| !item.is_instance_of::<PyInt>())
         } else if module == "numpy" && name != "ndarray" && name != "timedelta64" {
-            Some(object.call_method0("item")?)
+            Some(invoke_method(object, intern!(py, "item"))?)
         } else if module == "pyarrow.lib" && object.hasattr("as_py")? {
-            Some(object.call_method0("as_py")?)
+            Some(invoke_method(object, intern!(py, "as_py"))?)
         } else {
             None
         };
@@ -178,7 +180,7 @@ fn timestamp(datetime: &Bound<'_, PyDateTime>) -> PyResult<Scalar> {
     {
         nanos += i128::from(more.extract::<u16>()?);
     }
-    let offset: Option<TimeDelta> = datetime.call_method0(intern!(py, "utcoffset"))?.extract()?;
+    let offset: Option<TimeDelta> = invoke_method(datetime, intern!(py, "utcoffset"))?.extract()?;
     Ok(match offset.and_then(|offset| offset.num_nanoseconds()) {
         Some(offset) => Scalar::Zoned(nanos - i128::from(offset)),
         None => Scalar::Plain(Value::Timestamp(nanos)),

@@ -166,3 +166,39 @@ def test_exit_waits_for_nothing_that_is_left_open(run_python):
     run_python(script)
     check = "import bergy; db = bergy.open('s'); print(db.table('t').count('n < 0'), bool(db.verify()))"
     assert run_python(check) == "0 True"
+
+
+@pytest.mark.parametrize("rows", ["generator()", "[{'at': datetime(2020, 1, 1, tzinfo=Zone())}]", "Stream()"])
+def test_exit_while_a_daemon_thread_runs_python_code_for_a_write(run_python, rows):
+    script = f"""
+        import sys, threading, time, bergy
+        from datetime import datetime, tzinfo
+
+        inside = threading.Event()
+
+        def spin(*_, **__):
+            inside.set()
+            while True:
+                pass
+
+        def generator():
+            yield table.scan()
+            spin()
+
+        class Zone(tzinfo):
+            utcoffset = spin
+
+        class Stream:
+            __arrow_c_stream__ = spin
+
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+
+        table = bergy.open("s").create_table("t", {{"at": "timestamptz"}})
+        threading.Thread(target=lambda: table.append({rows}), daemon=True).start()
+        inside.wait()
+        sys.modules["slow_exit"] = SlowExit()
+        print("done")
+    """
+    assert run_python(script) == "done"
