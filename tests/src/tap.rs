@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bergy::unstable::{Disk, Mode, RawFile, Sharing, Status};
+use bergy::unstable::{Disk, Mode, RawFile, Sharing, Stamp, Status};
 use bytes::Bytes;
 
 /// A kind of I/O.
@@ -117,6 +117,11 @@ impl Disk for Tap {
     fn status(&self, path: &Path) -> io::Result<Status> {
         self.ask(Call::Status, path)?;
         self.inner.status(path)
+    }
+
+    fn stamp(&self, path: &Path) -> io::Result<Stamp> {
+        self.ask(Call::Status, path)?;
+        self.inner.stamp(path)
     }
 
     fn copy_access(&self, model: &Path, new: &Path) {

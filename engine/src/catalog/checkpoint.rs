@@ -77,6 +77,6 @@ impl Catalog {
         guarded(self.path(), || change(&mut Writer::new(&transaction, self.path())?))?;
         database.commit(transaction)?;
         drop(database);
-        self.note_base_status()
+        self.note_base_stamp()
     }
 }

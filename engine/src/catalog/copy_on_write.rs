@@ -55,7 +55,7 @@ fn pages(offset: u64, len: usize) -> impl Iterator<Item = (u64, usize, Range<usi
 /// Nobody else sees it, so every lock is free.
 impl RawFile for CopyOnWrite {
     fn status(&self) -> io::Result<Status> {
-        Ok(Status { id: (0, 0), len: self.changes.lock().len, modified: 0, links: 0 })
+        Ok(Status { id: (0, 0), len: self.changes.lock().len, links: 0 })
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {

@@ -22,8 +22,11 @@ pub(super) struct Membership {
     /// An open checkpoint file keeps exclusive processes out, which would write the log behind this one's back.
     _base: Arc<Database>,
     /// This does the same for exclusive readers. An exclusive writer needs none.
-    writer_lock: Option<File>,
+    _writer_lock: Option<File>,
 }
+
+/// The `recent` and the `file` of a [`Membership`].
+type RecentRecords = (Arc<Database>, Option<(FileId, Lock)>);
 
 impl Drop for Membership {
     fn drop(&mut self) {
@@ -48,10 +51,11 @@ impl Catalog {
         let base = self.prepare_base(wait)?;
         let is_shared = !self.checkpoint_file.exclusive;
         let writer_lock = is_shared.then(|| self.checkpoint_file.lock_as_writer(wait)).transpose()?;
-        let joined = if is_shared { self.join(&base)? } else { None };
-        let mut membership = joined.map_or_else(|| self.recover(base), Ok)?;
-        membership.writer_lock = writer_lock;
-        let membership = Arc::new(membership);
+        let joined = if is_shared { self.join()? } else { None };
+        let (recent, file) = joined.map_or_else(|| self.recover(&base), Ok)?;
+        let witness = Witness::open(&self.dir);
+        let membership =
+            Arc::new(Membership { file, recent, witness, _base: base, _writer_lock: writer_lock });
         let mut state = self.state()?;
         state.membership = Some(membership.clone());
         state.replayed = None;
@@ -111,7 +115,7 @@ impl Catalog {
     }
 
     /// `None` unless another writer is there.
-    fn join(&self, base: &Arc<Database>) -> Result<Option<Membership>> {
+    fn join(&self) -> Result<Option<RecentRecords>> {
         let Some(id) = self.recent_file.live()? else { return Ok(None) };
         let lock = self.locks.share(lock_of(id))?;
         // If the others died just before that, a reader may have replayed an edit that the file lacks.
@@ -123,17 +127,11 @@ impl Catalog {
             Err(error) if error.kind() == ErrorKind::Corrupt => return Ok(None),
             opened => opened?,
         };
-        Ok(Some(Membership {
-            file: Some((id, lock)),
-            recent,
-            witness: Witness::open(&self.dir),
-            _base: base.clone(),
-            writer_lock: None,
-        }))
+        Ok(Some((recent, Some((id, lock)))))
     }
 
     /// Makes new recent records from the log.
-    fn recover(&self, base: Arc<Database>) -> Result<Membership> {
+    fn recover(&self, base: &Arc<Database>) -> Result<RecentRecords> {
         let records = base.begin_read()?;
         let checkpoint = guarded(self.path(), || records.reader().log_position())?;
         let replay = Replay::from(
@@ -155,7 +153,7 @@ impl Catalog {
         };
         apply_replay(&recent, &records, &replay)?;
         let file = id.map(|id| self.locks.share(lock_of(id)).map(|lock| (id, lock))).transpose()?;
-        Ok(Membership { file, recent, witness: Witness::open(&self.dir), _base: base, writer_lock: None })
+        Ok((recent, file))
     }
 }
 

@@ -7,7 +7,7 @@ use bergy_format::edit::LogPosition;
 use bergy_format::keys;
 
 use super::records::{Order, Writer};
-use super::writing::WriteLock;
+use super::write_lock::WriteLock;
 use super::{Catalog, CatalogWriter, Reader};
 use crate::Result;
 use crate::call::Wait;

@@ -26,6 +26,7 @@ mod recent;
 mod records;
 mod transaction;
 mod upgrade;
+mod write_lock;
 mod writing;
 
 use std::path::PathBuf;
@@ -48,11 +49,11 @@ use reading::Replayed;
 use recent::{FileId, RecentFile};
 pub(crate) use records::Reader;
 pub(crate) use transaction::WriteTransaction;
+use write_lock::WriterState;
 pub(crate) use writing::CatalogWriter;
 
 use crate::call::CallContext;
-use crate::disk::{Locks, Mode, Status, StoreDir};
-use crate::log::Tail;
+use crate::disk::{Locks, Mode, Stamp, StoreDir};
 use crate::options::Tuning;
 use crate::process::Process;
 use crate::{Error, Options, Result};
@@ -69,7 +70,7 @@ pub(crate) struct Catalog {
     /// Held to open the checkpoint file, so that threads do not each open it.
     opening: Mutex<()>,
     /// Held to write.
-    tail: Mutex<Tail>,
+    writer: Mutex<WriterState>,
 }
 
 /// What is open. A failure leaves a redb handle useless, so it is taken out, and the next use opens the file again.
@@ -77,7 +78,7 @@ pub(crate) struct Catalog {
 struct State {
     base: Option<Base>,
     /// The checkpoint file as it was when that was opened, or last wrote it.
-    base_status: Option<Status>,
+    base_stamp: Option<Stamp>,
     /// `recent.redb`, open for reading.
     followed: Option<(FileId, Arc<Database>)>,
     replayed: Option<Arc<Replayed>>,
@@ -124,7 +125,7 @@ impl Catalog {
             process: Process::current(),
             state: Mutex::default(),
             opening: Mutex::default(),
-            tail: Mutex::new(Tail::new()),
+            writer: Mutex::new(WriterState::new()),
         });
         // The checkpoint says this first, since a newer format may keep its log in another way.
         let base = catalog.base()?.database().begin_read()?;
@@ -160,23 +161,23 @@ impl Catalog {
             Some(base) => return Ok(base),
             None => self.checkpoint_file.for_reading(CallContext::of_this_thread().wait(self.timeout))?,
         };
-        self.note_base_status()?;
+        self.note_base_stamp()?;
         self.state()?.base = Some(base.clone());
         Ok(base)
     }
 
-    fn note_base_status(&self) -> Result<()> {
-        let status = self.dir.status(self.path())?;
-        self.state()?.base_status = status;
+    fn note_base_stamp(&self) -> Result<()> {
+        let stamp = self.dir.stamp(self.path())?;
+        self.state()?.base_stamp = stamp;
         Ok(())
     }
 
     /// Makes a writer read the checkpoint file afresh if another has written to it. redb notices only the commits of
     /// its own kind, and would go on from its cache if a backup had been copied over the file.
     fn reopen_base_if_written(&self) -> Result<()> {
-        let status = self.dir.status(self.path())?;
+        let stamp = self.dir.stamp(self.path())?;
         let state = self.state()?;
-        if state.base_status != status {
+        if state.base_stamp != stamp {
             let writable = state.base.iter().map(Base::database).filter(|database| database.is_writable());
             writable.for_each(|database| database.backend.abandon());
             self.forget_handles(state);
@@ -206,8 +207,8 @@ impl Catalog {
     pub fn check_pages(&self) -> Result<()> {
         let result = match self.base()? {
             Base::Open(database) if self.checkpoint_file.exclusive && database.is_writable() => {
-                let _writing = self.tail.lock();
-                database.check_pages().and_then(|()| self.note_base_status())
+                let _writing = self.writer.lock();
+                database.check_pages().and_then(|()| self.note_base_stamp())
             }
             _ => self.checkpoint_file.try_read_only(true).map(drop),
         };

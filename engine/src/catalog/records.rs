@@ -219,10 +219,21 @@ impl<'a> Writer<'a> {
     }
 
     /// Makes in `target` every change that these recent records stand for.
+    ///
+    /// redb splits a full page in the middle, so records that arrive in order would leave each page half empty. They go
+    /// in two passes instead: five of every nine make the pages, and the other four fill them.
     pub fn copy_into(&self, target: &mut Writer<'_>) -> Result<()> {
-        for record in self.table.iter().map_err(|error| redb_error(self.path, error))? {
+        let goes_first = |number: usize| (number % 9).is_multiple_of(2);
+        self.copy_some_into(target, goes_first)?;
+        self.copy_some_into(target, |number| !goes_first(number))
+    }
+
+    fn copy_some_into(&self, target: &mut Writer<'_>, is_taken: impl Fn(usize) -> bool) -> Result<()> {
+        let records = self.table.iter().map_err(|error| redb_error(self.path, error))?;
+        for (number, record) in records.enumerate() {
             let (key, stored) = record.map_err(|error| redb_error(self.path, error))?;
             match (key.value(), stored.value()) {
+                _ if !is_taken(number) => {}
                 (key, []) => target.remove(key)?,
                 (key, stored) => {
                     seal::check(key, stored).map_err(|error| Error::decoding(self.path, error))?;

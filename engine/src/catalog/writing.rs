@@ -1,10 +1,9 @@
 //! A commit with one sync: append the edit to the log, sync the log, and publish by committing `recent.redb`.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bergy_format::edit::LogPosition;
-use parking_lot::MutexGuard;
 
 use super::checkpoint::Checkpoint;
 use super::database::{ReadTable, guarded};
@@ -12,20 +11,12 @@ use super::membership::Membership;
 use super::records::Writer;
 use super::{Catalog, State, WriteTransaction};
 use crate::call::{CallContext, Wait};
-use crate::disk::{Lock, LockId, PUBLISHED};
+use crate::disk::PUBLISHED;
 use crate::log::{LogWriter, Tail, WrittenEdit};
 use crate::{Error, ErrorKind, Result};
 
-const ANOTHER_WRITER: &str = "another writer to finish its commit";
-
 /// The right to change the catalog.
 pub(crate) struct CatalogWriter(pub(super) Arc<Catalog>);
-
-/// The write lock, against other processes and other threads.
-pub(super) struct WriteLock<'a> {
-    _processes: Lock,
-    pub tail: MutexGuard<'a, Tail>,
-}
 
 /// Where the log stands as a write transaction begins.
 pub(super) struct Positions {
@@ -86,7 +77,7 @@ impl CatalogWriter {
         let wait = call.wait(Duration::ZERO);
         let compact = |_: &Membership, _: &mut Tail| {
             self.0.writable_checkpoint_file(wait, Duration::ZERO)?.compact()?;
-            self.0.note_base_status()
+            self.0.note_base_stamp()
         };
         match self.0.as_writer(wait, compact) {
             Err(error) if error.kind() == ErrorKind::Busy => Ok(()),
@@ -107,45 +98,19 @@ impl CatalogWriter {
         let state =
             std::mem::replace(&mut *catalog.state.lock(), State { is_closed: true, ..State::default() });
         drop(state);
-        catalog.tail.try_lock().iter_mut().for_each(|tail| tail.close());
+        catalog.writer.try_lock().iter_mut().for_each(|writer| writer.tail.close());
         catalog.dir.release_anchors();
     }
 }
 
 impl Catalog {
-    pub(super) fn lock_for_writing(&self, wait: Wait<'_>) -> Result<WriteLock<'_>> {
-        /// How long a writer leaves the lock to the one that is next. That one may be a stopped process.
-        const DEFERENCE: Duration = Duration::from_millis(20);
-        self.process.check()?;
-        let tail = loop {
-            match self.tail.try_lock_for(wait.slice()) {
-                Some(guard) => break guard,
-                None => wait.check(ANOTHER_WRITER)?,
-            }
-        };
-        // Whoever is next holds the queue lock, so that a busy process cannot keep taking the write lock ahead of it.
-        let start = Instant::now();
-        let take = || self.locks.try_take(LockId::Write);
-        let at_once = if self.locks.is_held(LockId::Queue)? { None } else { take()? };
-        let lock = match at_once {
-            Some(lock) => lock,
-            None => wait.poll(ANOTHER_WRITER, || match self.locks.try_take(LockId::Queue)? {
-                Some(_next) => wait.spin(ANOTHER_WRITER, take).map(Some),
-                None if start.elapsed() > DEFERENCE || wait.slice().is_zero() => take(),
-                None => Ok(None),
-            })?,
-        };
-        self.dir.check_anchors().inspect_err(|_| self.leave())?;
-        Ok(WriteLock { _processes: lock, tail })
-    }
-
     fn as_writer<T>(
         &self,
         wait: Wait<'_>,
         work: impl FnOnce(&Membership, &mut Tail) -> Result<T>,
     ) -> Result<T> {
         let mut lock = self.lock_for_writing(wait)?;
-        let result = wait.on_this_thread(|| work(&*self.membership(wait)?, &mut lock.tail));
+        let result = wait.on_this_thread(|| work(&*self.membership(wait)?, lock.tail()));
         result.inspect_err(|error| self.after_failure(error))
     }
 

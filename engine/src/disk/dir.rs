@@ -11,7 +11,7 @@ use bergy_format::record::Location;
 use parking_lot::RwLock;
 
 use super::anchor::Anchor;
-use super::{Disk, File, Mode, Status, note_sync_site};
+use super::{Disk, File, Mode, Stamp, Status, note_sync_site};
 use crate::{Error, Result};
 
 pub(crate) const CATALOG: &str = "catalog.redb";
@@ -105,20 +105,17 @@ impl StoreDir {
     }
 
     pub fn open_if_there(&self, path: PathBuf, mode: Mode) -> Result<Option<File>> {
-        match self.disk.open(&path, mode) {
-            Ok(raw) => Ok(Some(File { raw: raw.into(), path, mode })),
-            Err(error) if is_absent(&error) => Ok(None),
-            Err(error) => Err(Error::io(&path, "open", error)),
-        }
+        Ok(if_there(&path, self.disk.open(&path, mode))?.map(|raw| File { raw: raw.into(), path, mode }))
     }
 
     /// What the file system says of a file, if it exists.
     pub fn status(&self, path: &Path) -> Result<Option<Status>> {
-        match self.disk.status(path) {
-            Ok(status) => Ok(Some(status)),
-            Err(error) if is_absent(&error) => Ok(None),
-            Err(error) => Err(Error::io(path, "open", error)),
-        }
+        if_there(path, self.disk.status(path))
+    }
+
+    /// The stamp of a file, if it exists.
+    pub fn stamp(&self, path: &Path) -> Result<Option<Stamp>> {
+        if_there(path, self.disk.stamp(path))
     }
 
     /// The length of a file, if it exists.
@@ -259,8 +256,14 @@ pub(crate) fn micros(time: SystemTime) -> i64 {
     time.duration_since(UNIX_EPOCH).map_or_else(|before| -micros(before.duration()), micros)
 }
 
-fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+fn if_there<T>(path: &Path, found: io::Result<T>) -> Result<Option<T>> {
+    match found {
+        Ok(found) => Ok(Some(found)),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(Error::io(path, "open", error)),
+    }
 }
 
 fn ignore_existing(error: io::Error) -> io::Result<()> {

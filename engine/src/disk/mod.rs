@@ -56,11 +56,12 @@ pub struct Status {
     pub id: (u64, u64),
     /// Its length.
     pub len: u64,
-    /// When it was last written, in any unit.
-    pub modified: i128,
     /// How many names it has.
     pub links: u64,
 }
+
+/// What changes when a file is written: its length, and the time of that write.
+pub type Stamp = (u64, SystemTime);
 
 /// An open file. Its locks belong to this open, never wait, and end when it is dropped or its process dies.
 #[expect(clippy::len_without_is_empty, reason = "it is no collection")]
@@ -102,6 +103,9 @@ pub trait Disk: Debug + Send + Sync + 'static {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn RawFile>>;
     /// What the file system says of the file that has this name.
     fn status(&self, path: &Path) -> io::Result<Status>;
+    /// The stamp of the file that has this name. Once a file's time has been asked for, Linux records its next write to
+    /// the nanosecond, and the next sync then costs one more write to the disk. So no other call asks for it.
+    fn stamp(&self, path: &Path) -> io::Result<Stamp>;
     /// Maps a whole file that will not change while a version needs it.
     fn map(&self, path: &Path) -> io::Result<Bytes>;
     /// Makes one directory.

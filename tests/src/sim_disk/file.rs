@@ -21,7 +21,7 @@ pub(super) struct File {
     durable: Content,
     unsynced: Vec<Change>,
     /// Stands for the time of the last change.
-    pub changes: i128,
+    pub changes: u64,
 }
 
 impl File {

@@ -15,7 +15,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bergy::unstable::{Disk, Mode, RawFile, Status};
+use bergy::unstable::{Disk, Mode, RawFile, Stamp, Status};
 use bytes::Bytes;
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
@@ -244,12 +244,7 @@ impl State {
     fn status(&self, file: usize) -> Status {
         let nodes = self.directories.iter().flat_map(|directory| directory.entries().values());
         let is_named = nodes.into_iter().any(|node| matches!(node, Node::File(id) if *id == file));
-        Status {
-            id: (0, file as u64),
-            len: self.files[file].content().len(),
-            modified: self.files[file].changes,
-            links: is_named.into(),
-        }
+        Status { id: (0, file as u64), len: self.files[file].content().len(), links: is_named.into() }
     }
 
     fn relink(&mut self, directory: usize, remove: Option<OsString>, add: Option<(OsString, Node)>) {
@@ -285,6 +280,12 @@ impl Disk for SimDisk {
     fn status(&self, path: &Path) -> io::Result<Status> {
         let state = self.state();
         Ok(state.status(state.file(path)?))
+    }
+
+    fn stamp(&self, path: &Path) -> io::Result<Stamp> {
+        let state = self.state();
+        let file = &state.files[state.file(path)?];
+        Ok((file.content().len(), std::time::UNIX_EPOCH + std::time::Duration::from_nanos(file.changes)))
     }
 
     fn map(&self, path: &Path) -> io::Result<Bytes> {

@@ -18,7 +18,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use super::{Disk, Mode, RawFile, Sharing, Status};
+use super::{Disk, Mode, RawFile, Sharing, Stamp, Status};
 
 /// The operating system's files.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,6 +33,11 @@ impl Disk for OsDisk {
 
     fn status(&self, path: &Path) -> io::Result<Status> {
         system::status(path)
+    }
+
+    fn stamp(&self, path: &Path) -> io::Result<Stamp> {
+        let metadata = fs::metadata(path)?;
+        Ok((metadata.len(), metadata.modified()?))
     }
 
     #[allow(unsafe_code)]

@@ -20,13 +20,35 @@ impl OsFile {
 }
 
 fn status_of(metadata: &Metadata) -> Status {
-    let modified = i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec());
-    Status { modified, id: (metadata.dev(), metadata.ino()), len: metadata.len(), links: metadata.nlink() }
+    Status { id: (metadata.dev(), metadata.ino()), len: metadata.len(), links: metadata.nlink() }
+}
+
+/// The status of `path`, or with an empty one of `file`. The standard library would ask for the file's times too, which
+/// has a [cost](crate::disk::Disk::stamp). `None` where the kernel has no `statx`.
+#[cfg(target_os = "linux")]
+fn untimed_status(file: Option<&fs::File>, path: &Path) -> Option<io::Result<Status>> {
+    use std::os::fd::AsFd;
+
+    use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+    let (base, flags) = file.map_or((CWD, AtFlags::empty()), |file| (file.as_fd(), AtFlags::EMPTY_PATH));
+    match statx(base, path, flags, StatxFlags::INO | StatxFlags::SIZE | StatxFlags::NLINK) {
+        Ok(found) => {
+            let id = (makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino);
+            Some(Ok(Status { id, len: found.stx_size, links: found.stx_nlink.into() }))
+        }
+        Err(rustix::io::Errno::NOSYS) => None,
+        Err(error) => Some(Err(error.into())),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn untimed_status(_: Option<&fs::File>, _: &Path) -> Option<io::Result<Status>> {
+    None
 }
 
 impl RawFile for OsFile {
     fn status(&self) -> io::Result<Status> {
-        Ok(status_of(&self.0.metadata()?))
+        untimed_status(Some(&self.0), Path::new("")).unwrap_or_else(|| Ok(status_of(&self.0.metadata()?)))
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
@@ -163,7 +185,7 @@ pub(super) fn sync_dir(path: &Path) -> io::Result<()> {
 }
 
 pub(super) fn status(path: &Path) -> io::Result<Status> {
-    Ok(status_of(&fs::metadata(path)?))
+    untimed_status(None, path).unwrap_or_else(|| Ok(status_of(&fs::metadata(path)?)))
 }
 
 pub(super) fn remove(path: &Path) -> io::Result<()> {

@@ -45,7 +45,6 @@ fn status_of(file: &File) -> io::Result<Status> {
     Ok(Status {
         id: (found.dwVolumeSerialNumber.into(), whole(found.nFileIndexHigh, found.nFileIndexLow)),
         len: whole(found.nFileSizeHigh, found.nFileSizeLow),
-        modified: whole(found.ftLastWriteTime.dwHighDateTime, found.ftLastWriteTime.dwLowDateTime).into(),
         links: found.nNumberOfLinks.into(),
     })
 }

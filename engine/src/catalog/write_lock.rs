@@ -1,0 +1,81 @@
+//! The write lock, against other threads and other processes, and whose turn it is.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
+
+use super::Catalog;
+use crate::Result;
+use crate::call::Wait;
+use crate::disk::{Lock, LockId};
+use crate::log::Tail;
+
+const ANOTHER_WRITER: &str = "another writer to finish its commit";
+/// How long a writer leaves the lock to the one that is next. That one may be a stopped process.
+const DEFERENCE: Duration = Duration::from_millis(20);
+/// A writer that comes back for the lock this soon is busy.
+const BUSY: Duration = Duration::from_millis(1);
+/// How long a busy writer stays away once it has lost the lock. redb starts with an empty cache after another process's
+/// commit, so busy processes get more done in runs of several commits than in strict turns.
+const PAUSE: Duration = Duration::from_millis(5);
+
+/// What only the holder of the write lock uses.
+pub(super) struct WriterState {
+    pub tail: Tail,
+    released: Option<Instant>,
+}
+
+impl WriterState {
+    pub fn new() -> Self {
+        Self { tail: Tail::new(), released: None }
+    }
+}
+
+pub(super) struct WriteLock<'a> {
+    _processes: Lock,
+    state: MutexGuard<'a, WriterState>,
+}
+
+impl WriteLock<'_> {
+    pub fn tail(&mut self) -> &mut Tail {
+        &mut self.state.tail
+    }
+}
+
+impl Drop for WriteLock<'_> {
+    fn drop(&mut self) {
+        self.state.released = Some(Instant::now());
+    }
+}
+
+impl Catalog {
+    pub(super) fn lock_for_writing(&self, wait: Wait<'_>) -> Result<WriteLock<'_>> {
+        self.process.check()?;
+        let state = loop {
+            match self.writer.try_lock_for(wait.slice()) {
+                Some(guard) => break guard,
+                None => wait.check(ANOTHER_WRITER)?,
+            }
+        };
+        let at_once =
+            if self.locks.is_held(LockId::Queue)? { None } else { self.locks.try_take(LockId::Write)? };
+        if at_once.is_none() && state.released.is_some_and(|then| then.elapsed() < BUSY) {
+            thread::sleep(PAUSE.min(wait.slice()));
+        }
+        let lock = at_once.map_or_else(|| self.queue_for_lock(wait), Ok)?;
+        self.dir.check_anchors().inspect_err(|_| self.leave())?;
+        Ok(WriteLock { _processes: lock, state })
+    }
+
+    /// Whoever is next holds the queue lock, so that a busy process cannot keep taking the write lock ahead of it.
+    fn queue_for_lock(&self, wait: Wait<'_>) -> Result<Lock> {
+        let start = Instant::now();
+        let take = || self.locks.try_take(LockId::Write);
+        wait.poll(ANOTHER_WRITER, || match self.locks.try_take(LockId::Queue)? {
+            Some(_next) => wait.spin(ANOTHER_WRITER, take).map(Some),
+            None if start.elapsed() > DEFERENCE || wait.slice().is_zero() => take(),
+            None => Ok(None),
+        })
+    }
+}
