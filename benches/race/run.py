@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import sysconfig
@@ -19,11 +20,14 @@ import venv
 from pathlib import Path
 
 from chart import chart
-from lines import LINES, SYSTEMS, Results, report
+from lines import FAILURES, LINES, SYSTEMS, Results, report
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 STAGE_SECONDS = 600
+ROUNDS = 7
+SECONDS_FOR_ROUNDS = 8
+"""A system that has spent this long on a stage sits its other rounds out."""
 
 
 def arguments() -> argparse.Namespace:
@@ -65,30 +69,45 @@ def run_stage(command: list[str]) -> str | None:
 
 
 def race(python: Path, scratch: Path, options: argparse.Namespace, results: Results) -> list[str]:
-    """Run each stage for each system, one at a time, and return the failures."""
+    """Run each stage, and return the failures."""
     failures = []
     for stage in dict.fromkeys(LINES[line].stage for line in options.lines):
-        for system in options.systems:
-            lines = [name for name in options.lines if LINES[name].stage == stage and LINES[name].has(system)]
-            if not lines:
-                continue
-            started = time.monotonic()
-            folder, figures = scratch / "stores", scratch / f"{stage}-{system}.json"
-            job = [stage, system, folder, options.scale, scratch / "orders.parquet", figures, *lines]
-            problem = run_stage([str(part) for part in (python, HERE / "work.py", *job)])
-            shutil.rmtree(folder, ignore_errors=True)
-            for line in lines:
-                results.setdefault(line, {}).pop(system, None)
-            if problem:
-                failures.append(f"{system}, {stage}: {problem}")
-            else:
-                for line, figure in json.loads(figures.read_text()).items():
-                    results.setdefault(line, {})[system] = figure
-            print(
-                f"{stage}, {system}: {problem or 'done'} ({time.monotonic() - started:.0f} s)",
-                file=sys.stderr,
-            )
+        failures += race_stage(stage, python, scratch, options, results)
     return failures
+
+
+def race_stage(
+    stage: str, python: Path, scratch: Path, options: argparse.Namespace, results: Results
+) -> list[str]:
+    """The systems take turns, so that a slow spell hits all. A figure is the median of its rounds."""
+    spent = dict.fromkeys(options.systems, 0.0)
+    samples: dict[tuple[str, str], list[float]] = {}
+    problems: dict[str, str] = {}
+    for system in options.systems * ROUNDS:
+        lines = [name for name in options.lines if LINES[name].stage == stage and LINES[name].has(system)]
+        if not lines or system in problems or spent[system] > SECONDS_FOR_ROUNDS:
+            continue
+        started = time.monotonic()
+        folder, figures = scratch / "stores", scratch / "figures.json"
+        job = [stage, system, folder, options.scale, scratch / "orders.parquet", figures, *lines]
+        problem = run_stage([str(part) for part in (python, HERE / "work.py", *job)])
+        shutil.rmtree(folder, ignore_errors=True)
+        spent[system] += time.monotonic() - started
+        print(f"{stage}, {system}: {problem or 'done'} ({spent[system]:.0f} s)", file=sys.stderr)
+        for line in lines:
+            results.setdefault(line, {}).pop(system, None)
+        if problem:
+            problems[system] = problem
+            continue
+        for line, figure in json.loads(figures.read_text()).items():
+            samples.setdefault((line, system), []).append(figure)
+    for (line, system), values in samples.items():
+        if system not in problems:
+            # A commit that failed in any round counts.
+            results.setdefault(line, {})[system] = (
+                max(values) if line == FAILURES else statistics.median(values)
+            )
+    return [f"{system}, {stage}: {problem}" for system, problem in problems.items()]
 
 
 def main() -> int:

@@ -1,5 +1,6 @@
 """One stage of the race for one system, in a process of its own. run.py starts it."""
 
+import itertools
 import json
 import multiprocessing
 import os
@@ -60,9 +61,13 @@ class Clock:
         return result
 
     def repeats(self, most: int) -> Iterator[int]:
-        """Count up to `most`, but stop early for a system that takes seconds each time."""
-        while len(self.seconds) < most and sum(self.seconds) < SECONDS_PER_LINE:
+        while len(self.seconds) < most and self.has_time:
             yield len(self.seconds)
+
+    @property
+    def has_time(self) -> bool:
+        """A system that takes seconds each time stops early."""
+        return sum(self.seconds) < SECONDS_PER_LINE
 
     @property
     def median_ms(self) -> float:
@@ -266,9 +271,10 @@ def change(system: System, rows: pa.Table, lines: list[str], clocks: dict[str, C
         for repeat in clocks["delete"].repeats(deletes):
             clocks["delete"].time(system.delete, KEY, doomed[repeat])
             gone.append(doomed[repeat])
-    for line in filter(lines.__contains__, CHANGED_COLUMNS):
-        column = rows.schema.field(CHANGED_COLUMNS[line])
-        for repeat in clocks[line].repeats(upserts):
+    # In turns, since each change leaves the table more deleted rows to skip.
+    for repeat, line in itertools.product(range(upserts), filter(lines.__contains__, CHANGED_COLUMNS)):
+        if clocks[line].has_time:
+            column = rows.schema.field(CHANGED_COLUMNS[line])
             old = rows.take([next(places) for _ in range(batch)])
             text = f"changed in round {repeat}" if column.name == "o_comment" else f"{50_000 + repeat}.25"
             values = pa.array([text] * batch).cast(column.type)

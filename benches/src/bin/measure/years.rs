@@ -18,7 +18,7 @@ pub fn commits(run: &mut Run) -> Result<()> {
     let row_bytes = (commits * 10 * READING_BYTES) as f64;
     for (name, maintained) in [("on", true), ("off", false)] {
         let (dir, before) = (run.dir.join(name), bytes_written(&run.dir)?);
-        let mut seconds = fill(&dir, commits, maintained)?;
+        let mut seconds = fill(&dir, commits, 10, maintained)?;
         let (written, (files, bytes)) = (bytes_written(&run.dir)? - before, disk_use(&dir)?);
         let label = |what| format!("{commits} commits, maintenance {name}: {what}");
         if maintained {
@@ -33,36 +33,40 @@ pub fn commits(run: &mut Run) -> Result<()> {
         run.report.figure(label("99th percentile, ms"), quantile(&mut seconds, 0.99) * 1000.0);
     }
 
-    fill(&run.dir.join("young"), 100, true)?;
-    let (mut young, mut old) = (Costs::default(), Costs::default());
+    fill(&run.dir.join("young"), 100, 10, true)?;
+    // The rows of the old store in 100 versions, which tells the cost of versions from the cost of rows.
+    fill(&run.dir.join("large"), 100, commits / 10, true)?;
+    let [mut young, mut large, mut old] = [(); 3].map(|()| Costs::default());
     // In turns, so that a slow moment of the machine falls on both.
     for round in 0..20 {
         young.sample(&run.dir.join("young"), 100, round)?;
+        large.sample(&run.dir.join("large"), commits / 10 * 10, round)?;
         old.sample(&run.dir.join("on"), commits, round)?;
     }
     let costs = [
-        ("an open", young.open, old.open),
-        ("a point read", young.read, old.read),
-        ("a commit", young.commit, old.commit),
+        ("an open", young.open, large.open, old.open),
+        ("a point read", young.read, large.read, old.read),
+        ("a commit", young.commit, large.commit, old.commit),
     ];
-    for (what, mut young, mut old) in costs {
-        let (young, old) = (quantile(&mut young, 0.5), quantile(&mut old, 0.5));
+    for (what, young, large, old) in costs {
+        let [young, large, old] = [young, large, old].map(|mut seconds| quantile(&mut seconds, 0.5));
         run.report.figure(format!("{what} at 100 versions, ms"), young * 1000.0);
         run.report.goal(format!("{what} at {commits} versions, over that"), old / young, Goal::AtMost(1.5));
+        run.report.goal("  over 100 versions with as many rows", old / large, Goal::AtMost(1.5));
     }
     Ok(())
 }
 
-/// Makes a store of this many small commits, and returns the seconds of each.
-fn fill(dir: &Path, commits: u64, maintained: bool) -> Result<Vec<f64>> {
+/// Makes a store of this many commits of `each` rows, and returns the seconds of each commit.
+fn fill(dir: &Path, commits: u64, each: u64, maintained: bool) -> Result<Vec<f64>> {
     let store = Options::new().auto_maintenance(maintained).open(dir)?;
     let table = readings_table(&store)?;
     let mut seconds = Vec::new();
     for commit in 0..commits {
-        let rows = ten_readings(commit)?;
+        let rows = readings(commit * each..(commit + 1) * each)?;
         seconds.push(timed(|| table.append(rows))?.0);
     }
-    check("rows committed", table.scan().filter("value >= 0").count()?, commits * 10)?;
+    check("rows committed", table.scan().filter("value >= 0").count()?, commits * each)?;
     store.close()?;
     Ok(seconds)
 }
