@@ -7,13 +7,15 @@ use std::any::Any;
 use std::sync::Arc;
 
 use bergy_format::record::Location;
-use bergy_format::{BranchId, DefinitionId, TableId, Version};
+use bergy_format::{BranchId, DefinitionId, FileKey, TableId, Version};
 use lru::LruCache;
 use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum CacheKey {
     Payload(Location),
+    /// The dictionary page at this place of a data file.
+    Dictionary(FileKey, i64),
     Directory(Version, BranchId),
     Schema(TableId, DefinitionId),
     /// A table's record, and the newest version that is known to have it.
@@ -35,6 +37,9 @@ struct Held {
 }
 
 impl Cache {
+    /// About what the cache itself spends on an item.
+    pub const ITEM_BYTES: usize = 128;
+
     pub fn new(budget: usize) -> Self {
         Self { budget, held: Mutex::new(Held { items: LruCache::unbounded(), bytes: 0 }) }
     }

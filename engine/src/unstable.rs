@@ -1,19 +1,23 @@
-//! Seams for the project's own tests and benchmarks. Nothing here is promised to stay.
+//! Seams for the project's own tools, tests and benchmarks. Nothing here is promised to stay.
 
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow_schema::SchemaRef;
 pub use bytes::Bytes;
 
 use crate::commit::Verdict;
-pub use crate::disk::{Disk, Mode, OsDisk, RawFile, Sharing, Status, sync_site};
+pub use crate::disk::{Disk, Mode, OsDisk, RawFile, Sharing, Stamp, Status, sync_site};
 pub use crate::maintenance::Task;
 use crate::maintenance::{self, Planner};
 pub use crate::options::Tuning;
+use crate::piece::Form;
 pub use crate::pipeline::Pipeline;
 use crate::read::Hold;
 use crate::transaction::{Session, gone};
-use crate::{Commit, Error, ErrorKind, Key, Options, Rescued, Result, Scan, Store, Table, Transaction};
+use crate::{
+    Batches, Commit, Error, ErrorKind, Key, Options, Rescued, Result, Scan, Store, Table, Transaction,
+};
 
 /// Opens a store on another disk, or with other sizes.
 pub fn open(options: &Options, path: impl AsRef<Path>, disk: Arc<dyn Disk>, tuning: Tuning) -> Result<Store> {
@@ -48,6 +52,16 @@ pub fn prepare(table: &Table, task: Task) -> Result<Option<Transaction>> {
 /// [`Table::lookup`] for a scan that runs at once, which saves it a read of the catalog.
 pub fn lookup_now(table: &Table, key: impl Into<Key>) -> Result<Scan> {
     table.lookup_now(key.into())
+}
+
+/// [`Scan::run`] for a query engine. Unless the scan sorts, its batches have the [`compact_schema`].
+pub fn run_compact(scan: &Scan) -> Result<Batches> {
+    scan.run_as(Form::Compact)
+}
+
+/// The schema with text as a dictionary, and decimals of up to 18 digits in 64 bits.
+pub fn compact_schema(schema: SchemaRef) -> SchemaRef {
+    Form::Compact.schema(schema)
 }
 
 /// One pass of automatic maintenance, on the calling thread.

@@ -167,8 +167,8 @@ impl Binder<'_> {
         let mut tests = Vec::new();
         // A fixed start also bounds the value, and bounds prune.
         if let (Some(Value::Text(pattern)), Some(_), false) = (pattern.literal(), value.column(), ignore_case)
+            && let Some(start) = pattern.split(['%', '_', '\\']).next().filter(|start| !start.is_empty())
         {
-            let start = pattern.split(['%', '_', '\\']).next().unwrap_or_default();
             let bound = |comparison, text: String| {
                 Node::Against(value.clone().into(), comparison, Datum::Bytes(text.into()))
             };

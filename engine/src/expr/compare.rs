@@ -12,6 +12,7 @@ impl Comparison {
             (Values::I32(all), Cell::Int(bound)) if let Ok(bound) = i32::try_from(bound) => {
                 self.each(all, &[bound; WORD], 0)
             }
+            (Values::I64(all), Cell::Int(bound)) if self == Self::Equal => equal_words(all, bound),
             (Values::I64(all), Cell::Int(bound)) => self.each(all, &[bound; WORD], 0),
             (Values::I128(all), Cell::Decimal(bound)) => self.each(all, &[bound; WORD], 0),
             _ => column.test(|cell| self.accepts(cell.cmp(&bound))),
@@ -43,17 +44,32 @@ impl Comparison {
 
 const WORD: usize = u64::BITS as usize;
 
+/// Most rows differ from a wanted value in their low half, and every processor compares four such halves at once.
+fn equal_words(all: &[i64], wanted: i64) -> BooleanBuffer {
+    let word =
+        |values: &[i64]| match values.iter().fold(false, |any, value| any | (*value as i32 == wanted as i32))
+        {
+            true => word(values, &[wanted; WORD], i64::eq),
+            false => 0,
+        };
+    BooleanBuffer::new(all.chunks(WORD).map(word).collect::<Vec<u64>>().into(), 0, all.len())
+}
+
 fn words<T>(left: &[T], right: &[T], step: usize, test: impl Fn(&T, &T) -> bool) -> BooleanBuffer {
-    let word = |(number, left): (usize, &[T])| {
-        let mut flags = [0; WORD];
-        for (flag, (a, b)) in flags.iter_mut().zip(left.iter().zip(&right[number * step..])) {
-            *flag = u8::from(test(a, b));
-        }
-        // The product gathers the lowest bit of each byte in its top byte.
-        let byte = |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-        flags.as_chunks().0.iter().rfold(0, |word, flags| word << 8 | byte(flags)).to_le()
-    };
+    let word = |(number, left): (usize, &[T])| word(left, &right[number * step..], &test);
     BooleanBuffer::new(left.chunks(WORD).enumerate().map(word).collect::<Vec<u64>>().into(), 0, left.len())
+}
+
+/// The results for up to a word of rows.
+#[inline(always)]
+fn word<T>(left: &[T], right: &[T], test: impl Fn(&T, &T) -> bool) -> u64 {
+    let mut flags = [0; WORD];
+    for (flag, (a, b)) in flags.iter_mut().zip(left.iter().zip(right)) {
+        *flag = u8::from(test(a, b));
+    }
+    // The product gathers the lowest bit of each byte in its top byte.
+    let byte = |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rfold(0, |word, flags| word << 8 | byte(flags)).to_le()
 }
 
 #[cfg(test)]

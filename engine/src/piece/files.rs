@@ -161,10 +161,7 @@ impl Files {
             }
             Place::Stored(Location::File(file)) | Place::Staged(file, _) => {
                 let blame = |why: &str| Error::corrupt(&self.dir.path((DATA, file.key)), why);
-                no_panic(
-                    || ParquetFile::open(&self.dir, file, piece, self.memory_maps).map(Payload::File),
-                    blame,
-                )
+                no_panic(|| ParquetFile::open(self, file, piece, self.memory_maps).map(Payload::File), blame)
             }
         }
     }

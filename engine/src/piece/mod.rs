@@ -4,6 +4,7 @@ mod blocks;
 mod extent;
 mod files;
 pub(crate) mod footer;
+mod form;
 mod id_runs;
 mod index;
 mod index_file;
@@ -29,8 +30,9 @@ use bergy_format::{Field, FieldId};
 use extent::Rows;
 pub(crate) use extent::{encode_rows, extent_rows};
 pub(crate) use files::Files;
+pub(crate) use form::Form;
 pub(crate) use id_runs::IdRun;
-pub(crate) use index::add_entries;
+pub(crate) use index::{KeyIndex, add_entries};
 use index_file::IndexFile;
 pub(crate) use index_file::PieceIndex;
 pub(crate) use inspect::inspect;
@@ -69,6 +71,16 @@ impl Payload {
 
     /// The selected rows of `fields`, whichever definition those come from.
     pub fn read(&self, piece: &Piece, fields: &[&Field], selection: &Selection) -> Result<Vec<ArrayRef>> {
+        self.read_as(Form::Values, piece, fields, selection)
+    }
+
+    pub fn read_as(
+        &self,
+        form: Form,
+        piece: &Piece,
+        fields: &[&Field],
+        selection: &Selection,
+    ) -> Result<Vec<ArrayRef>> {
         let columns = piece.schema.columns();
         let position = |id| match id {
             FieldId::ROW_ID => Some(columns.len()),
@@ -80,7 +92,13 @@ impl Payload {
         let rows = selection.mask.count_set_bits();
         let arrays = match self {
             _ if stored.is_empty() => Vec::new(),
-            Self::File(file) => file.read(&stored, selection)?,
+            Self::File(file) => {
+                // Only plain values can be adapted.
+                let is_adapted =
+                    |field: &&Field| piece.schema.field(field.id).is_some_and(|own| own.ty != field.ty);
+                let is_plain = form == Form::Values || fields.iter().any(is_adapted);
+                file.read(&stored, if is_plain { Form::Values } else { form }, selection)?
+            }
             Self::Rows(extent) => {
                 let mask = BooleanArray::from(selection.mask.clone());
                 let select = |at: &usize| {
@@ -98,6 +116,6 @@ impl Payload {
             }
             None => fill(field, rows),
         };
-        fields.iter().map(column).collect()
+        fields.iter().map(|field| form.of(column(field)?)).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arrow_array::ArrayRef;
 use bergy_format::record::DataFile;
@@ -19,18 +19,20 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::blocks::BlockReader;
 use super::id_runs::{self, ID_RUNS, IdRun};
-use super::pages::{self, ChunkSource};
+use super::pages::{self, ChunkSource, Entries, WantedRows};
 use super::parquet_schema::first_leaves;
 use super::parquet_stats::{Zone, group_stats, page_zones};
 use super::parquet_write::{GROUP_BYTES, own_error};
-use super::{Piece, Selection};
-use crate::disk::StoreDir;
+use super::{Files, Form, Piece, Selection};
+use crate::cache::{Cache, CacheKey};
 use crate::error::no_panic;
 use crate::schema::TableSchema;
 use crate::{Error, Result};
 
 pub(crate) struct ParquetFile {
     blocks: Arc<BlockReader>,
+    /// It holds this file too.
+    cache: Weak<Cache>,
     metadata: ArrowReaderMetadata,
     schema: Arc<TableSchema>,
     leaves: Vec<usize>,
@@ -92,8 +94,8 @@ fn footer_value<'a>(metadata: &'a ArrowReaderMetadata, key: &str) -> Option<&'a 
 }
 
 impl ParquetFile {
-    pub(super) fn open(dir: &StoreDir, file: &DataFile, piece: &Piece, mapped: bool) -> Result<Self> {
-        let blocks = Arc::new(BlockReader::open(dir, file, mapped)?);
+    pub(super) fn open(files: &Files, file: &DataFile, piece: &Piece, mapped: bool) -> Result<Self> {
+        let blocks = Arc::new(BlockReader::open(&files.dir, file, mapped)?);
         let options = ArrowReaderOptions::new()
             .with_schema(piece.schema.stored_arrow(piece.has_id_column()))
             .with_page_index_policy(PageIndexPolicy::Optional);
@@ -115,6 +117,7 @@ impl ParquetFile {
             stats: piece.schema.columns().iter().map(|_| OnceLock::new()).collect(),
             id_runs: OnceLock::new(),
             schema: piece.schema.clone(),
+            cache: Arc::downgrade(&files.cache),
             blocks,
             metadata,
             groups,
@@ -163,7 +166,7 @@ impl ParquetFile {
     }
 
     /// `columns` are positions, in order.
-    pub(super) fn read(&self, columns: &[usize], selection: &Selection) -> Result<Vec<ArrayRef>> {
+    pub(super) fn read(&self, columns: &[usize], form: Form, selection: &Selection) -> Result<Vec<ArrayRef>> {
         let (footer, group) = (self.metadata.metadata(), selection.group);
         let start = (selection.start - self.groups[group].0.start) as usize;
         let is_own = |at: &usize| pages::covers(&self.metadata.parquet_schema().columns()[self.leaves[*at]]);
@@ -180,10 +183,37 @@ impl ParquetFile {
                 let (metadata, pages) =
                     (footer.row_group(group).column(leaf), pages.ok_or_else(|| lacks("an index"))?);
                 let ty = self.metadata.schema().field(*at).data_type();
-                pages::read_chunk(&ChunkSource { file: &source, metadata, pages }, ty, start, &selection.mask)
+                let chunk = ChunkSource { file: &source, metadata, pages };
+                chunk.read(
+                    &*self.entries(&chunk, selection)?,
+                    ty,
+                    form,
+                    WantedRows { start, mask: &selection.mask },
+                )
             };
             columns.iter().map(read).collect()
         })
+    }
+
+    /// Decoding a dictionary costs more than reading a few rows, so such reads keep theirs in the cache.
+    fn entries(
+        &self,
+        chunk: &ChunkSource<'_, LibraryReader>,
+        selection: &Selection,
+    ) -> parquet::errors::Result<Arc<Entries>> {
+        const FEW_ROWS: usize = 64;
+        let offset =
+            chunk.metadata.dictionary_page_offset().filter(|_| selection.mask.count_set_bits() <= FEW_ROWS);
+        let Some((offset, cache)) = offset.zip(self.cache.upgrade()) else {
+            return chunk.entries().map(Arc::new);
+        };
+        let key = CacheKey::Dictionary(self.blocks.file.key, offset);
+        if let Some(entries) = cache.get(key) {
+            return Ok(entries);
+        }
+        let entries = Arc::new(chunk.entries()?);
+        cache.put(key, entries.clone(), entries.memory() + Cache::ITEM_BYTES);
+        Ok(entries)
     }
 
     /// Gives no arrays unless it finds every row.

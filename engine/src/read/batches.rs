@@ -78,8 +78,9 @@ impl Batches {
             let Some(batch) = self.next.take().map_or_else(|| self.pull(), |next| Ok(Some(next)))? else {
                 break;
             };
-            let size = batch_bytes(&batch);
-            if rows > 0 && (batch.num_rows() >= SMALL_ROWS || size >= SMALL_BYTES) {
+            // Measuring a dictionary takes a pass over its rows.
+            let size = if batch.num_rows() >= SMALL_ROWS { SMALL_BYTES } else { batch_bytes(&batch) };
+            if rows > 0 && size >= SMALL_BYTES {
                 self.next = Some(batch);
                 break;
             }

@@ -12,8 +12,7 @@ use super::task::{Query, Task};
 use super::{Candidate, Chunk, plan};
 use crate::Result;
 use crate::expr::Predicate;
-use crate::piece::Files;
-use crate::piece::{ParquetFile, Payload, Selection};
+use crate::piece::{Files, Form, KeyIndex, ParquetFile, Payload, Selection};
 use crate::pipeline::Pipeline;
 use crate::read::{Part, Parts};
 
@@ -67,7 +66,7 @@ impl Chunks {
     ) -> Self {
         Self {
             files: files.clone(),
-            query: Arc::new(Query { fields, predicate }),
+            query: Arc::new(Query { fields, predicate, form: Form::Values }),
             candidates: candidates.into_iter().enumerate(),
             open: None,
             tasks: VecDeque::new(),
@@ -77,14 +76,19 @@ impl Chunks {
         }
     }
 
+    pub fn in_form(mut self, form: Form) -> Self {
+        Arc::make_mut(&mut self.query).form = form;
+        self
+    }
+
     /// Every row of `parts`.
     pub fn all(files: &Arc<Files>, parts: &Parts, fields: Vec<Field>, pace: ScanLimits) -> Self {
         let everything = Predicate::everything();
         Self::new(files, plan(std::slice::from_ref(parts), &everything), everything, fields, pace)
     }
 
-    /// The live rows that the best of a piece's indexes points to, unless none would narrow the search much.
-    fn index_hits(&self, part: &Part) -> Result<Option<RoaringBitmap>> {
+    /// The live rows that the best of a piece's indexes points to, and that index, unless none would narrow the search much.
+    fn index_hits(&self, part: &Part) -> Result<Option<(RoaringBitmap, KeyIndex)>> {
         /// Fetching scattered rows costs more than a scan from about this share of a piece on.
         const WORTHWHILE_SHARE: u64 = 8;
         const FEW_ROWS: u64 = 64;
@@ -106,17 +110,22 @@ impl Chunks {
         let Some(fields) = columns.iter().copied().map(field).collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
-        let hits = self.files.index(&part.piece, &fields)?.probe(hashes)?;
-        Ok(Some(if hits.is_empty() { hits } else { hits & part.positions(&self.files)? }))
+        let index = self.files.index(&part.piece, &fields)?;
+        let hits = index.probe(hashes)?;
+        let are_live = hits.is_empty() || part.is_whole();
+        Ok(Some((if are_live { hits } else { hits & part.positions(&self.files)? }, index)))
     }
 
     /// Gives nothing if an index rules the piece out.
     fn open_piece(&self, number: usize, candidate: Candidate) -> Result<Option<OpenPiece>> {
-        let hits = if candidate.certain { None } else { self.index_hits(&candidate.part)? };
+        let (hits, index) = if candidate.certain { None } else { self.index_hits(&candidate.part)? }.unzip();
         if hits.as_ref().is_some_and(RoaringBitmap::is_empty) {
             return Ok(None);
         }
-        let payload = self.files.open(&candidate.part.piece)?;
+        let payload = match index {
+            Some(KeyIndex::Inside(payload)) => payload,
+            _ => self.files.open(&candidate.part.piece)?,
+        };
         let groups = 0..payload.groups().len();
         Ok(Some(OpenPiece { number, candidate, payload, hits, groups }))
     }

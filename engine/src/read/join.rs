@@ -16,7 +16,7 @@ use roaring::{RoaringBitmap, RoaringTreemap};
 use super::{Candidate, Chunk, Chunks, Part, Parts, ScanLimits, plan};
 use crate::call::CallContext;
 use crate::expr::{KeySet, Predicate};
-use crate::piece::{Files, Piece, batch_bytes};
+use crate::piece::{Files, Form, Piece, batch_bytes};
 use crate::{Error, Result};
 
 /// Numbers stored rows. A place has the number of a piece in its high half and a position in its low half, so places
@@ -59,9 +59,12 @@ impl Places {
     }
 
     /// One array for each of `fields`. The places must rise.
-    pub fn read(&self, places: &[i64], fields: &[Field]) -> Result<Vec<ArrayRef>> {
+    pub fn read(&self, places: &[i64], fields: &[Field], form: Form) -> Result<Vec<ArrayRef>> {
         if places.is_empty() || fields.is_empty() {
-            return Ok(fields.iter().map(|field| new_empty_array(&field.ty.data_type())).collect());
+            return Ok(fields
+                .iter()
+                .map(|field| new_empty_array(&form.data_type(&field.ty.data_type())))
+                .collect());
         }
         let candidate = |places: &[i64]| {
             let positions = places.iter().map(|place| *place as u32).collect();
@@ -71,7 +74,7 @@ impl Places {
             places.chunk_by(|a, b| piece_number(*a) == piece_number(*b)).map(candidate).collect();
         let limits = ScanLimits::full(&self.files);
         let chunks = Chunks::new(&self.files, candidates, Predicate::everything(), fields.to_vec(), limits);
-        let chunks = chunks.collect::<Result<Vec<_>>>()?;
+        let chunks = chunks.in_form(form).collect::<Result<Vec<_>>>()?;
         let column = |at: usize| concat(&chunks.iter().map(|chunk| &*chunk.arrays[at]).collect::<Vec<_>>());
         (0..fields.len()).map(|at| Ok(column(at)?)).collect()
     }

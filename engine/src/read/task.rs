@@ -12,11 +12,13 @@ use roaring::RoaringBitmap;
 
 use crate::Result;
 use crate::expr::Predicate;
-use crate::piece::{Payload, Piece, Selection};
+use crate::piece::{Form, Payload, Piece, Selection};
 
+#[derive(Clone)]
 pub(super) struct Query {
     pub fields: Vec<Field>,
     pub predicate: Arc<Predicate>,
+    pub form: Form,
 }
 
 impl Query {
@@ -105,7 +107,7 @@ impl Task {
             let matches = BooleanArray::from(matches);
             for (field, array) in fields.iter().zip(arrays).filter(|(field, _)| query.fields.contains(field))
             {
-                known.push((field.id, filter(&array, &matches)?));
+                known.push((field.id, query.form.of(filter(&array, &matches)?)?));
             }
         }
         let mut chunk = Chunk { piece, rows: selection.mask.count_set_bits(), selection, arrays: Vec::new() };
@@ -121,7 +123,7 @@ impl Task {
         let lookup =
             |field: &Field| known.iter().find(|(id, _)| *id == field.id).map(|(_, array)| array.clone());
         let missing: Vec<_> = query.fields.iter().filter(|field| lookup(field).is_none()).collect();
-        let mut read = payload.read(&chunk.piece, &missing, &chunk.selection)?.into_iter();
+        let mut read = payload.read_as(query.form, &chunk.piece, &missing, &chunk.selection)?.into_iter();
         chunk.arrays =
             query.fields.iter().filter_map(|field| lookup(field).or_else(|| read.next())).collect();
         Ok(Some(chunk))

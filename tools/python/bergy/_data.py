@@ -42,6 +42,8 @@ def library(name: str) -> Any:
 
 def source(data: Any, table: _native.Table | None = None) -> Source:
     """The rows of `data`. `table` is where they go, and tells what plain Python values mean."""
+    if _is(data, "pyarrow", "Table"):
+        return data, None  # The commonest, and the tests below would be a good part of a small commit.
     data = _opened(data)
     if _is(data, "pyarrow", "RecordBatchReader"):
         # Pulled from Python, so that an exception in its generator arrives as itself.

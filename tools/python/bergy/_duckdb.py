@@ -15,11 +15,13 @@ from ._dataset.reader import Reader
 
 def connect(tables: list[_native.Table], rows: Callable[[_native.Table], int]) -> duckdb.DuckDBPyConnection:
     """`rows` says about how many rows a table has."""
+    if not hasattr(pa, "decimal64"):
+        raise ImportError("DuckDB on a store needs pyarrow 19 or later. Upgrade it: pip install -U pyarrow")
     connection = duckdb.connect(":memory:")
     # DuckDB fails a query when it cannot hand a join's keys to pyarrow, as with a Bloom filter or a UUID.
     connection.execute("SET disabled_optimizers = 'join_filter_pushdown'")
     for table in tables:
-        reader = Reader(table)
+        reader = Reader(table, compact=True)
         if _has_names_alike(pa.struct(reader.schema)):
             warnings.warn(
                 f"table {table.name!r} is left out, since it has columns or fields whose names differ only "
@@ -28,7 +30,7 @@ def connect(tables: list[_native.Table], rows: Callable[[_native.Table], int]) -
             )
             continue
         scan = connection.from_arrow(DuckDBDataset(reader)).select(*_columns(reader.schema))
-        scan.union(_estimate(connection, reader.schema, rows(table))).create_view(table.name)
+        scan.union(_estimate(connection, reader.stored, rows(table))).create_view(table.name)
     return connection
 
 

@@ -9,6 +9,7 @@ use pyo3::types::PyCapsule;
 
 use crate::call::{call, checkpoint};
 use crate::data::{Data, export};
+use crate::error::invalid;
 use crate::scalar::{Sql, expr};
 
 /// What a read is of.
@@ -66,6 +67,15 @@ impl Scan {
 
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         let reader = call(py, || self.0.run())?.into_reader();
+        export(py, &reader.schema(), reader)
+    }
+
+    /// A stream with the types of `Data.compact_schema`.
+    fn compact_stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        let Read::Rows(scan) = &self.0 else {
+            return Err(invalid(py, "only a table's rows have a compact form"));
+        };
+        let reader = call(py, || bergy::unstable::run_compact(scan))?.into_reader();
         export(py, &reader.schema(), reader)
     }
 

@@ -169,8 +169,8 @@ def scans(monkeypatch):
 
     made = Reader.__init__
 
-    def spied(reader, table):
-        made(reader, table)
+    def spied(reader, table, **options):
+        made(reader, table, **options)
         reader.table = Spy(table)
 
     monkeypatch.setattr(Reader, "__init__", spied)

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use super::{Reading, Scope, Table};
 use crate::definition::{owned, parse_sort_order};
 use crate::expr::{Binder, Predicate};
+use crate::piece::Form;
 use crate::read::{Chunks, OrderedScan, ScanLimits, count, plan, skip_pieces, skip_rows};
 use crate::schema::row_id_field;
 use crate::{At, Batches, Error, Expr, Key, Result, col};
@@ -233,6 +234,10 @@ impl Scan {
 
     /// Streams the rows, all from one version.
     pub fn run(&self) -> Result<Batches> {
+        self.run_as(Form::Values)
+    }
+
+    pub(crate) fn run_as(&self, form: Form) -> Result<Batches> {
         let (reading, predicate) = self.start()?;
         let files = reading.view.files.clone();
         let call = self.table.call();
@@ -244,6 +249,9 @@ impl Scan {
         } else {
             arrow_schema_of(&fields)
         };
+        // A sort works on plain values.
+        let form = if order.is_empty() { form } else { Form::Values };
+        let schema = form.schema(schema);
         let mut candidates = plan(&reading.parts_for(&predicate)?, &predicate);
         let mut offset = self.offset;
         let batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send> = if order.is_empty() {
@@ -251,7 +259,7 @@ impl Scan {
                 offset -= skip_pieces(&mut candidates, offset);
             }
             let schema = schema.clone();
-            let chunks = Chunks::new(&files, candidates, predicate, fields, limits);
+            let chunks = Chunks::new(&files, candidates, predicate, fields, limits).in_form(form);
             Box::new(chunks.map(move |chunk| chunk?.batch(&schema)))
         } else {
             let call = call.clone();

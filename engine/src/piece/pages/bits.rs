@@ -54,6 +54,42 @@ pub(super) fn pack(values: impl Iterator<Item = u64>, width: usize, count: usize
     out.truncate(start + len);
 }
 
+/// Fills `out` with the packed values from the number `first` on. Their width is at most 32 bits.
+pub(super) fn unpack_into(bytes: &[u8], width: usize, first: usize, out: &mut [u32]) {
+    let one_by_one = |first: usize, out: &mut [u32]| {
+        let values = unpack(bytes, width, first..first + out.len());
+        out.iter_mut().zip(values).for_each(|(place, value)| *place = value as u32);
+    };
+    let (head, rest) = out.split_at_mut((first.next_multiple_of(8) - first).min(out.len()));
+    one_by_one(first, head);
+    let first = first + head.len();
+    let (aligned, groups) = (bytes.get(first / 8 * width..).unwrap_or_default(), rest.as_chunks_mut().0);
+    macro_rules! by_width {
+        ($($bits:literal)*) => {
+            match width {
+                $($bits => unpack_groups::<$bits>(aligned, groups),)*
+                _ => 0,
+            }
+        };
+    }
+    let done =
+        8 * by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
+    one_by_one(first + done, &mut rest[done..]);
+}
+
+/// Eight values take `WIDTH` bytes, so every shift is a constant. Returns how many groups had a word to spare after them.
+fn unpack_groups<const WIDTH: usize>(mut bytes: &[u8], groups: &mut [[u32; 8]]) -> usize {
+    for (done, group) in groups.iter_mut().enumerate() {
+        let Some(window) = bytes.get(..WIDTH + 8) else { return done };
+        for (number, place) in group.iter_mut().enumerate() {
+            let word = window[number * WIDTH / 8..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+            *place = (word >> (number * WIDTH % 8) & ((1 << WIDTH) - 1)) as u32;
+        }
+        bytes = &bytes[WIDTH..];
+    }
+    groups.len()
+}
+
 /// Packed values by their numbers. It is quickest if `bytes` goes on past them, and reads zeros past its end.
 #[inline(always)]
 pub(super) fn unpack(bytes: &[u8], width: usize, numbers: Range<usize>) -> impl Iterator<Item = u64> {

@@ -6,9 +6,9 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
 use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
 use parquet::schema::types::ColumnDescPtr;
-use zstd::bulk::Compressor;
 
 use super::bounds::{Bounds, chunk_statistics, page_index};
+use super::compression::Compressor;
 use super::header::Header;
 use super::value::Value;
 
@@ -24,7 +24,7 @@ pub(crate) struct EncodedChunk {
 
 pub(super) struct Chunk<'a, V> {
     column: &'a ColumnDescPtr,
-    compressor: &'a mut Compressor<'static>,
+    compressor: &'a mut Compressor,
     rows: usize,
     /// `None` while the pages wait in `sample`, each as it is and compressed.
     compresses: Option<bool>,
@@ -39,7 +39,7 @@ pub(super) struct Chunk<'a, V> {
 }
 
 impl<'a, V: Value> Chunk<'a, V> {
-    pub fn new(column: &'a ColumnDescPtr, compressor: &'a mut Compressor<'static>, rows: usize) -> Self {
+    pub fn new(column: &'a ColumnDescPtr, compressor: &'a mut Compressor, rows: usize) -> Self {
         Self {
             column,
             compressor,
@@ -71,12 +71,12 @@ impl<'a, V: Value> Chunk<'a, V> {
             count,
             encoding,
         };
+        let is_text = encoding == Encoding::DELTA_LENGTH_BYTE_ARRAY;
+        let text_bytes = bounds.as_ref().filter(|_| is_text).map_or(0, |bounds| bounds.text_bytes);
         self.bounds.extend(bounds);
         let mut compressed = std::mem::take(&mut self.compressed);
         if self.compresses != Some(false) {
-            compressed.clear();
-            compressed.reserve(zstd::compress_bound(body.len()));
-            self.compressor.compress_to_buffer(body, &mut compressed)?;
+            self.compressor.compress(body, text_bytes, &mut compressed)?;
         }
         match self.compresses {
             Some(compresses) => self.put(header, if compresses { &compressed } else { body }),

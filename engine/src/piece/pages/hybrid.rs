@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::bits::{pack, put_varint, unpack, varint};
+use super::bits::{pack, put_varint, unpack_into, varint};
 
 /// Packed values come in groups of this many.
 const GROUP: usize = 8;
@@ -59,7 +59,9 @@ pub(super) fn decode(mut bytes: &[u8], width: usize, wanted: Range<usize>, out: 
             width.div_ceil(8)
         })?;
         if is_packed {
-            out.extend(unpack(bytes, width, part).map(|value| value as u32));
+            let done = out.len();
+            out.resize(done + part.len(), 0);
+            unpack_into(bytes, width, part.start, &mut out[done..]);
         } else {
             let value = run.iter().rfold(0, |value, byte| value << 8 | u32::from(*byte));
             out.resize(out.len() + part.len(), value);

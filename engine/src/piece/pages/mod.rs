@@ -6,8 +6,10 @@
 mod bits;
 mod bounds;
 mod chunk;
+mod compression;
 mod delta;
 mod dictionary;
+mod entries;
 mod gather;
 mod header;
 mod hybrid;
@@ -26,7 +28,8 @@ use parquet::schema::types::ColumnDescriptor;
 use crate::schema::TableSchema;
 
 pub(super) use chunk::EncodedChunk;
-pub(super) use read::{ChunkSource, read_chunk};
+pub(super) use entries::Entries;
+pub(super) use read::{ChunkSource, WantedRows};
 pub(super) use screen::Screened;
 pub(super) use write::Encoder;
 

@@ -1,6 +1,5 @@
 //! Reading some rows of one column of a row group. A page is decoded only as far as they need.
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
@@ -13,19 +12,16 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::reader::ChunkReader;
-use zstd::zstd_safe::DCtx;
 
+use super::compression::{decompress, decompress_start};
+use super::entries::Entries;
 use super::header::Header;
-use super::sink::{Numbers, Sink, Texts};
-use super::{hybrid, is_narrow};
+use super::sink::{Codes, Lengths, Numbers, Sink, Texts};
+use super::{delta, hybrid, is_narrow};
+use crate::piece::Form;
 
 /// No page that the writer makes comes near this.
 const MOST_PAGE_BYTES: usize = 2 * limits::ROW_BYTES;
-
-thread_local! {
-    /// Making one takes longer than reading a row.
-    static DECOMPRESSOR: RefCell<Option<DCtx<'static>>> = const { RefCell::new(None) };
-}
 
 pub(crate) struct ChunkSource<'a, R> {
     pub file: &'a R,
@@ -33,28 +29,11 @@ pub(crate) struct ChunkSource<'a, R> {
     pub pages: &'a [PageLocation],
 }
 
-/// The rows set in `mask`, which starts at the row `start` of the group.
-pub(crate) fn read_chunk<R: ChunkReader>(
-    source: &ChunkSource<'_, R>,
-    ty: &DataType,
-    start: usize,
-    mask: &BooleanBuffer,
-) -> Result<ArrayRef> {
-    let (metadata, rows) = (source.metadata, mask.count_set_bits());
-    let narrow = is_narrow(metadata.column_type());
-    match ty.primitive_width() {
-        _ if metadata.column_type() == Physical::BYTE_ARRAY => {
-            let bytes = metadata.unencoded_byte_array_data_bytes().unwrap_or(0) as f64;
-            let share = rows as f64 / metadata.num_values().max(1) as f64;
-            source.read(Texts::new(rows, (bytes * share) as usize), ty, start, mask)
-        }
-        Some(4) => source.read(Numbers::new(rows, narrow, |value| value as i32), ty, start, mask),
-        Some(8) => source.read(Numbers::new(rows, narrow, |value| value), ty, start, mask),
-        _ if narrow => {
-            source.read(Numbers::new(rows, narrow, |value| i128::from(value as i32)), ty, start, mask)
-        }
-        _ => source.read(Numbers::new(rows, narrow, i128::from), ty, start, mask),
-    }
+/// The rows that are set in `mask`, which starts at the row `start` of the group.
+#[derive(Clone, Copy)]
+pub(crate) struct WantedRows<'a> {
+    pub start: usize,
+    pub mask: &'a BooleanBuffer,
 }
 
 fn damaged() -> ParquetError {
@@ -62,22 +41,68 @@ fn damaged() -> ParquetError {
 }
 
 impl<R: ChunkReader> ChunkSource<'_, R> {
-    fn read(&self, sink: impl Sink, ty: &DataType, start: usize, mask: &BooleanBuffer) -> Result<ArrayRef> {
-        let is_optional = self.metadata.column_descr().max_def_level() > 0;
+    /// The chunk's dictionary, which is empty if it has none.
+    pub fn entries(&self) -> Result<Entries> {
+        let Some(offset) = self.metadata.dictionary_page_offset() else { return Ok(Entries::default()) };
+        let bytes = self.bytes(offset, self.metadata.data_page_offset().saturating_sub(offset))?;
+        let parse = || {
+            let (header, stored) = split_page(&bytes, true)?;
+            Entries::parse(
+                self.body(&header, stored, &mut Vec::new())?,
+                header.count,
+                self.metadata.column_type(),
+            )
+        };
+        parse().ok_or_else(damaged)
+    }
+
+    /// Some rows of a column of the type `ty`. They are in `form` where that saves work, and otherwise plain values.
+    pub fn read(
+        &self,
+        entries: &Entries,
+        ty: &DataType,
+        form: Form,
+        wanted: WantedRows<'_>,
+    ) -> Result<ArrayRef> {
+        let (metadata, rows) = (self.metadata, wanted.mask.count_set_bits());
+        if metadata.column_type() == Physical::BYTE_ARRAY {
+            return match form.data_type(ty) {
+                DataType::Int32 => self.fill(Lengths(Vec::with_capacity(rows)), entries, ty, wanted),
+                DataType::Dictionary(..) if (1..=rows).contains(&entries.count) => {
+                    self.fill(Codes(Vec::with_capacity(rows)), entries, ty, wanted)
+                }
+                _ => {
+                    let bytes = metadata.unencoded_byte_array_data_bytes().unwrap_or(0) as f64;
+                    let share = rows as f64 / metadata.num_values().max(1) as f64;
+                    self.fill(Texts::new(rows, (bytes * share) as usize), entries, ty, wanted)
+                }
+            };
+        }
+        let (ty, narrow) = (&form.data_type(ty), is_narrow(metadata.column_type()));
+        let widen = move |value: i64| if narrow { (value as i32).into() } else { value };
+        match ty.primitive_width() {
+            Some(4) => self.fill(Numbers::new(rows, narrow, |value| value as i32), entries, ty, wanted),
+            Some(8) => self.fill(Numbers::new(rows, narrow, widen), entries, ty, wanted),
+            _ => self.fill(Numbers::new(rows, narrow, |value| i128::from(widen(value))), entries, ty, wanted),
+        }
+    }
+
+    fn fill<S: Sink>(
+        &self,
+        sink: S,
+        entries: &Entries,
+        ty: &DataType,
+        WantedRows { start, mask }: WantedRows<'_>,
+    ) -> Result<ArrayRef> {
         let mut reader = Reader {
             sink,
-            is_optional,
+            entries,
+            is_optional: self.is_optional(),
             valid: BooleanBufferBuilder::new(0),
             codes: Vec::new(),
             runs: Vec::new(),
         };
         let mut scratch = Vec::new();
-        if let Some(offset) = self.metadata.dictionary_page_offset() {
-            let bytes = self.bytes(offset, self.metadata.data_page_offset().saturating_sub(offset))?;
-            let page = self.open(&bytes, true, &mut scratch);
-            page.and_then(|(header, body)| reader.sink.set_dictionary(body, header.count))
-                .ok_or_else(damaged)?;
-        }
         let begun = |row: usize| self.pages.partition_point(|page| page.first_row_index <= row as i64);
         let first = begun(start).saturating_sub(1);
         let ends = self.pages.iter().skip(first + 1).map(|page| page.first_row_index);
@@ -94,9 +119,15 @@ impl<R: ChunkReader> ChunkSource<'_, R> {
             reader.runs.extend(wanted.set_slices().map(|(from, to)| skipped + from..skipped + to));
             if !reader.runs.is_empty() {
                 let bytes = self.bytes(page.offset, page.compressed_page_size.into())?;
-                let page =
-                    self.open(&bytes, false, &mut scratch).filter(|(header, _)| header.count == rows.len());
-                page.and_then(|(header, body)| reader.take(header.encoding, body)).ok_or_else(damaged)?;
+                let mut take = || {
+                    let (header, stored) =
+                        split_page(&bytes, false).filter(|(header, _)| header.count == rows.len())?;
+                    let has_enough =
+                        !S::NEEDS_TEXT && self.decompress_lengths(&header, stored, &mut scratch).is_some();
+                    let body = if has_enough { &scratch } else { self.body(&header, stored, &mut scratch)? };
+                    reader.take(header.encoding, body)
+                };
+                take().ok_or_else(damaged)?;
             }
         }
         let Reader { sink, mut valid, .. } = reader;
@@ -104,39 +135,56 @@ impl<R: ChunkReader> ChunkSource<'_, R> {
             return Err(damaged());
         }
         let nulls = Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0);
-        Ok(sink.finish(ty, nulls)?)
+        Ok(sink.finish(entries, ty, nulls)?)
     }
 
     fn bytes(&self, offset: i64, len: i64) -> Result<Bytes> {
         self.file.get_bytes(offset.try_into()?, len.try_into()?)
     }
 
-    /// The header and the body of a page.
-    fn open<'a>(
-        &self,
-        mut page: &'a [u8],
-        is_dictionary: bool,
-        scratch: &'a mut Vec<u8>,
-    ) -> Option<(Header, &'a [u8])> {
-        let header = Header::read(&mut page, is_dictionary)?;
-        if header.stored_bytes != page.len() || header.raw_bytes > MOST_PAGE_BYTES {
-            return None;
+    fn is_optional(&self) -> bool {
+        self.metadata.column_descr().max_def_level() > 0
+    }
+
+    fn is_compressed(&self) -> bool {
+        self.metadata.compression() != Compression::UNCOMPRESSED
+    }
+
+    fn body<'a>(&self, header: &Header, mut stored: &'a [u8], scratch: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+        if self.is_compressed() {
+            decompress(stored, header.raw_bytes, scratch)?;
+            stored = scratch;
         }
-        if self.metadata.compression() != Compression::UNCOMPRESSED {
-            scratch.clear();
-            scratch.reserve(header.raw_bytes);
-            DECOMPRESSOR.with_borrow_mut(|kept| {
-                *kept = kept.take().or_else(DCtx::try_create);
-                kept.as_mut()?.decompress(scratch, page).ok()
-            })?;
-            page = scratch;
+        (stored.len() == header.raw_bytes).then_some(stored)
+    }
+
+    /// Decompresses the start of a page of text into `scratch`. `None` unless that holds all its lengths.
+    fn decompress_lengths(&self, header: &Header, stored: &[u8], scratch: &mut Vec<u8>) -> Option<()> {
+        (self.is_compressed() && header.encoding == Encoding::DELTA_LENGTH_BYTE_ARRAY).then_some(())?;
+        decompress_start(stored, header.raw_bytes, scratch)?;
+        let mut body = &scratch[..];
+        if self.is_optional() {
+            split_levels(&mut body)?;
         }
-        (page.len() == header.raw_bytes).then_some((header, page))
+        delta::decode(body, &[], |_| {}).map(drop)
     }
 }
 
-struct Reader<S> {
+/// The header of a page, and its body as it is stored.
+fn split_page(mut page: &[u8], is_dictionary: bool) -> Option<(Header, &[u8])> {
+    let header = Header::read(&mut page, is_dictionary)?;
+    (header.stored_bytes == page.len() && header.raw_bytes <= MOST_PAGE_BYTES).then_some((header, page))
+}
+
+/// Takes the levels, which say which rows are null, from the start of a body.
+fn split_levels<'a>(body: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let len = u32::from_le_bytes(*body.split_off(..4)?.first_chunk()?);
+    body.split_off(..len as usize)
+}
+
+struct Reader<'a, S> {
     sink: S,
+    entries: &'a Entries,
     is_optional: bool,
     /// For each row read so far, whether it has a value.
     valid: BooleanBufferBuilder,
@@ -145,7 +193,7 @@ struct Reader<S> {
     runs: Vec<Range<usize>>,
 }
 
-impl<S: Sink> Reader<S> {
+impl<S: Sink> Reader<'_, S> {
     fn take(&mut self, encoding: Encoding, mut body: &[u8]) -> Option<()> {
         self.take_nulls(&mut body)?;
         let Some((first, last)) = self.runs.first().zip(self.runs.last()) else { return Some(()) };
@@ -154,21 +202,15 @@ impl<S: Sink> Reader<S> {
         }
         let width = *body.split_off_first()?;
         hybrid::decode(body, width.into(), first.start..last.end, &mut self.codes)?;
-        self.runs
-            .iter()
-            .try_for_each(|run| self.sink.take_codes(&self.codes[run.start - first.start..][..run.len()]))
+        self.entries.check(&self.codes)?;
+        let codes = |run: &Range<usize>| &self.codes[run.start - first.start..][..run.len()];
+        self.runs.iter().try_for_each(|run| self.sink.take_codes(self.entries, codes(run)))
     }
 
     /// Notes which of the wanted rows are null, and turns the runs of rows into runs of values.
     fn take_nulls(&mut self, body: &mut &[u8]) -> Option<()> {
         let end = self.runs.last()?.end;
-        let levels = match self.is_optional {
-            true => {
-                let len = u32::from_le_bytes(*body.split_off(..4)?.first_chunk()?);
-                Some(body.split_off(..len as usize)?)
-            }
-            false => None,
-        };
+        let levels = if self.is_optional { Some(split_levels(body)?) } else { None };
         let Some(levels) = levels.filter(|levels| !hybrid::is_all_ones(levels, end)) else {
             self.valid.append_n(self.runs.iter().map(Range::len).sum(), true);
             return Some(());

@@ -17,7 +17,8 @@ use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::PageIndexPolicy;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::{ChunkSource, Encoder, read_chunk};
+use super::{ChunkSource, Encoder, WantedRows};
+use crate::piece::Form;
 
 /// Numbers of any width, in one of the patterns that choose an encoding.
 fn numbers(rng: &mut Rng, rows: usize, optional: bool) -> Vec<Option<i64>> {
@@ -98,14 +99,14 @@ fn case(seed: u64) -> (Rng, RecordBatch, Bytes) {
 fn read(
     file: &Bytes,
     bytes: &Bytes,
-    start: usize,
-    mask: &BooleanBuffer,
+    form: Form,
+    wanted: WantedRows<'_>,
 ) -> parquet::errors::Result<ArrayRef> {
     let reader = open(file);
     let footer = reader.metadata();
     let pages = footer.page_index().unwrap().page_locations(0, 0).unwrap();
     let source = ChunkSource { file: bytes, metadata: footer.row_group(0).column(0), pages };
-    read_chunk(&source, reader.schema().field(0).data_type(), start, mask)
+    source.read(&source.entries()?, reader.schema().field(0).data_type(), form, wanted)
 }
 
 #[test]
@@ -152,9 +153,26 @@ fn any_selection_reads_its_rows() {
             let mask = BooleanBuffer::collect_bool(len, |_| rng.f64() < share);
             let expected =
                 filter(&batch.column(0).slice(start, len), &BooleanArray::from(mask.clone())).unwrap();
-            assert_eq!(&read(&file, &file, start, &mask).unwrap(), &expected, "seed {seed}");
+            let read = |form: Form| {
+                form.of(read(&file, &file, form, WantedRows { start, mask: &mask }).unwrap()).unwrap()
+            };
+            assert_eq!(&read(Form::Values), &expected, "seed {seed}");
+            assert_eq!(&read(Form::Lengths), &Form::Lengths.of(expected.clone()).unwrap(), "seed {seed}");
+            let compact = read(Form::Compact);
+            assert_eq!(compact.data_type(), &Form::Compact.data_type(expected.data_type()));
+            assert_eq!(&arrow_cast::cast(&compact, expected.data_type()).unwrap(), &expected, "seed {seed}");
         }
     }
+}
+
+#[test]
+fn the_start_of_a_page_of_text_is_decompressed_alone() {
+    let body = [vec![7; 300], b"some text ".repeat(20_000)].concat();
+    let (mut stored, mut start) = (Vec::new(), Vec::new());
+    super::compression::Compressor::new().unwrap().compress(&body, 200_000, &mut stored).unwrap();
+    super::compression::decompress_start(&stored, body.len(), &mut start).unwrap();
+    assert_eq!(start, body[..300]);
+    assert_eq!(zstd::decode_all(&stored[..]).unwrap(), body);
 }
 
 #[test]
@@ -163,13 +181,14 @@ fn a_page_of_any_bytes_gives_an_error_or_as_many_rows_as_were_asked_for() {
     for seed in 0..400 {
         let (mut rng, batch, file) = case(seed);
         let (start, len) = open(&file).metadata().row_group(0).column(0).byte_range();
-        for _ in 0..10 {
+        for form in [Form::Values, Form::Compact, Form::Lengths].repeat(4) {
             let mut bytes = file.to_vec();
             for _ in 0..rng.usize(1..4) {
                 let reach = if rng.bool() { len } else { len.min(48) };
                 bytes[(start + rng.u64(..reach)) as usize] = [0, 0xff, rng.u8(..)][rng.usize(0..3)];
             }
-            match read(&file, &bytes.into(), 0, &BooleanBuffer::new_set(batch.num_rows())) {
+            let all = WantedRows { start: 0, mask: &BooleanBuffer::new_set(batch.num_rows()) };
+            match read(&file, &bytes.into(), form, all) {
                 Ok(array) => assert_eq!(array.len(), batch.num_rows(), "seed {seed}"),
                 Err(_) => errors += 1,
             }

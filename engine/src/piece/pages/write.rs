@@ -1,14 +1,14 @@
 //! Writing one column of a row group: with a dictionary if that pays, and else value by value.
 
 use arrow_array::ArrayRef;
-use parquet::basic::{Encoding, Type as Physical, ZstdLevel};
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescPtr;
-use zstd::bulk::Compressor;
 
 use super::bits::width_of;
 use super::bounds::Bounds;
 use super::chunk::{Chunk, EncodedChunk};
+use super::compression::Compressor;
 use super::dictionary::Dictionary;
 use super::value::{Direct, Value};
 use super::window::{Gather, Window};
@@ -17,7 +17,7 @@ use super::{PageSize, gather, hybrid};
 /// Holds what the columns of a row group can share.
 pub(crate) struct Encoder {
     page_size: PageSize,
-    compressor: Compressor<'static>,
+    compressor: Compressor,
     body: Vec<u8>,
 }
 
@@ -31,8 +31,7 @@ fn rows(windows: &[Window]) -> usize {
 
 impl Encoder {
     pub fn new(page_size: PageSize) -> Result<Self> {
-        let compressor = Compressor::new(ZstdLevel::default().compression_level())?;
-        Ok(Self { page_size, compressor, body: Vec::new() })
+        Ok(Self { page_size, compressor: Compressor::new()?, body: Vec::new() })
     }
 
     /// `arrays` are the column's rows, in the table's own spelling or as views.

@@ -9,12 +9,13 @@ use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow_ord::ord::make_comparator;
 use arrow_schema::SortOptions;
 use arrow_select::filter::filter_record_batch;
-use bergy_format::Field;
+use bergy_format::{Field, Type};
 use roaring::RoaringTreemap;
 
 use super::clauses::{Action, BoundClause, Choice};
 use super::rows::Evaluator;
 use crate::Result;
+use crate::piece::Form;
 use crate::read::Places;
 
 /// Its batches have the source's columns, the place of the table's row, and the table's columns that the clauses read.
@@ -57,7 +58,11 @@ impl<'a> Pairs<'a> {
         while joined.num_rows() > 0 {
             let rows = self.places.fitting(self.places_of(&joined));
             let mut arrays = joined.slice(0, rows).columns().to_vec();
-            arrays.extend(self.places.read(&self.places_of(&joined)[..rows], &self.read_first)?);
+            arrays.extend(self.places.read(
+                &self.places_of(&joined)[..rows],
+                &self.read_first,
+                Form::Values,
+            )?);
             let pairs = RecordBatch::try_from_iter(arrays.into_iter().map(|array| ("", array)))?;
             let mut remove =
                 |pairs: &RecordBatch| removed.extend(self.places_of(pairs).iter().map(|at| *at as u64));
@@ -124,9 +129,27 @@ impl<'a> Pairs<'a> {
         Ok(changed.into())
     }
 
-    /// Those of `rows` that already have their new values in these columns.
+    /// Those of `rows` that already have their new values in these columns. The length of a text shows most changes, and is
+    /// read without decompressing the text.
     fn unchanged(
         &self,
+        places: &[i64],
+        rows: &[usize],
+        columns: &[(&Field, &ArrayRef)],
+    ) -> Result<Vec<usize>> {
+        match columns {
+            [(Field { ty: Type::String | Type::Binary, .. }, _)] if rows.len() > 1 => {
+                let as_long = self.alike(Form::Lengths, places, rows, columns)?;
+                self.alike(Form::Values, places, &as_long, columns)
+            }
+            _ => self.alike(Form::Values, places, rows, columns),
+        }
+    }
+
+    /// Those of `rows` whose old and new values are equal in this form.
+    fn alike(
+        &self,
+        form: Form,
         places: &[i64],
         rows: &[usize],
         columns: &[(&Field, &ArrayRef)],
@@ -134,8 +157,8 @@ impl<'a> Pairs<'a> {
         let places: Vec<_> = rows.iter().map(|row| places[*row]).collect();
         let fields: Vec<_> = columns.iter().map(|(field, _)| (*field).clone()).collect();
         let mut same: Vec<_> = rows.iter().copied().enumerate().collect();
-        for (old, (_, new)) in self.places.read(&places, &fields)?.iter().zip(columns) {
-            let compare = make_comparator(old, new, SortOptions::default())?;
+        for (old, (_, new)) in self.places.read(&places, &fields, form)?.iter().zip(columns) {
+            let compare = make_comparator(old, &form.of(ArrayRef::clone(new))?, SortOptions::default())?;
             same.retain(|(read, row)| compare(*read, *row).is_eq());
         }
         Ok(same.into_iter().map(|(_, row)| row).collect())
@@ -155,7 +178,7 @@ impl<'a> Pairs<'a> {
         }
         let missing = columns.iter().zip(&arrays).filter(|(_, array)| array.is_none());
         let missing: Vec<_> = missing.map(|(field, _)| field.clone()).collect();
-        let mut read = self.places.read(self.places_of(pairs), &missing)?.into_iter();
+        let mut read = self.places.read(self.places_of(pairs), &missing, Form::Values)?.into_iter();
         let arrays = arrays.into_iter().filter_map(|array| array.or_else(|| read.next()));
         Ok(RecordBatch::try_from_iter(columns.iter().map(|field| &field.name).zip(arrays))?)
     }

@@ -63,7 +63,7 @@ class DuckDBDataset(Dataset):
         return bool(pa.types.is_timestamp(kind) and kind.unit == "ns" and kind.tz)
 
     def _type(self, field: Field) -> pa.DataType:
-        return self.schema.field(field.path[0]).type
+        return self._reader.stored.field(field.path[0]).type
 
 
 def _may_have_changed(listed: pa.Array, column: pa.DataType) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
@@ -14,14 +14,19 @@ from .pushdown import joined, to_sql
 
 
 class Reader:
-    def __init__(self, table: _native.Table) -> None:
+    """With `compact`, text comes as a dictionary and short decimals in 64 bits, which suits DuckDB."""
+
+    def __init__(self, table: _native.Table, compact: bool = False) -> None:
+        stored = table.schema()
         self.table = table
-        self.schema: pa.Schema = pa.schema(table.schema())
+        self.stored: pa.Schema = pa.schema(stored)
+        self.schema: pa.Schema = pa.schema(stored.compact_schema()) if compact else self.stored
+        self._is_compact = compact
 
     def read(self, columns: list[str], conditions: list[Node]) -> pa.RecordBatchReader:
         """The rows that meet every condition. Callers do not check them again."""
         self._check([*columns, *columns_of(Call(AND, conditions))])
-        translated = [(condition, to_sql(condition, self.schema)) for condition in conditions]
+        translated = [(condition, to_sql(condition, self.stored)) for condition in conditions]
         pushed = [sql for _, sql in translated if sql]
         kept = [condition for condition, sql in translated if not sql]
         scan = self._scan(_with_inputs(columns, kept), joined(AND, pushed) if pushed else None)
@@ -31,19 +36,23 @@ class Reader:
             # The filter is beyond the engine's limits on size or depth.
             kept = conditions
             scan = self._scan(_with_inputs(columns, kept), None)
-        rows = pa.RecordBatchReader.from_stream(_Stream(scan))
+        is_compact = self._is_compact and not kept
+        rows = pa.RecordBatchReader.from_stream(_Stream(scan.compact_stream if is_compact else scan.stream))
         # Callers read the buffers by the types that they were promised.
-        if rows.schema.types != self._fields(rows.schema.names).types:
+        if rows.schema.types != _fields(self.schema if is_compact else self.stored, rows.schema.names).types:
             raise InvalidInputError(
                 f"a column of table {self.table.name!r} has changed its type. "
                 "Make a new connection or dataset"
             )
         if not kept:
             return rows  # No Python code runs for its batches, so it needs no GIL.
-        condition = build(Call(AND, kept), self.schema)
+        condition = build(Call(AND, kept), self.stored)
+        schema = _fields(self.schema, columns)
         tables = (pa.Table.from_batches([batch]).filter(condition).select(columns) for batch in rows)
         batches = (batch for table in tables for batch in table.to_batches())
-        return pa.RecordBatchReader.from_batches(self._fields(columns), batches)
+        if self._is_compact and columns:
+            batches = (batch.cast(schema) for batch in batches)
+        return pa.RecordBatchReader.from_batches(schema, batches)
 
     def _scan(self, columns: list[str], where: Sql | None) -> _native.Scan:
         return self.table.scan(columns, where, at=None, limit=None, order_by=[], offset=0)
@@ -53,16 +62,17 @@ class Reader:
             if self.schema.get_field_index(name) < 0:
                 raise InvalidInputError(f"there is no column {name!r}. Use one of: {self.schema.names}")
 
-    def _fields(self, names: list[str]) -> pa.Schema:
-        return pa.schema([self.schema.field(name) for name in names])
-
 
 class _Stream:
-    def __init__(self, scan: _native.Scan) -> None:
-        self._scan = scan
+    def __init__(self, export: Callable[[], object]) -> None:
+        self._export = export
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._scan.stream()
+        return self._export()
+
+
+def _fields(schema: pa.Schema, names: list[str]) -> pa.Schema:
+    return pa.schema([schema.field(name) for name in names])
 
 
 def _with_inputs(columns: list[str], conditions: list[Node]) -> list[str]:
