@@ -1,19 +1,20 @@
 //! The smallest useful program that embeds the engine: it appends a row and counts with a filter.
 //!
 //! ```text
-//! cargo run --profile small -p bergy --example smallest -- STORE
+//! export CHRONO_TZ_TIMEZONE_FILTER='^UTC$'
+//! cargo run --profile small -p bergy --no-default-features --features time-zone-filter --example smallest -- STORE
 //! ```
 
 use std::sync::Arc;
 
 use bergy::arrow_array::{ArrayRef, Int64Array, RecordBatch};
-use bergy::{Store, TableDef};
+use bergy::{Store, TableDef, col};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let path = std::env::args_os().nth(1).ok_or("usage: smallest STORE")?;
     let rows = RecordBatch::try_from_iter([("n", Arc::new(Int64Array::from(vec![1])) as ArrayRef)])?;
     let table = Store::open(path)?.create_table(TableDef::new("t", rows.schema()).exist_ok())?;
     table.append(rows)?;
-    println!("{}", table.scan().filter("n > 0").count()?);
+    println!("{}", table.scan().filter(col("n").gt(0)).count()?);
     Ok(())
 }

@@ -28,6 +28,12 @@ pub fn parse_assignment(text: &str) -> Result<(String, Expr)> {
 }
 
 pub(super) fn parse(text: &str, parameters: &[Value]) -> Result<Expr> {
+    if !cfg!(feature = "sql-text") {
+        return Err(Error::invalid(format!(
+            "{:?} is SQL text, which this program cannot read. Build bergy with its feature sql-text, or write the expression with col()",
+            excerpt(text)
+        )));
+    }
     let tree = syntax_tree(text, parameters.len())?;
     Converter { parameters }.convert(&tree, 0).map_err(|error| unreadable(text, error))
 }
