@@ -3,7 +3,7 @@
 //!
 //! Time is compressed into eight commits a day, which leaves the number of expiries as it is. A real logger's
 //! maintenance has hours between those, so each commit here waits for it. `BERGY_YEARS` asks for so many years at full
-//! size. Without it, two periods of 30 days run at a fiftieth of the size.
+//! size. Without it, two periods of 60 days run at a fiftieth of the size. The store takes half of the first to fill.
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -189,7 +189,7 @@ fn a_logger_stays_level_under_its_cap() {
             Card::new(Tuning::default()),
             Scale { cap: 200_000_000, period_days: 365, periods, expiry_days: 30 },
         ),
-        Err(_) => (Card::small(), Scale { cap: 4_000_000, period_days: 30, periods: 2, expiry_days: 10 }),
+        Err(_) => (Card::small(), Scale { cap: 4_000_000, period_days: 60, periods: 2, expiry_days: 10 }),
     };
     let mut logger = start(card, &scale);
     let mut periods = Vec::new();
