@@ -7,6 +7,8 @@ import pytest
 
 import bergy
 
+pytest.register_assert_rewrite("iceberg_readers")
+
 # Daft, which the manual's examples import too, would report its use over the network.
 os.environ["DO_NOT_TRACK"] = "1"
 

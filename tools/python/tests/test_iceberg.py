@@ -1,69 +1,38 @@
 """Other engines read Iceberg exports and agree with Bergy, under filters.
 
 Wrong bounds and wrong partition values pass a full scan, so each table is read under many filters.
-The stores are made by the command line: the binary that BERGY_BIN names, or the debug build.
 """
 
 import datetime as dt
 import json
 import math
-import operator
-import os
 import re
 import shutil
-import signal
-import subprocess
 import uuid
 from decimal import Decimal
-from importlib.resources import files
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from iceberg_readers import (
+    READINGS_FILTERS,
+    TIMES,
+    Daft,
+    DuckDB,
+    PyIceberg,
+    Table,
+    agree,
+    around,
+    linked,
+    other_tests,
+    plain,
+    planned,
+    readings,
+    sorted_rows,
+)
 from pyiceberg import expressions
 from pyiceberg.table import StaticTable
-
-import bergy
-
-BERGY = Path(os.environ.get("BERGY_BIN", Path(__file__).parents[3] / "target/debug/bergy")).absolute()
-
-
-class Table:
-    """The table `t` of a new store. Its column `id` tells the rows apart."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        folder.mkdir(exist_ok=True)
-
-    def bergy(self, *arguments):
-        command = [BERGY, "--no-auto-maintenance", *arguments]
-        ran = subprocess.run(command, cwd=self.folder, capture_output=True, check=False)
-        assert ran.returncode == 0, ran.stderr.decode()
-        return ran.stdout
-
-    def run(self, command, *arguments):
-        return self.bergy(command, "store", "t", *arguments)
-
-    def append(self, rows, *flags, flush=True):
-        pq.write_table(pa.table(rows), self.folder / "rows.parquet")
-        self.run("import", "rows.parquet", *flags)
-        if flush:
-            self.run("compact")
-
-    def scan(self, *flags):
-        return pq.read_table(pa.BufferReader(self.run("scan", "--format", "parquet", *flags)))
-
-    def ids(self, filters, at=None):
-        """The rows of each filter, without the cost of a process for each."""
-        with bergy.open(self.folder / "store", read_only=True) as db:
-            table = db.snapshot(at)["t"]
-            scans = [table.scan("id", sql_filter(*where, sql_literal)) for where in filters]
-            return [sorted(row["id"] for row in scan.to_pylist()) for scan in scans]
-
-    def export(self, *flags):
-        return self.run("export-iceberg", "out", *flags).decode().rstrip("\n")
 
 
 @pytest.fixture
@@ -71,172 +40,11 @@ def table(tmp_path):
     return Table(tmp_path)
 
 
-def sql_literal(value):
-    if value is None or isinstance(value, bool | int | Decimal):
-        return "NULL" if value is None else str(value)
-    if isinstance(value, bytes):
-        return f"X'{value.hex()}'"
-    return "'" + str(value).replace("'", "''") + "'"
-
-
-def sql_filter(column, sign, value, literal):
-    """A sign may start with NOT, and IN takes a tuple."""
-    if sign.startswith("NOT "):
-        return f"NOT ({sql_filter(column, sign.removeprefix('NOT '), value, literal)})"
-    operand = f"({', '.join(map(literal, value))})" if sign == "IN" else literal(value)
-    return f'"{column}" {sign} {operand}'
-
-
-class PyIceberg:
-    def rows(self, metadata):
-        return StaticTable.from_metadata(metadata).scan().to_arrow()
-
-    def scan(self, metadata, column, sign, value):
-        predicates = {
-            "=": expressions.EqualTo,
-            "!=": expressions.NotEqualTo,
-            "<": expressions.LessThan,
-            "<=": expressions.LessThanOrEqual,
-            ">": expressions.GreaterThan,
-            ">=": expressions.GreaterThanOrEqual,
-            "IN": expressions.In,
-            "IS": lambda column, _: expressions.IsNull(column),
-            "IS NOT": lambda column, _: expressions.NotNull(column),
-        }
-        predicate = predicates[sign.removeprefix("NOT ")](column, value)
-        if sign.startswith("NOT "):
-            # Iceberg's logic has two values, so the negation alone would match null.
-            predicate = ~predicate & expressions.NotNull(column)
-        return StaticTable.from_metadata(metadata).scan(predicate, ("id",))
-
-    def ids(self, metadata, column, sign, value):
-        return self.scan(metadata, column, sign, value).to_arrow()["id"].to_pylist()
-
-
-class DuckDB:
-    def __init__(self):
-        self.db = duckdb.connect(config={"autoinstall_known_extensions": False})
-        for name in ["avro", "iceberg"]:
-            (extension,) = Path(str(files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension")
-            self.db.load_extension(str(extension))
-        self.db.execute("SET TimeZone = 'UTC'; SET arrow_lossless_conversion = true")
-
-    def rows(self, metadata):
-        return self.db.execute("FROM iceberg_scan(?)", [metadata]).to_arrow_table()
-
-    def ids(self, metadata, column, sign, value):
-        where = sql_filter(column, sign, value, lambda value: "NULL" if value is None else "?")
-        values = [] if value is None else value if isinstance(value, tuple) else [value]
-        query = f"SELECT id FROM iceberg_scan(?) WHERE {where}"
-        return [found for (found,) in self.db.execute(query, [metadata, *values]).fetchall()]
-
-
-def has_transform(metadata):
-    return any(
-        str(field.transform) != "identity" for field in StaticTable.from_metadata(metadata).spec().fields
-    )
-
-
-class Daft:
-    def __init__(self):
-        # Daft reads these when it is imported.
-        os.environ.update(DO_NOT_TRACK="1", DAFT_RUNNER="native", DAFT_PROGRESS_BAR="0")
-        import daft
-
-        self.daft = daft
-
-    def frame(self, metadata):
-        return self.daft.read_iceberg(StaticTable.from_metadata(metadata))
-
-    def rows(self, metadata):
-        return self.frame(metadata).to_arrow()
-
-    def ids(self, metadata, column, sign, value):
-        predicates = {
-            "=": operator.eq,
-            "!=": operator.ne,
-            "<": operator.lt,
-            "<=": operator.le,
-            ">": operator.gt,
-            ">=": operator.ge,
-            "IN": lambda column, values: column.is_in(values),
-            "IS": lambda column, _: column.is_null(),
-            "IS NOT": lambda column, _: column.not_null(),
-        }
-        frame, operand = self.frame(metadata), self.daft.col(column)
-        if sign.startswith("NOT ") and has_transform(metadata):
-            # Daft negates its test of the partition too, and so loses rows. This is the manual's way round.
-            frame = frame.collect()
-        values = list(value) if sign.endswith("IN") else [value]
-        if isinstance(values[0], uuid.UUID):
-            # Daft compares no UUIDs.
-            operand, values = operand.cast(self.daft.DataType.binary()), [value.bytes for value in values]
-        elif isinstance(values[0], bytes) and sign.endswith("IN"):
-            operand = operand.cast(self.daft.DataType.binary())
-        elif isinstance(values[0], bytes):
-            values = [self.daft.lit(value).cast(frame.schema()[column].dtype) for value in values]
-        predicate = predicates[sign.removeprefix("NOT ")](
-            operand, values if sign.endswith("IN") else values[0]
-        )
-        return (
-            frame.where(~predicate if sign.startswith("NOT ") else predicate).select("id").to_pydict()["id"]
-        )
-
-
 @pytest.fixture(scope="module")
 def readers():
     return [PyIceberg(), DuckDB(), Daft()]
 
 
-def plain(value):
-    """One spelling for what the readers spell differently, in which NaN equals itself."""
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, uuid.UUID):
-        return value.bytes
-    return repr(value) if isinstance(value, float) else value
-
-
-def sorted_rows(rows):
-    return sorted(plain(rows.to_pylist()), key=operator.itemgetter("id"))
-
-
-def around(column, *values):
-    """Filters that fall on each side of each value."""
-    comparisons = [(column, sign, value) for value in values for sign in ["=", "<", ">"]]
-    return [*comparisons, (column, "IS", None), (column, "IS NOT", None)]
-
-
-def other_tests(column, value, other):
-    """The filters that prune by the inverse of a bound, or by a set."""
-    comparisons = [(column, sign, value) for sign in ["!=", "<=", ">=", "NOT <"]]
-    return [*comparisons, (column, "IN", (value, other)), (column, "NOT IN", (value, other))]
-
-
-def agree(readers, table, metadata, filters, at=None):
-    rows = sorted_rows(table.scan() if at is None else table.scan("--at", at))
-    expected = table.ids(filters, at)
-    for reader in readers:
-        name = type(reader).__name__
-        assert sorted_rows(reader.rows(metadata)) == rows, name
-        for where, ids in zip(filters, expected, strict=True):
-            assert sorted(reader.ids(metadata, *where)) == ids, (name, where)
-
-
-def planned(metadata, *where):
-    """The data files that PyIceberg would read."""
-    scan = PyIceberg().scan(metadata, *where) if where else StaticTable.from_metadata(metadata).scan()
-    return [task.file.file_path for task in scan.plan_files()]
-
-
-TIMES = [
-    dt.datetime.fromisoformat(text)
-    for text in ["1969-12-31T23:59:59.999999", "1970-01-01T00:20", "2026-01-05T08:00:00.2507", "2027-03-01"]
-]
-
-# Four rising values of each type.
 TYPES = {
     "boolean": (pa.bool_(), [False, False, True, True]),
     "int": (pa.int32(), [-2_000_000_000, -1, 128, 2**31 - 1]),
@@ -368,18 +176,6 @@ def test_nested_types(readers, table):
     agree(readers, table, table.export(), around("id", 1, 4))
 
 
-def readings(ids):
-    return {
-        "id": list(ids),
-        "site": [["n", "s", None][n % 3] for n in ids],
-        "ts": [TIMES[2] + dt.timedelta(hours=7 * n) for n in ids],
-        "level": pa.array([n * 10 for n in ids], pa.int32()),
-    }
-
-
-READINGS_FILTERS = [*around("id", 4, 13), *around("site", "n"), *around("ts", readings([7])["ts"][0])]
-
-
 @pytest.mark.parametrize("flags", [[], ["--copy"]])
 def test_deletes_and_log_rows_under_changed_partitioning(readers, table, flags):
     table.append(readings(range(9)), "--partition-by", "site", "--primary-key", "id")
@@ -400,12 +196,6 @@ def test_deletes_and_log_rows_under_changed_partitioning(readers, table, flags):
     assert len(export.specs()) == 3
     assert export.schema().identifier_field_names() == {"id"}
     assert export.current_snapshot().summary["total-position-deletes"] == ("0" if flags else "3")
-
-
-def linked(metadata):
-    """The data files that are the store's too."""
-    paths = [Path(uri.removeprefix("file://")) for uri in planned(metadata)]
-    return [path for path in paths if path.stat().st_nlink == 2]
 
 
 def test_a_large_sorted_file_with_deletes(readers, table):
@@ -537,151 +327,3 @@ def test_a_shared_export_outlives_the_store(readers, table):
     metadata = table.export("--update")
     shutil.rmtree(table.folder / "store")
     assert [sorted_rows(reader.rows(metadata)) for reader in readers] == [rows] * 3
-
-
-CHANGES = [
-    ["delete", "--where", "id IN (1, 10)"],
-    ["update", "--set", "site = 'w'", "--where", "id = 3"],
-    ["delete", "--where", "id = 4"],
-    ["alter", "rename-column", "level", "depth"],
-    ["alter", "add-column", "note", "string"],
-    ["alter", "partition-by", "day(ts)"],
-    ["update", "--set", "note = 'seen'", "--where", "id > 7"],
-    ["alter", "add-column", "tier", "int", "--default", "3"],
-    ["alter", "widen-column", "depth", "long"],
-    ["alter", "drop-column", "site"],
-    ["compact"],
-    ["restore", "--to", "2"],
-    ["delete", "--all"],
-]
-
-
-@pytest.mark.parametrize("flags", [[], ["--copy"]])
-def test_updates_follow_every_kind_of_change(readers, table, flags):
-    table.append(readings(range(9)), "--partition-by", "site")
-    table.append(readings(range(9, 15)), flush=False)
-    old = table.export(*flags)
-    for change in CHANGES:
-        old_rows = sorted_rows(table.scan())
-        table.run(*change)
-        metadata = table.export("--update")
-        agree(readers, table, metadata, [("id", "<", 5)])
-        # Daft fails on a filter by a partition field that older files lack.
-        agree(readers[:2], table, metadata, [("ts", ">", readings([7])["ts"][0])])
-        assert sorted_rows(DuckDB().rows(str(table.folder / "out"))) == sorted_rows(table.scan()), change
-        assert sorted_rows(PyIceberg().rows(old)) == old_rows, change
-        export = StaticTable.from_metadata(metadata)
-        for snapshot in export.snapshots()[:-1]:
-            assert sorted_rows(export.scan(snapshot_id=snapshot.snapshot_id).to_arrow()) == old_rows, change
-        assert {str(file) for file in table.folder.glob("out/metadata/v*.json")} == {old, metadata}
-        old = metadata
-
-
-def test_a_file_with_updated_rows_is_shared_too(readers, table):
-    table.append(readings(range(6)))
-    table.run("update", "--set", "level = 1", "--where", "id = 2")
-    table.run("compact")
-    table.run("alter", "add-column", "note", "long")
-    agree(readers, table, table.export(), [*around("level", 1), ("note", "IS", None)])
-    assert [file.stat().st_nlink for file in table.folder.glob("out/data/*")] == [2]
-
-
-def test_an_update_keeps_full_manifests(readers, table):
-    table.append(readings(range(210)), "--partition-by", "id")
-    before = StaticTable.from_metadata(table.export("--update"))
-    table.append(readings([210]), flush=False)
-    table.run("delete", "--where", "id = 205")
-    metadata = table.export("--update")
-    old, new = [t.current_snapshot().manifests(t.io) for t in [before, StaticTable.from_metadata(metadata)]]
-    assert new[0].manifest_path == old[0].manifest_path
-    assert (new[1].added_files_count, new[1].existing_files_count) == (1, 9)
-    agree(readers, table, metadata, [("id", ">", 198)])
-
-
-def test_python_updates_an_export_and_makes_no_tag(tmp_path):
-    with bergy.open(tmp_path / "store") as db:
-        notes = db.create_table("notes", [{"id": 1}])
-        first = notes.export_iceberg(tmp_path / "out", update=True)
-        assert notes.export_iceberg(tmp_path / "out", update=True) == first
-        notes.append([{"id": 2}])
-        assert sorted_rows(PyIceberg().rows(notes.export_iceberg(tmp_path / "out", update=True))) == [
-            {"id": 1},
-            {"id": 2},
-        ]
-        assert not db.tags()
-
-
-def test_follow_keeps_what_a_query_has_begun_on(table):
-    table.append(readings(range(3)), flush=False)
-    command = [BERGY, "export-iceberg", "store", "t", "out", "--follow"]
-    with subprocess.Popen(command, cwd=table.folder, stdout=subprocess.PIPE, text=True) as follower:
-        try:
-            first = follower.stdout.readline().strip()
-            for n in range(3):
-                table.run("update", "--set", f"level = {n}", "--all")
-                follower.stdout.readline()
-                assert DuckDB().rows(str(table.folder / "out"))["level"].to_pylist() == [n] * 3
-            assert PyIceberg().rows(first)["level"].to_pylist() == [0, 10, 20]
-        finally:
-            follower.send_signal(signal.SIGINT)
-    assert follower.returncode == 130
-
-
-@pytest.mark.skipif(not shutil.which("strace"), reason="strace delivers the kills")
-@pytest.mark.parametrize("earlier", [0, 2])
-@pytest.mark.parametrize("call", ["fsync", "/^unlink", "/^rename", "/^link"])
-def test_an_update_can_be_killed_at_any_step(table, earlier, call):
-    out, saved = table.folder / "out", table.folder / "saved"
-    out.mkdir()
-    table.append(readings(range(6)))
-    for n in range(earlier):
-        table.run("update", "--set", "level = 1", "--where", f"id <= {n}")
-        table.export("--update")
-    old = sorted_rows(table.scan())
-    table.append(readings(range(6, 9)))
-    table.run("delete", "--where", "id = 7")
-    new = sorted_rows(table.scan())
-    shutil.copytree(out, saved)
-    duck = DuckDB()
-    for step in range(1, 100):
-        shutil.rmtree(out)
-        shutil.copytree(saved, out)
-        kill = ["strace", "-o", os.devnull, "-e", f"inject={call}:signal=KILL:when={step}"]
-        update = [BERGY, "--read-only", "export-iceberg", "store", "t", "out", "--update"]
-        ran = subprocess.run([*kill, *update], cwd=table.folder, capture_output=True, check=False)
-        if ran.returncode == 0:
-            break
-        assert ran.returncode == -signal.SIGKILL, ran.stderr
-        if earlier:
-            assert sorted_rows(duck.rows(str(out))) in [old, new], step
-        assert table.export("--update").endswith(f"v{earlier + 1}.metadata.json")
-        assert sorted_rows(duck.rows(str(out))) == new, step
-        # Only the files of the two newest snapshots are left.
-        inventories = "".join(file.read_text() for file in out.glob("metadata/*-inventory.json"))
-        assert all(file.name in inventories for file in out.glob("data/*")), step
-        assert not list(out.glob("metadata/*.tmp")), step
-    assert step > 1 or (call, earlier) == ("/^unlink", 0)
-
-
-@pytest.mark.skipif(not shutil.which("strace"), reason="strace shows the order")
-def test_an_update_syncs_each_step_before_the_next_so_that_a_power_cut_is_only_a_kill(table):
-    table.append(readings(range(6)), flush=False)
-    for n in range(3):
-        table.run("delete", "--where", f"id = {n}")
-        trace = ["strace", "-y", "-o", "trace", "-e", "trace=openat,fsync,/^rename,/^unlink"]
-        update = [BERGY, "--read-only", "export-iceberg", "store", "t", "out", "--update"]
-        subprocess.run([*trace, *update], cwd=table.folder, capture_output=True, check=True)
-    unsynced, steps = set(), []
-    for line in (table.folder / "trace").read_text().splitlines():
-        paths = [Path(path) for path in re.findall(r'["<](/[^">]*/out/[^">]*)[">]', line)]
-        if not paths or paths[0].name == "bergy.lock" or "= -1" in line:
-            continue
-        if "O_CREAT" in line:
-            unsynced |= {paths[0], paths[0].parent}
-        elif line.startswith("fsync"):
-            unsynced.discard(paths[0])
-        elif line.startswith(("rename", "unlink")):
-            assert not unsynced, line
-            steps.append(paths[-1].name)
-            unsynced |= {paths[-1].parent} if line.startswith("rename") else set()
-    assert steps[:3] == ["v3.metadata.json", "version-hint.text", "v1.metadata.json"]
