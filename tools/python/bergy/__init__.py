@@ -3,6 +3,7 @@
 Start with `bergy.open`. pyarrow, pandas and Polars are optional, and imported only when asked for.
 """
 
+from . import _callbacks  # noqa: F401
 from ._appender import Appender
 from ._branch import BranchInfo, MergeConflict, Merged
 from ._cursor import Cursor

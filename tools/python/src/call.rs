@@ -87,5 +87,5 @@ fn interrupted() -> Error {
 
 fn on_main_thread(py: Python<'_>) -> PyResult<bool> {
     static ASK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    invoke(ASK.import(py, "bergy._threads", "on_main_thread")?, ())?.is_truthy()
+    invoke(ASK.import(py, "bergy._callbacks", "on_main_thread")?, ())?.is_truthy()
 }

@@ -23,7 +23,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
 use crate::error::{exception, invalid};
-use crate::scalar::{MAX_DIGITS, Scalar, decimal, decimal_class, is_missing};
+use crate::scalar::{MAX_DIGITS, Scalar, decimal, decimal_class, is_missing, members};
 
 /// Deeper than any table's type, and so the end of a list that contains itself.
 const MAX_DEPTH: usize = 32;
@@ -117,9 +117,8 @@ impl<'a, 'py> Cells<'a, 'py> {
         for (row, value) in &self.values {
             let before = elements.values.len();
             if is_sequence(value) {
-                for element in value.try_iter()? {
-                    elements.values.push((*row, element?));
-                }
+                let items = members(value)?.ok_or_else(|| self.mismatch(*row, value, "lists"))?;
+                elements.values.extend(items.iter().map(|element| (*row, element)));
             } else if !is_missing(value) {
                 return Err(self.mismatch(*row, value, "lists"));
             }

@@ -87,10 +87,10 @@ fn column<'py>(py: Python<'py>, field: &Field, array: &dyn Array) -> PyResult<Ve
                 if nanos % 1000 == 0 {
                     return datetime(py, nanos / 1000, zone.is_some()).ok_or_else(beyond)?;
                 }
-                // Only pandas has a datetime that keeps these digits.
-                let pandas = py.import("pandas").map_err(|_| beyond())?;
-                let naive = invoke(&pandas.getattr("Timestamp")?, (nanos,))?;
-                invoke(&naive.getattr("tz_localize")?, (zone.as_deref(),))
+                let make = py.import("bergy._callbacks")?.getattr("pandas_timestamp")?;
+                Some(invoke(&make, (nanos, zone.as_deref()))?)
+                    .filter(|made| !made.is_none())
+                    .ok_or_else(beyond)
             })
         }
         DataType::Struct(fields) => {

@@ -6,7 +6,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{
-    PyBool, PyByteArray, PyBytes, PyDate, PyDateTime, PyDict, PyFloat, PyInt, PyMemoryView, PyString, PyTime,
+    PyBool, PyByteArray, PyBytes, PyDate, PyDateTime, PyFloat, PyInt, PyList, PyMemoryView, PyString, PyTime,
     PyTimeAccess, PyType,
 };
 
@@ -41,7 +41,10 @@ impl Scalar {
         } else if object.is_instance_of::<PyInt>() {
             match object.extract() {
                 Ok(int) => Value::Int(int),
-                Err(_) => return Ok(decimal(object.str()?.to_str()?).map(Self::Plain)),
+                Err(_) => {
+                    let digits = invoke(&py.get_type::<PyString>(), (object,))?;
+                    return Ok(decimal(digits.extract()?).map(Self::Plain));
+                }
             }
         } else if let Ok(float) = object.cast::<PyFloat>() {
             Value::Float(float.value())
@@ -121,19 +124,21 @@ fn literal(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
         Ok(Scalar::Uuid(bits)) => return Ok(Value::Text(uuid::Uuid::from_u128(bits).to_string())),
         Err(problem) => problem,
     };
-    if depth == MAX_DEPTH || !is_collection(object)? {
-        return Err(invalid(object.py(), problem));
+    match members(object)?.filter(|_| depth < MAX_DEPTH) {
+        Some(items) => {
+            items.iter().map(|item| literal(&item, depth + 1)).collect::<PyResult<_>>().map(Value::List)
+        }
+        None => Err(invalid(object.py(), problem)),
     }
-    object.try_iter()?.map(|item| literal(&item?, depth + 1)).collect::<PyResult<_>>().map(Value::List)
 }
 
-/// A list, tuple, set or range, or a column of NumPy, pandas, Polars or pyarrow. A table iterates over its columns or
-/// their names, which nobody means.
-fn is_collection(object: &Bound<'_, PyAny>) -> PyResult<bool> {
-    let is_other = object.is_instance_of::<PyString>()
-        || object.is_instance_of::<PyDict>()
-        || object.hasattr("columns")?;
-    Ok(!is_other && object.len().is_ok() && object.try_iter().is_ok())
+/// The items of a collection, or `None` for anything else.
+pub fn members<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyList>>> {
+    static MEMBERS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if let Ok(list) = object.cast_exact::<PyList>() {
+        return Ok(Some(list.clone()));
+    }
+    Ok(invoke(MEMBERS.import(object.py(), "bergy._callbacks", "members")?, (object,))?.cast_into().ok())
 }
 
 /// SQL text and the values of its `?` marks.

@@ -118,7 +118,7 @@ impl Transaction {
         dry_run: bool,
     ) -> PyResult<MergedFields> {
         let options = merge_options(py, on_conflict, dry_run)?;
-        merged_fields(py, self.with(py, |tx| tx.merge_branch(name, options))?)
+        merged_fields(py, self.with(py, |tx| tx.merge_branch_with(name, options))?)
     }
 
     fn revert(&self, py: Python<'_>, version: Moment) -> PyResult<CommitFields> {

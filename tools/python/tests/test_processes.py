@@ -168,8 +168,16 @@ def test_exit_waits_for_nothing_that_is_left_open(run_python):
     assert run_python(check) == "0 True"
 
 
-@pytest.mark.parametrize("rows", ["generator()", "[{'at': datetime(2020, 1, 1, tzinfo=Zone())}]", "Stream()"])
-def test_exit_while_a_daemon_thread_runs_python_code_for_a_write(run_python, rows):
+@pytest.mark.parametrize(
+    "call",
+    [
+        "append(generator())",
+        "append([{'at': datetime(2020, 1, 1, tzinfo=Zone())}])",
+        "append(Stream())",
+        "count('at IN ?', params=[Items()])",
+    ],
+)
+def test_exit_while_a_daemon_thread_runs_python_code_for_a_call(run_python, call):
     script = f"""
         import sys, threading, time, bergy
         from datetime import datetime, tzinfo
@@ -191,12 +199,15 @@ def test_exit_while_a_daemon_thread_runs_python_code_for_a_write(run_python, row
         class Stream:
             __arrow_c_stream__ = spin
 
+        class Items:
+            __len__ = __getitem__ = spin
+
         class SlowExit:
             def __del__(self, sleep=time.sleep):
                 sleep(0.2)
 
         table = bergy.open("s").create_table("t", {{"at": "timestamptz"}})
-        threading.Thread(target=lambda: table.append({rows}), daemon=True).start()
+        threading.Thread(target=lambda: table.{call}, daemon=True).start()
         inside.wait()
         sys.modules["slow_exit"] = SlowExit()
         print("done")
