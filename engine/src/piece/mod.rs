@@ -41,7 +41,7 @@ pub(crate) use parquet_write::{EncodedGroup, ParquetWriter};
 pub(crate) use place::{Piece, Place, StagedFile, Summary};
 pub(crate) use room::{Levels, Meter, Purpose, Relief, Room, Space};
 pub(crate) use scratch::Scratch;
-pub(crate) use size::{batch_bytes, slices};
+pub(crate) use size::{batch_bytes, held_bytes, slices};
 
 use crate::Result;
 use crate::schema::{adapt, fill};

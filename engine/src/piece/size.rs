@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{AnyDictionaryArray, Array, RecordBatch};
+use arrow_array::{AnyDictionaryArray, Array, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 
 use crate::schema::text_bytes;
@@ -48,6 +48,16 @@ fn dictionary_bytes(dictionary: &dyn AnyDictionaryArray) -> usize {
 /// What a batch takes in the table's own spelling. Of a caller's other spellings, it measures dictionaries and views.
 pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|array| array_bytes(array, 0..batch.num_rows())).sum()
+}
+
+/// What a batch that was read keeps in memory. That is all of a dictionary, however few of its entries the rows use.
+pub(crate) fn held_bytes(batch: &RecordBatch) -> usize {
+    let whole = |array: &dyn Array| array_bytes(array, 0..array.len());
+    let held = |array: &ArrayRef| match array.as_any_dictionary_opt() {
+        Some(dictionary) => whole(dictionary.keys()) + whole(dictionary.values()),
+        None => whole(array),
+    };
+    batch.columns().iter().map(held).sum()
 }
 
 /// Cuts a batch into slices within both limits, each with its size. One row may be over the limit.

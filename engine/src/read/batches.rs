@@ -7,7 +7,7 @@ use arrow_select::concat::concat_batches;
 
 use crate::Result;
 use crate::call::CallContext;
-use crate::piece::batch_bytes;
+use crate::piece::held_bytes;
 use crate::process::Process;
 use crate::read::PinnedVersion;
 
@@ -78,8 +78,7 @@ impl Batches {
             let Some(batch) = self.next.take().map_or_else(|| self.pull(), |next| Ok(Some(next)))? else {
                 break;
             };
-            // Measuring a dictionary takes a pass over its rows.
-            let size = if batch.num_rows() >= SMALL_ROWS { SMALL_BYTES } else { batch_bytes(&batch) };
+            let size = if batch.num_rows() >= SMALL_ROWS { SMALL_BYTES } else { held_bytes(&batch) };
             if rows > 0 && size >= SMALL_BYTES {
                 self.next = Some(batch);
                 break;

@@ -17,6 +17,7 @@ import pyarrow.dataset as ds
 import pytest
 
 import bergy
+from bergy._dataset.expression import parse
 from bergy._dataset.reader import Reader
 
 FLOATS = [-math.inf, -1.5, -0.0, 0.0, 0.1, 2.0, math.inf, math.nan, -math.nan]
@@ -347,3 +348,13 @@ def test_what_a_dataset_cannot_do_is_an_error(jobs):
         pickle.dumps(dataset)
     with pytest.raises(pa.ArrowInvalid):
         ds.Scanner.from_dataset(dataset).to_table()
+
+
+def test_small_batches_do_not_pile_up_large_dictionaries(db):
+    table = db.create_table("t", {"p": "long", "k": "long", "s": "string"}, partition_by="p")
+    for p in range(8):
+        table.append({"p": [p] * 40, "k": [0] + [1] * 3 + [2] * 36, "s": ["x" * 450_000] + ["ok"] * 39})
+    table.compact()
+    batches = list(Reader(table._native, compact=True).read(["s"], [parse(pc.field("k") == 1)]))
+    assert [text for batch in batches for text in batch["s"].to_pylist()] == ["ok"] * 24
+    assert max(batch.nbytes for batch in batches) < 500_000
