@@ -12,6 +12,7 @@ pub use crate::maintenance::Task;
 use crate::maintenance::{self, Planner};
 pub use crate::options::Tuning;
 use crate::piece::Form;
+pub use crate::piece::footer::use_type_defined_orders;
 pub use crate::pipeline::Pipeline;
 use crate::read::Hold;
 use crate::transaction::{Session, gone};
@@ -62,6 +63,23 @@ pub fn run_compact(scan: &Scan) -> Result<Batches> {
 /// The schema with text as a dictionary, and decimals of up to 18 digits in 64 bits.
 pub fn compact_schema(schema: SchemaRef) -> SchemaRef {
     Form::Compact.schema(schema)
+}
+
+/// Runs several statements on tables and rows as one, and undoes them all if `work` fails.
+/// No other thread may write in the transaction meanwhile.
+pub fn atomically<T, E: From<Error>>(
+    transaction: &Transaction,
+    work: impl FnOnce() -> std::result::Result<T, E>,
+) -> std::result::Result<T, E> {
+    let savepoint = transaction.session.with(|writes| Ok(writes.savepoint()))?;
+    let outcome = work();
+    if outcome.is_err() {
+        transaction.session.with(|writes| {
+            writes.roll_back(savepoint);
+            Ok(())
+        })?;
+    }
+    outcome
 }
 
 /// One pass of automatic maintenance, on the calling thread.

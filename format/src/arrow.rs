@@ -126,6 +126,12 @@ fn convert(field: &ArrowField, data_type: &DataType, depth: usize) -> Result<Typ
             ),
             _ => return Err(refusal()),
         },
+        A::Null if depth > 0 => {
+            return Err(format!(
+                "has a part {:?} that holds only nulls, so it has no type. Give it one",
+                field.name()
+            ));
+        }
         A::Null => return Err("holds only nulls, so it has no type. Give it one".to_owned()),
         _ => return Err(refusal()),
     };

@@ -62,6 +62,7 @@ impl FieldId {
     /// The hidden column of row ids. Iceberg reserves this id for the same purpose.
     pub const ROW_ID: Self = Self(2_147_483_540);
     /// The hidden column of origins. It is just below the ids that Iceberg reserves, so its readers pass over it.
+    #[doc(hidden)]
     pub const ORIGIN: Self = Self(2_147_483_400);
 }
 

@@ -128,7 +128,7 @@ impl World {
                     let merged = branch.filter(|_| self.rng.u8(..3) == 0);
                     let slow = if merged.is_some() { self.main.begin() } else { line.begin() }?;
                     match merged {
-                        Some(name) => drop(slow.merge_branch(name, options)?),
+                        Some(name) => drop(slow.merge_branch_with(name, options)?),
                         None if self.rng.u8(..4) == 0 => self.alter(&slow.table("t")?)?,
                         None => {}
                     }

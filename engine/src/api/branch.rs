@@ -186,8 +186,13 @@ impl Store {
 }
 
 impl Transaction {
-    /// Like [`Store::merge_branch_with`]. The merged rows can be read, and checked, before the commit publishes them.
-    pub fn merge_branch(&self, name: &str, options: MergeOptions) -> Result<Merged> {
+    /// Like [`Store::merge_branch`]. The merged rows can be read, and checked, before the commit publishes them.
+    pub fn merge_branch(&self, name: &str) -> Result<Merged> {
+        self.merge_branch_with(name, MergeOptions::new())
+    }
+
+    /// Like [`Store::merge_branch_with`].
+    pub fn merge_branch_with(&self, name: &str, options: MergeOptions) -> Result<Merged> {
         merge(&self.store, &self.session, name, options)
     }
 

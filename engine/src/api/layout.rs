@@ -10,8 +10,6 @@ use bergy_format::{Field, FieldId, Version};
 
 use crate::call::CallContext;
 use crate::disk::file_of;
-#[doc(hidden)]
-pub use crate::piece::footer::use_type_defined_orders;
 use crate::read::{Chunks, ScanLimits};
 use crate::read::{Part, Parts, PinnedVersion};
 use crate::schema::TableSchema;

@@ -76,24 +76,6 @@ impl Transaction {
         self.session.change(|writes| writes.restore_store(&to.into()))
     }
 
-    /// For this project's tools: runs several statements on tables and rows as one, and undoes them all if `work` fails.
-    /// No other thread may write in the transaction meanwhile.
-    #[doc(hidden)]
-    pub fn atomically<T, E: From<crate::Error>>(
-        &self,
-        work: impl FnOnce() -> std::result::Result<T, E>,
-    ) -> std::result::Result<T, E> {
-        let savepoint = self.session.with(|writes| Ok(writes.savepoint()))?;
-        let outcome = work();
-        if outcome.is_err() {
-            self.session.with(|writes| {
-                writes.roll_back(savepoint);
-                Ok(())
-            })?;
-        }
-        outcome
-    }
-
     /// Publishes its changes as one version, which survives a power cut once this returns.
     pub fn commit(self) -> Result<Commit> {
         let instance = self.store.instance()?;

@@ -169,8 +169,9 @@ impl Versions {
     /// Pins one end of a diff. That may be the name of a branch or of main, or a version that either has made.
     pub fn pin_on_any_line(self: &Arc<Self>, at: &At) -> Result<Arc<PinnedVersion>> {
         let (branch, is_newest) = self.catalog.read(|reader| {
+            // A tag may be called main too. The line wins, since it is the default end of a diff.
             if let At::Tag(name) = at
-                && reader.tag(name)?.is_none()
+                && (name == MAIN || reader.tag(name)?.is_none())
             {
                 let branch = if name == MAIN { Some(Branch::main()) } else { Branch::named(reader, name)? };
                 let missing = || Error::not_found(format!("there is no tag or branch {:?}", excerpt(name)));

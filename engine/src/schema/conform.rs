@@ -49,6 +49,7 @@ pub(crate) fn conform_array(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
     Ok(convert(array, ty, Policy::Exact)?)
 }
 
+#[doc(hidden)]
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         let error = if refusal.breaks_constraint() { Self::constraint } else { Self::invalid };

@@ -164,7 +164,7 @@ impl Session {
                     },
                     (Connection::Writer(tx), "revert") => tx.revert(argument(0)).map(done),
                     (Connection::Writer(tx), "merge-branch") => {
-                        tx.merge_branch(argument(0), merge_options(statement)).map(done)
+                        tx.merge_branch_with(argument(0), merge_options(statement)).map(done)
                     }
                     (Connection::Writer(tx), "tables") => Ok(list(tx.table_names()?)),
                     (Connection::Reader(snapshot), "tables") => Ok(list(snapshot.table_names()?)),

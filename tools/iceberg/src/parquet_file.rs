@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bergy::arrow_array::RecordBatch;
 use bergy::arrow_schema::{Schema, SchemaRef};
-use bergy::layout::use_type_defined_orders;
+use bergy::unstable::use_type_defined_orders;
 use bergy::{Error, Result};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, PARQUET_FIELD_ID_META_KEY};

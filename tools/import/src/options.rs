@@ -183,8 +183,9 @@ pub struct Options {
     /// A key that makes the commit happen only once.
     pub commit_key: Option<String>,
     /// Where a store that does not exist yet will be, for the advice in messages.
+    #[doc(hidden)]
     pub store_path: Option<PathBuf>,
-    /// The branch that the import is on, for the same line.
+    /// The branch that the import is on, for that advice too.
     pub(crate) branch: Option<String>,
     /// The store's memory limit in bytes, which sizes the import's buffers too.
     pub memory_limit: Option<usize>,

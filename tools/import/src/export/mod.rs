@@ -149,7 +149,7 @@ impl<W: Write + Send> Writer<W> {
             }
             Encoder::Parquet(parquet) => {
                 let mut tail = parquet.into_inner()?;
-                bergy::layout::use_type_defined_orders(&mut tail);
+                bergy::unstable::use_type_defined_orders(&mut tail);
                 self.out.write_all(&tail)?;
             }
             Encoder::Workbook(workbook) => workbook.finish(&mut self.out)?,

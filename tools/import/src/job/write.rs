@@ -50,7 +50,7 @@ impl Job<'_> {
 
     /// Stages the rows. A failure leaves the transaction as it was.
     pub fn finish_in(self, transaction: &Transaction) -> Result<Imported> {
-        let commit = transaction.atomically(|| {
+        let commit = bergy::unstable::atomically(transaction, || {
             let table = match &self.existing {
                 Some(_) => transaction.table(self.table)?,
                 None => transaction.create_table(self.definition())?,

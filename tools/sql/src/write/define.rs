@@ -53,7 +53,7 @@ pub fn create(planner: &Planner, transaction: &Transaction, create: &Create) -> 
         let target = Target { columns, ..Target::open(planner, &create.table, None)? };
         return Ok(target.table.replace_as(&definition, rows_for(&target)?)?.into());
     }
-    transaction.atomically(|| {
+    bergy::unstable::atomically(transaction, || {
         let table = transaction.create_table(definition).at(create.table.span)?;
         Ok(table.append(rows_for(&Target::open(planner, &create.table, None)?)?)?.into())
     })
