@@ -74,6 +74,32 @@ fn reads_times_rival_commits() {
 }
 
 #[test]
+fn reads_by_an_expression_times_rival_commits() {
+    assert_linear(|scale| {
+        let store = store();
+        let table = store.create_table(keyed()).unwrap();
+        let reader = || {
+            let tx = store.begin().unwrap();
+            let own = tx.table("t").unwrap();
+            for rest in 0..50 * scale {
+                own.scan().filter(format!("id % 10000 = {rest}")).count().unwrap();
+            }
+            own.append(ids([0])).unwrap();
+            tx
+        };
+        let (clear, hit) = (reader(), reader());
+        for rival in 0..8 * scale {
+            table.append(ids([5000 + rival])).unwrap();
+        }
+        let cost = measure(|| clear.commit().unwrap());
+        let first_match = store.version().unwrap();
+        table.append(ids([10_001])).and(table.append(ids([9000]))).unwrap();
+        assert_eq!(hit.commit().unwrap_err().conflict().unwrap().version, first_match);
+        cost.total
+    });
+}
+
+#[test]
 fn tables_in_a_store() {
     assert_linear(|scale| {
         let store = store();

@@ -7,7 +7,7 @@ use bergy::arrow_array::cast::AsArray;
 use bergy::arrow_array::types::Int64Type;
 use bergy::arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use bergy::unstable::Task;
-use bergy::{Assumption, ErrorKind, Operation, Store, Table, TableDef};
+use bergy::{Assumption, ErrorKind, Operation, Store, Table, TableDef, Type};
 use fastrand::Rng;
 
 use crate::rows::{collect, pair_schema, pairs, pairs_in, sorted, sorted_pairs};
@@ -126,6 +126,50 @@ fn one_broken_read_among_many_is_found() {
             (Err(error), Some(filter)) => assert!(error.to_string().contains(filter), "{error}"),
             (outcome, _) => panic!("{rival:?}: {outcome:?}"),
         }
+    }
+}
+
+#[test]
+fn reads_by_an_expression_conflict_with_the_first_commit_that_touches_them() {
+    let is_read = |(id, v): (i64, i64)| id % 200 < 5 || v % 200 >= 195;
+    for seed in 0..40 {
+        let mut rng = Rng::with_seed(seed);
+        let store = Site::new(small_files()).open();
+        let table = pair_table(&store);
+        let mut rows: Vec<_> = (0..20).map(|id| (id, id)).collect();
+        table.append(pairs(rows.clone())).unwrap();
+        let tx = store.begin().unwrap();
+        let own = tx.table("t").unwrap();
+        for rest in 0..5 {
+            own.scan().filter(format!("id % 200 = {rest}")).count().unwrap();
+            own.scan().filter(format!("v % 200 = {}", 195 + rest)).count().unwrap();
+        }
+        own.append(pairs([(100, 100)])).unwrap();
+        let mut first_touch = None;
+        for step in 0..12 {
+            let (commit, touched) = match rng.u8(..12) {
+                0 => (table.add_column(&format!("c{step}"), Type::Int), Vec::new()),
+                1 => (table.append(pairs(vec![(50, 50); 4000])), Vec::new()),
+                2 => {
+                    table.compact().unwrap();
+                    continue;
+                }
+                3..5 => {
+                    let id = rng.i64(0..20);
+                    (table.delete(format!("id = {id}")), rows.extract_if(.., |row| row.0 == id).collect())
+                }
+                _ => {
+                    let row = (rng.i64(20..1000), rng.i64(0..1000));
+                    (table.append(pairs([row])), vec![row])
+                }
+            };
+            first_touch = first_touch.or(touched.into_iter().any(is_read).then_some(commit.unwrap().version));
+        }
+        assert_eq!(
+            tx.commit().err().map(|error| error.conflict().unwrap().version),
+            first_touch,
+            "seed {seed}"
+        );
     }
 }
 

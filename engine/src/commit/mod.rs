@@ -11,6 +11,7 @@ mod publish;
 mod read_index;
 mod reserve;
 mod returning;
+mod screening;
 mod sequences;
 mod table_edit;
 mod validate;

@@ -2,15 +2,16 @@
 //!
 //! A transaction may make thousands of reads, and meet hundreds of rival commits. So that each read is not run against
 //! each rival, the rows that a rival changed find their reads: by hash those that name exact values, and by value those
-//! that bound a column.
+//! that bound a column. The other reads are screened against many commits at once.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use bergy_format::{Column, DefinitionId, Field, FieldId, key_index};
+use bergy_format::{Column, DefinitionId, Field, FieldId, Version, key_index};
 
 use super::Assume;
 use super::intervals::{Interval, Intervals};
+use super::screening::Screening;
 use crate::Result;
 use crate::expr::Predicate;
 use crate::piece::Files;
@@ -32,6 +33,9 @@ pub(super) struct ReadIndex {
     lookups: Vec<Lookup>,
     /// Those that no lookup covers.
     others: Vec<usize>,
+    /// Those of `others` that the commits up to `screened_to` may have broken.
+    suspects: Vec<usize>,
+    screened_to: Version,
 }
 
 /// Reads that are found by the values of the same columns.
@@ -111,19 +115,69 @@ impl ReadIndex {
             });
         }
         others.sort_unstable();
-        Self { assumptions: assumes.len(), definition: schema.id, lookups, others }
+        let suspects = Vec::new();
+        Self {
+            assumptions: assumes.len(),
+            definition: schema.id,
+            lookups,
+            others,
+            suspects,
+            screened_to: Version(0),
+        }
+    }
+
+    /// Clears in one pass the reads that no lookup covers, for the small commits from `after` on. `commits` gives those.
+    pub fn screen(
+        &mut self,
+        files: &Arc<Files>,
+        assumes: &[Assume],
+        after: &TableState,
+        commits: impl Iterator<Item = Result<(TableState, Diff)>>,
+    ) -> Result<()> {
+        if self.others.len() < LEAST_ASSUMPTIONS || after.record.from <= self.screened_to {
+            return Ok(());
+        }
+        let read = |&position: &usize| match &assumes[position] {
+            Assume::Unchanged(_, filter) if !filter.fields.is_empty() => {
+                Some((position, filter.rebased(&after.schema).ok()?))
+            }
+            _ => None,
+        };
+        let mut screening = Screening::new(self.others.iter().filter_map(read).collect());
+        let mut screened_to = self.screened_to;
+        for commit in commits {
+            let (state, diff) = commit?;
+            let changes_rows = !state.record.operation.is_maintenance();
+            if state.schema.id != self.definition || changes_rows && self.is_large(&diff) {
+                break;
+            }
+            if changes_rows {
+                screening.push(files, &diff)?;
+            }
+            screened_to = state.record.from;
+        }
+        let cleared = screening.finish()?;
+        self.suspects = self.others.iter().copied().filter(|it| cleared.binary_search(it).is_err()).collect();
+        self.screened_to = screened_to;
+        Ok(())
+    }
+
+    /// Whether running every read against the commit is the quickest way.
+    fn is_large(&self, diff: &Diff) -> bool {
+        diff.added.rows() + diff.removed.rows() > ROWS_PER_READ * self.assumptions as u64
     }
 
     /// In order, every assumption that `diff` can have broken. `after` is the table after that commit.
     pub fn in_question(&self, files: &Arc<Files>, diff: &Diff, after: &TableState) -> Result<Vec<usize>> {
+        let others = if after.record.from <= self.screened_to { &self.suspects } else { &self.others };
         if after.record.operation.is_maintenance() {
             // It adds and removes no row.
-            return Ok(self.others.clone());
+            return Ok(others.clone());
         }
-        if diff.added.rows() + diff.removed.rows() > ROWS_PER_READ * self.assumptions as u64 {
+        if self.is_large(diff) {
             return Ok((0..self.assumptions).collect());
         }
-        let mut found = BTreeSet::from_iter(self.others.iter().copied());
+        let mut found = BTreeSet::from_iter(others.iter().copied());
         for lookup in &self.lookups {
             let scan = |rows| Chunks::all(files, rows, lookup.columns.clone(), ScanLimits::full(files));
             for chunk in scan(&diff.added).chain(scan(&diff.removed)) {

@@ -118,9 +118,13 @@ fn catch_up(
 ) -> Result<()> {
     check_record(table, newest, rules.base)?;
     let mut reads: Option<ReadIndex> = None;
-    while let Some(before) = table.seen.as_ref().filter(|seen| seen.record.from < newest.from) {
+    let step = |before: &TableState| {
         let (after, touched) = next(before)?;
-        let diff = Diff::between(files, &before.parts, &after.parts, touched)?;
+        Diff::between(files, &before.parts, &after.parts, touched).map(|diff| (after, diff))
+    };
+    let is_behind = |state: &&TableState| state.record.from < newest.from;
+    while let Some(before) = table.seen.as_ref().filter(is_behind) {
+        let (after, diff) = step(before)?;
         let schema_changed = after.record.altered > rules.base;
         let check = Check {
             files,
@@ -132,6 +136,13 @@ fn catch_up(
         };
         reads.take_if(|reads| reads.definition != after.schema.id);
         let reads = reads.get_or_insert_with(|| ReadIndex::new(&table.assumes, &after.schema));
+        let mut ahead: Option<TableState> = None;
+        let commits = std::iter::from_fn(|| {
+            let commit = step(Some(ahead.as_ref().unwrap_or(before)).filter(is_behind)?);
+            ahead = commit.as_ref().ok().map(|(state, _)| state.clone());
+            Some(commit)
+        });
+        reads.screen(files, &table.assumes, &after, commits)?;
         for position in reads.in_question(files, &diff, &after)? {
             if let Some(broken) = check.broken(&table.assumes[position], &table.actions)? {
                 return Err(conflict(&table.name, after.record.from, Some(after.record.operation), broken));
