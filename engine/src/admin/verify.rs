@@ -185,7 +185,7 @@ pub(crate) fn verify(versions: &Arc<Versions>, call: &CallContext) -> Result<Ver
     let mut report = Verified::default();
     let payloads = match versions
         .catalog
-        .check_pages()
+        .check_pages(call)
         .and_then(|()| versions.catalog.read(|r| Payloads::list(r, |_| Ok(()))))
     {
         Ok(payloads) => payloads,

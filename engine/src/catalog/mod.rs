@@ -204,10 +204,10 @@ impl Catalog {
     }
 
     /// Checks every page of the checkpoint file against its checksum.
-    pub fn check_pages(&self) -> Result<()> {
+    pub fn check_pages(&self, call: &CallContext) -> Result<()> {
         let result = match self.base()? {
             Base::Open(database) if self.checkpoint_file.exclusive && database.is_writable() => {
-                let _writing = self.writer.lock();
+                let _writing = self.lock_against_threads(call.wait(self.timeout))?;
                 database.check_pages().and_then(|()| self.note_base_stamp())
             }
             _ => self.checkpoint_file.try_read_only(true).map(drop),

@@ -52,20 +52,24 @@ impl Drop for WriteLock<'_> {
 impl Catalog {
     pub(super) fn lock_for_writing(&self, wait: Wait<'_>) -> Result<WriteLock<'_>> {
         self.process.check()?;
-        let state = loop {
-            match self.writer.try_lock_for(wait.slice()) {
-                Some(guard) => break guard,
-                None => wait.check(ANOTHER_WRITER)?,
-            }
-        };
+        let state = self.lock_against_threads(wait)?;
         let at_once =
             if self.locks.is_held(LockId::Queue)? { None } else { self.locks.try_take(LockId::Write)? };
         if at_once.is_none() && state.released.is_some_and(|then| then.elapsed() < BUSY) {
-            thread::sleep(PAUSE.min(wait.slice()));
+            thread::sleep(PAUSE.min(wait.slice() / 4));
         }
         let lock = at_once.map_or_else(|| self.queue_for_lock(wait), Ok)?;
         self.dir.check_anchors().inspect_err(|_| self.leave())?;
         Ok(WriteLock { _processes: lock, state })
+    }
+
+    pub(super) fn lock_against_threads(&self, wait: Wait<'_>) -> Result<MutexGuard<'_, WriterState>> {
+        loop {
+            match self.writer.try_lock_for(wait.slice()) {
+                Some(guard) => return Ok(guard),
+                None => wait.check(ANOTHER_WRITER)?,
+            }
+        }
     }
 
     /// Whoever is next holds the queue lock, so that a busy process cannot keep taking the write lock ahead of it.

@@ -6,7 +6,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::publish::Publisher;
 use super::{Committer, Proposal, Verdict};
-use crate::call::{CallContext, WAIT_SLICE};
+use crate::call::{CallContext, WAIT_SLICE, Wait};
 use crate::disk::{DATA, StoreDir, changed_error};
 use crate::error::no_panic;
 use crate::piece::Place;
@@ -50,7 +50,7 @@ impl Queue {
             }
             let outcome = if !state.has_leader {
                 state.has_leader = true;
-                let led = MutexGuard::unlocked(&mut state, || self.lead(committer, call));
+                let led = MutexGuard::unlocked(&mut state, || self.lead(committer, wait));
                 state.has_leader = false;
                 self.changed.notify_all();
                 led
@@ -69,10 +69,11 @@ impl Queue {
         }
     }
 
-    /// Commits whatever is waiting once it has the lock. Fails only if it took nothing.
-    fn lead(&self, committer: &Committer, call: &CallContext) -> Result<()> {
+    /// Commits whatever is waiting once it has the lock. Fails only if it took nothing. Its time in the queue counts
+    /// towards `wait`.
+    fn lead(&self, committer: &Committer, wait: Wait<'_>) -> Result<()> {
         let (mut tickets, mut group) = (Vec::new(), Vec::new());
-        let verdicts = committer.commit_group(call, &mut group, |group| {
+        let verdicts = committer.commit_group(wait, &mut group, |group| {
             let mut state = self.state.lock();
             (tickets, *group) = std::iter::from_fn(|| state.waiting.pop_first()).take(MOST_IN_GROUP).unzip();
         })?;
@@ -103,12 +104,12 @@ impl Committer {
     /// Gives each proposal its own verdict, up to the first that is stale. `gather` may add to the group once the lock is held.
     pub fn commit_group(
         &self,
-        call: &CallContext,
+        wait: Wait<'_>,
         group: &mut Vec<Proposal>,
         gather: impl FnOnce(&mut Vec<Proposal>),
     ) -> Result<Vec<Result<Verdict>>> {
         let write = || {
-            self.writer.write(self.wait(call), |transaction| {
+            self.writer.write(wait, |transaction| {
                 gather(group);
                 Publisher::new(&self.files, transaction)?.publish(group)
             })
