@@ -8,6 +8,7 @@ pub use bytes::Bytes;
 
 use crate::commit::Verdict;
 pub use crate::disk::{Disk, Mode, OsDisk, RawFile, Sharing, Stamp, Status, sync_site};
+pub use crate::expr::Lexicon;
 pub use crate::maintenance::Task;
 use crate::maintenance::{self, Planner};
 pub use crate::options::Tuning;
@@ -100,7 +101,7 @@ pub fn commit_together(transactions: Vec<Transaction>) -> Vec<Result<Commit>> {
         let mut outcomes = Vec::new();
         while let Some(first) = transactions.get(outcomes.len()) {
             let committer = &first.session.committer;
-            for verdict in committer.commit_group(&first.store.call, &mut group, |_| {})? {
+            for verdict in committer.commit_group(committer.wait(&first.store.call), &mut group, |_| {})? {
                 let proposal = group.remove(0);
                 outcomes.push(verdict.and_then(|verdict| match verdict {
                     Verdict::Published(published) => Ok(published.commit),

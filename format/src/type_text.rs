@@ -73,6 +73,9 @@ fn parse(text: &str, depth: usize) -> Option<Type> {
         return None;
     }
     let text = text.trim();
+    if let Some(element) = text.strip_suffix("[]") {
+        return Some(Type::List(Box::new(Field::new("element", parse(element, depth + 1)?))));
+    }
     let Some(open) = text.find(['(', '<', '[']) else { return named(text) };
     let (inside, after) = text[open + 1..].rsplit_once([')', '>', ']'])?;
     let arguments = split(inside);
@@ -87,7 +90,7 @@ fn parse(text: &str, depth: usize) -> Option<Type> {
             Type::Decimal { precision: precision.parse().ok()?, scale: scale.parse().ok()? }
         }
         ("fixed", [size]) => Type::Fixed(size.parse().ok()?),
-        ("list", [element]) => Type::List(Box::new(field("element", element)?)),
+        ("list" | "array", [element]) => Type::List(Box::new(field("element", element)?)),
         ("map", [key, value]) => Type::Map(
             Box::new(Field { required: true, ..field("key", key)? }),
             Box::new(field("value", value)?),
@@ -137,6 +140,7 @@ mod tests {
         {
             assert_eq!(text.parse::<Type>().unwrap().to_string(), text);
         }
+        assert_eq!("ARRAY<decimal(3,1)[]>".parse::<Type>(), "list<list<decimal(3,1)>>".parse());
         assert_eq!("BIGINT".parse(), Ok(Type::Long));
         assert_eq!("VARCHAR(20)".parse(), Ok(Type::String));
         assert_eq!("TIMESTAMP(9) WITH TIME ZONE".parse(), Ok(Type::TimestamptzNs));

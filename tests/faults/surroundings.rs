@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use bergy::unstable::{self, Disk, Mode, Sharing};
+use bergy::unstable::{Disk, Mode, Sharing};
 use bergy::{ErrorKind, Store};
 use bergy_tests::{Call, SimDisk, Tap, Verdict};
 
@@ -269,6 +269,7 @@ fn a_reader_gets_past_damaged_recent_records_while_their_writer_is_idle() {
 fn a_scan_whose_pin_was_lost_with_the_lock_file_ends_in_an_error() {
     let dir = tempfile::tempdir().unwrap();
     let open = || {
+        use bergy::unstable;
         let tuning = unstable::Tuning { group_rows: 10_000, ..unstable::Tuning::default() };
         unstable::open(&sample::options(), dir.path(), std::sync::Arc::new(unstable::OsDisk), tuning).unwrap()
     };

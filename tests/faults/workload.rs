@@ -276,6 +276,7 @@ pub static WORKLOADS: LazyLock<Vec<Workload>> = LazyLock::new(|| {
         after_kill(false),
         after_kill(true),
         rehearse(&store_of_format_1(), UPGRADED, false),
+        rehearse(&store_of_format_1(), UPGRADED, true),
     ]
     .into_iter()
     .chain(branching())

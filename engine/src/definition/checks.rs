@@ -2,11 +2,10 @@
 
 use bergy_format::record::Check;
 use bergy_format::{Field, FieldId, limits};
-use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::DefinitionBuilder;
-use crate::expr::{Binder, Predicate, Relations};
+use crate::expr::{Binder, Lexicon, Predicate, Relations};
 use crate::schema::{row_id_field, same_name};
 use crate::{Error, Expr, Result};
 
@@ -23,7 +22,7 @@ fn bind(columns: &[Field], expr: &Expr) -> Result<Predicate> {
 
 /// Printed one after another, they are the text again.
 fn tokens(sql: &str) -> Result<Vec<Token>> {
-    Tokenizer::new(&GenericDialect, sql).with_unescape(false).tokenize().map_err(Error::external)
+    Tokenizer::new(&Lexicon, sql).with_unescape(false).tokenize().map_err(Error::external)
 }
 
 /// Such a check could pass a row today, and fail it tomorrow.

@@ -44,11 +44,11 @@ fn quotient(numerator: i128, denominator: i128, wrap: impl Fn(i128) -> Option<Da
     match wrap(numerator.div_euclid(denominator)) {
         Some(floor) if numerator.rem_euclid(denominator) == 0 => Fit::Exact(floor),
         Some(floor) => Fit::JustAbove(floor),
-        None => beyond(numerator < 0),
+        None => out_of_range(numerator < 0),
     }
 }
 
-fn beyond(negative: bool) -> Fit {
+fn out_of_range(negative: bool) -> Fit {
     if negative { Fit::BelowAll } else { Fit::AboveAll }
 }
 
@@ -98,7 +98,7 @@ impl Value {
                     Some(scaled) => {
                         quotient(scaled, power(scale.saturating_sub(*wanted))?, |v| Some(Datum::Decimal(v)))
                     }
-                    None => beyond(*digits < 0),
+                    None => out_of_range(*digits < 0),
                 }
             }
             // `x = 0.1` should find the 0.1 that was stored as a float.
@@ -114,7 +114,7 @@ impl Value {
                         Self::Decimal(if cut == 0 { value.signum() as i128 } else { cut }, MAX_DIGITS)
                             .try_fit(ty)?
                     }
-                    Self::Float(_) => beyond(*value < 0.0),
+                    Self::Float(_) => out_of_range(*value < 0.0),
                     exact => exact.try_fit(ty)?,
                 }
             }

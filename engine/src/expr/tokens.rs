@@ -8,7 +8,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
-use super::MAX_DEPTH;
+use super::{Lexicon, MAX_DEPTH};
 use crate::error::excerpt;
 use crate::{Error, Result};
 
@@ -37,10 +37,16 @@ pub(super) fn syntax_tree(text: &str, parameters: usize) -> Result<Sql> {
     let mut tokens: Vec<TokenWithSpan> = Vec::new();
     let mut operators = 0;
     let mut placeholders = 0;
-    for mut token in tokenize(text)? {
+    let all = Tokenizer::new(&Lexicon, text).tokenize_with_location();
+    for mut token in all.map_err(|error| unreadable(text, error))? {
         let previous = tokens.last().map(|last| &last.token);
         match &mut token.token {
+            // MySQL runs the inside of such a comment, so its writer may have meant either.
+            Token::Whitespace(Whitespace::MultiLineComment(inside)) if inside.starts_with('!') => {
+                return Err(unreadable(text, "a comment cannot start with /*!"));
+            }
             Token::Whitespace(_) => continue,
+            Token::Number(digits, _) => digits.retain(|digit| digit != '_'),
             Token::Placeholder(name) if name == "?" => {
                 *name = format!("?{placeholders}");
                 placeholders += 1;
@@ -77,23 +83,6 @@ pub(super) fn syntax_tree(text: &str, parameters: usize) -> Result<Sql> {
         Err(ParserError::RecursionLimitExceeded) => Err(too_large()),
         parsed => parsed.map_err(|error| unreadable(text, error)),
     }
-}
-
-fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
-    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
-    let tokens = tokens.map_err(|error| unreadable(text, error))?;
-    // The tokenizer reads the inside of `/*! … */` as code, as MySQL does, and that comment is then missing.
-    if text.contains("/*!") {
-        let is_comment = |token: &&Token| matches!(token, Token::Whitespace(Whitespace::MultiLineComment(_)));
-        let plain =
-            Tokenizer::new(&GenericDialect, &text.replace("/*!", "/* ")).tokenize().unwrap_or_default();
-        if plain.iter().filter(is_comment).count()
-            != tokens.iter().map(|it| &it.token).filter(is_comment).count()
-        {
-            return Err(unreadable(text, "a comment cannot start with /*!"));
-        }
-    }
-    Ok(tokens)
 }
 
 fn keyword(token: &Token) -> Keyword {

@@ -19,6 +19,7 @@ pub(crate) struct Directory {
     ids: Map<String, TableId>,
 }
 
+/// Not `fold_name`: a store may hold two tables whose names differ only in the form of a small sigma.
 fn lower_case(name: &str) -> String {
     name.chars().flat_map(char::to_lowercase).collect()
 }

@@ -20,8 +20,8 @@ pub(super) struct Dictionary<V> {
 }
 
 impl<V: Value> Dictionary<V> {
-    /// The outer `None` is `gather`'s. The inner one is for values that hardly repeat, and for integers that
-    /// differences hold better.
+    /// `None` if `gather` cannot read the arrays. `Some(None)` if a dictionary does not pay: the values hardly repeat,
+    /// or they are integers whose differences take less room.
     pub fn of<'a>(windows: &'a [Window], gather: Gather<'a, V>, physical: Physical) -> Option<Option<Self>> {
         let are_integers = matches!(physical, Physical::INT32 | Physical::INT64);
         let all: usize = windows.iter().map(|window| window.rows - window.nulls).sum();

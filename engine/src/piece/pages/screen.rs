@@ -15,7 +15,7 @@ const DICTIONARY: i64 = 2;
 /// A file that is read page by page, through its offset index.
 pub(crate) struct Screened<R>(pub R);
 
-fn is_modest(mut page: &[u8]) -> Option<bool> {
+fn is_within_limits(mut page: &[u8]) -> Option<bool> {
     let integer = |bytes: &mut &[u8]| (*bytes.split_off_first()? == NEXT_INTEGER).then(|| zigzag(bytes))?;
     let (kind, raw_bytes, _stored_bytes) = (integer(&mut page)?, integer(&mut page)?, integer(&mut page)?);
     let count = integer(&mut page.get(1..)?)?;
@@ -40,7 +40,7 @@ impl<R: ChunkReader> ChunkReader for Screened<R> {
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
         let page = self.0.get_bytes(start, length)?;
-        match is_modest(&page) {
+        match is_within_limits(&page) {
             Some(true) => Ok(page),
             _ => Err(ParquetError::General("a page has an impossible header".to_owned())),
         }

@@ -6,6 +6,7 @@ use arrow_array::{ArrayRef, ListArray, MapArray, StructArray};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, FieldRef};
 use bergy::{Field, Type};
+use bergy_format::values::resolve;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -30,19 +31,10 @@ pub fn field_for(name: &str, array: &ArrayRef) -> FieldRef {
     arrow_schema::Field::new(name, array.data_type().clone(), true).into()
 }
 
-/// The field of this name, or else the only one that differs from it in case alone.
 pub fn position(fields: &[Field], name: &str) -> Result<usize, String> {
-    if let Some(exact) = fields.iter().position(|field| field.name == name) {
-        return Ok(exact);
-    }
-    let lower = name.to_lowercase();
-    match Vec::from_iter((0..fields.len()).filter(|&at| fields[at].name.to_lowercase() == lower))[..] {
-        [only] => Ok(only),
-        _ => Err(format!(
-            "{name:?} is not one of {:?}",
-            Vec::from_iter(fields.iter().map(|field| &field.name))
-        )),
-    }
+    let names = || fields.iter().map(|field| field.name.as_str());
+    resolve(names().zip(0..), name)
+        .ok_or_else(|| format!("{name:?} is not one of {:?}", Vec::from_iter(names())))
 }
 
 pub fn build(cells: &[Cell], ty: &Type) -> Result<ArrayRef, Misfit> {

@@ -93,10 +93,8 @@ fn exact_quotient<T: TryFrom<i128>>(dividend: i128, divisor: i128) -> Option<T> 
 /// A number's digits, and how many of them follow the point, if a decimal can hold it.
 pub fn decimal_digits(text: &str) -> Option<(i128, u8)> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits: i128 =
-        format!("{whole}{fraction}").parse().ok().filter(|_| !fraction.starts_with(['+', '-']))?;
-    let scale = i32::try_from(fraction.len()).ok()?.checked_sub(exponent.parse().ok()?)?;
+    let (digits, scale) = bergy_format::parse_decimal(mantissa)?;
+    let scale = i32::from(scale).checked_sub(exponent.parse().ok()?)?;
     let digits = digits.checked_mul(10_i128.checked_pow(scale.min(0).unsigned_abs())?)?;
     let scale = scale.max(0).unsigned_abs();
     (scale <= MAX_DIGITS && digits.unsigned_abs() < 10_u128.pow(MAX_DIGITS)).then_some((digits, scale as u8))

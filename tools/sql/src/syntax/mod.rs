@@ -9,7 +9,6 @@ mod constraints;
 mod definition;
 mod grammar;
 mod insert;
-mod lexicon;
 mod script;
 mod tokens;
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use bergy::Error;
+use bergy::unstable::Lexicon;
 use datafusion::sql::sqlparser::tokenizer::{
     Location, Span, Token, TokenWithSpan, Tokenizer, TokenizerError,
 };
 
 use super::Statement;
 use super::grammar::Grammar;
-use super::lexicon::Lexicon;
 use crate::fault::{Fault, Place};
 
 /// How much of the text an error quotes.

@@ -1,8 +1,8 @@
-//! The rules by which text becomes tokens.
+//! The rules by which text becomes tokens, in a filter and in a SQL statement.
 
 use std::any::TypeId;
 
-use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
+use sqlparser::dialect::{Dialect, GenericDialect};
 
 /// The generic dialect's, except that `/*! … */` is a comment, whose inside that one runs as MySQL does,
 /// and that `1_000` is one number.
