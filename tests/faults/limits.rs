@@ -13,8 +13,8 @@ use crate::sample::{self, STORE, rows, table};
 const MIB: usize = 1 << 20;
 
 enum Cap {
-    MemoryMib(u64),
-    OpenFiles(u64),
+    MemoryMib(libc::rlim_t),
+    OpenFiles(libc::rlim_t),
 }
 
 #[expect(unsafe_code, reason = "the standard library cannot set limits")]
