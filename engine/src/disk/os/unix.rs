@@ -110,6 +110,16 @@ mod ranges {
 
     use crate::disk::Sharing;
 
+    // On 32-bit systems, glibc's plain `fcntl` would read the request as one with narrow offsets.
+    #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "32"))]
+    #[allow(unsafe_code)]
+    unsafe extern "C" {
+        #[link_name = "fcntl64"]
+        fn fcntl(file: libc::c_int, command: libc::c_int, ...) -> libc::c_int;
+    }
+    #[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "32")))]
+    use libc::fcntl;
+
     /// Returns the kind of lock that the system wrote back.
     #[allow(unsafe_code)]
     fn request(file: &File, command: libc::c_int, kind: i32, range: &Range<u64>) -> io::Result<i32> {
@@ -121,7 +131,7 @@ mod ranges {
         // A length of zero reaches to the end.
         request.l_len = if range.end > i64::MAX as u64 { 0 } else { (range.end - range.start) as _ };
         // SAFETY: the descriptor is open, and the request outlives the call.
-        if unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut request) } == 0 {
+        if unsafe { fcntl(file.as_raw_fd(), command, &raw mut request) } == 0 {
             return Ok(request.l_type.into());
         }
         let error = io::Error::last_os_error();
