@@ -39,16 +39,17 @@ fn with_catalog<T>(disk: &SimDisk, work: impl FnOnce(&redb::Database) -> T) -> T
 
 type Records = Vec<(Vec<u8>, Vec<u8>)>;
 
-/// The keys and stored bytes of each sample's catalog.
-pub static RECORDS: LazyLock<[Records; 2]> = LazyLock::new(|| {
-    SAMPLES.each_ref().map(|sample| {
-        with_catalog(&sample.closed.fork(), |catalog| {
-            let table = catalog.begin_read().unwrap().open_table(TABLE).unwrap();
-            let records = table.iter().unwrap().map(|record| record.unwrap());
-            records.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())).collect()
-        })
+/// The keys and stored bytes of a catalog.
+fn records_of(disk: &SimDisk) -> Records {
+    with_catalog(&disk.fork(), |catalog| {
+        let table = catalog.begin_read().unwrap().open_table(TABLE).unwrap();
+        let records = table.iter().unwrap().map(|record| record.unwrap());
+        records.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())).collect()
     })
-});
+}
+
+pub static RECORDS: LazyLock<[Records; 2]> =
+    LazyLock::new(|| SAMPLES.each_ref().map(|sample| records_of(&sample.closed)));
 
 /// Sets or removes a record.
 fn put(disk: &SimDisk, key: &[u8], stored: Option<&[u8]>) -> Checked {
@@ -134,6 +135,34 @@ fn use_everything(sample: &Sample, disk: &SimDisk) -> Result<usize> {
 #[test]
 fn a_forged_record_gives_answers_or_errors() {
     SAMPLES.iter().zip(&*RECORDS).for_each(|(sample, records)| forge_records(sample, records));
+}
+
+#[test]
+fn a_clone_may_claim_other_columns_for_the_payloads_that_it_shares() {
+    for is_flushed in [false, true] {
+        let disk = SimDisk::new(0);
+        let store = sample::open(&disk, STORE, &sample::options()).unwrap();
+        let table = store.create_table(bergy::TableDef::new("t", rows(0..0, "").schema())).unwrap();
+        table.append(rows(0..5, "row")).unwrap();
+        if is_flushed {
+            table.compact().unwrap();
+        }
+        table.clone_as("copy", None).unwrap();
+        store.close().unwrap();
+        let (key, stored) =
+            records_of(&disk).into_iter().rfind(|(key, _)| key[0] == keys::DEFINITION).unwrap();
+        let mut definition: Definition = seal::open(&key, &stored).unwrap();
+        let mut more = definition.columns[0].clone();
+        (more.id.0, more.name) = (99, "more".to_owned());
+        definition.columns.push(more);
+        put(&disk, &key, Some(&seal::seal_body(&key, &seal::body(&definition).unwrap()))).unwrap();
+
+        let store = sample::open(&disk, STORE, &sample::options()).unwrap();
+        let read = |name| store.table(name)?.scan().run()?.collect::<Result<Vec<_>>>();
+        read("t").unwrap();
+        assert_eq!(survives(|| read("copy")).unwrap().unwrap_err().kind(), bergy::ErrorKind::Corrupt);
+        read("t").unwrap();
+    }
 }
 
 fn forge_records(sample: &Sample, records: &Records) {

@@ -80,7 +80,7 @@ impl Files {
     pub fn open(&self, piece: &Piece) -> Result<Arc<Payload>> {
         self.charge(if piece.is_file() { u64::MAX } else { piece.bytes() })?;
         let Some(location) = piece.location() else { return self.load(piece).map(Arc::new) };
-        if let Some(payload) = self.cached(location)? {
+        if let Some(payload) = self.cached::<Payload>(location)?.filter(|payload| payload.suits(piece)) {
             return Ok(payload);
         }
         let payload = Arc::new(self.load(piece)?);

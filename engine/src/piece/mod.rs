@@ -69,6 +69,19 @@ impl Payload {
         }
     }
 
+    /// Whether it was decoded with the rows and the types that `piece` has. Clones share a payload, and a forged record
+    /// of one may disagree with the others.
+    fn suits(&self, piece: &Piece) -> bool {
+        let decoded = match self {
+            Self::Rows(rows) => rows.batch.schema_ref().fields(),
+            Self::File(file) => file.stored_fields(),
+        };
+        let columns = piece.schema.arrow.fields();
+        self.groups().last().map_or(0, |(positions, _)| positions.end) == piece.info.rows
+            && decoded.len() == columns.len() + usize::from(piece.has_id_column())
+            && decoded.iter().zip(columns).all(|(a, b)| a.data_type() == b.data_type())
+    }
+
     /// The selected rows of `fields`, whichever definition those come from.
     pub fn read(&self, piece: &Piece, fields: &[&Field], selection: &Selection) -> Result<Vec<ArrayRef>> {
         self.read_as(Form::Values, piece, fields, selection)

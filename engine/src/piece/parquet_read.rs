@@ -154,6 +154,10 @@ impl ParquetFile {
         Some((at, self.stats[at].get_or_init(convert)))
     }
 
+    pub(super) fn stored_fields(&self) -> &arrow_schema::Fields {
+        self.metadata.schema().fields()
+    }
+
     pub fn group_stats(&self, id: FieldId, group: usize) -> Option<&ColumnStats> {
         self.zones(id)?.1.groups.get(group)?.as_ref()
     }
