@@ -285,7 +285,8 @@ impl Disk for SimDisk {
     fn stamp(&self, path: &Path) -> io::Result<Stamp> {
         let state = self.state();
         let file = &state.files[state.file(path)?];
-        Ok((file.content().len(), std::time::UNIX_EPOCH + std::time::Duration::from_nanos(file.changes)))
+        // Windows' times have no nanoseconds.
+        Ok((file.content().len(), std::time::UNIX_EPOCH + std::time::Duration::from_micros(file.changes)))
     }
 
     fn map(&self, path: &Path) -> io::Result<Bytes> {
