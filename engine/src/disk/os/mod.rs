@@ -58,7 +58,9 @@ impl Disk for OsDisk {
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<OsString>> {
-        fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect()
+        // Systems differ in the error that they give for a file.
+        let unlisted = |error| if path.is_file() { io::ErrorKind::NotADirectory.into() } else { error };
+        fs::read_dir(path).map_err(unlisted)?.map(|entry| Ok(entry?.file_name())).collect()
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
