@@ -165,6 +165,24 @@ fn a_clone_may_claim_other_columns_for_the_payloads_that_it_shares() {
     }
 }
 
+#[test]
+fn a_feed_ends_where_a_state_names_itself_as_the_commit_before() {
+    let disk = SimDisk::new(0);
+    let store = sample::open(&disk, STORE, &sample::options()).unwrap();
+    store.create_table(sample::table("t")).unwrap().append(rows(0..5, "row")).unwrap();
+    store.close().unwrap();
+    let is_live_state = |key: &[u8]| {
+        TableKey::parse(key).is_some_and(|key| key.until == Version::LIVE && key.entry == TableKey::STATE)
+    };
+    let (key, stored) = records_of(&disk).into_iter().find(|(key, _)| is_live_state(key)).unwrap();
+    let mut record: TableRecord = seal::open(&key, &stored).unwrap();
+    (record.previous_write, record.last_write) = (record.from, Version(record.from.0 + 1));
+    put(&disk, &key, Some(&seal::seal_body(&key, &seal::body(&record).unwrap()))).unwrap();
+
+    let table = sample::open(&disk, STORE, &sample::options()).unwrap().table("t").unwrap();
+    campaign::run(1, |_, _| survives(|| table.changes(Version(0), None).map(Iterator::count)).map(drop));
+}
+
 fn forge_records(sample: &Sample, records: &Records) {
     let mut kinds = BTreeMap::<_, Vec<_>>::new();
     for record @ (key, _) in records {

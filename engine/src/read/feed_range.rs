@@ -27,9 +27,10 @@ pub(crate) enum Gaps {
     Fold,
 }
 
-/// The user commit before the record's last. It is always an earlier one, so a damaged chain still ends.
-fn previous_write(record: &TableRecord) -> Version {
-    record.previous_write.min(Version(record.last_write.0.saturating_sub(1)))
+/// The user commit before the last of the record that was read at `version`. It is always earlier than both, so a damaged
+/// chain still ends.
+fn previous_write(record: &TableRecord, version: Version) -> Version {
+    record.previous_write.min(Version(record.last_write.min(version).0.saturating_sub(1)))
 }
 
 impl FeedRange {
@@ -59,7 +60,7 @@ impl FeedRange {
             // Only maintenance lies between the commit and `retained`, so either has the commit's rows.
             range.steps.push(if gap_at(record.last_write)?.is_some() { retained } else { record.last_write });
 
-            let previous = previous_write(&record);
+            let previous = previous_write(&record, retained);
             if previous <= start {
                 return Ok(range);
             }
@@ -90,7 +91,7 @@ fn follow_chain(reader: Reader<'_>, table: TableId, expired: &Expired, back_to: 
     let mut end = ChainEnd { oldest_retained: None, next: reader.newest_table_record(table)?.last_write };
     while end.next > back_to && !expired.contains(end.next) {
         let (record, _) = reader.table_record(table, end.next)?;
-        end = ChainEnd { oldest_retained: Some(end.next), next: previous_write(&record) };
+        end = ChainEnd { oldest_retained: Some(end.next), next: previous_write(&record, end.next) };
     }
     Ok(end)
 }
