@@ -35,7 +35,8 @@ fn a_backup_onto_a_folder_in_use_is_refused() {
     let before = contents(dir.path());
     for name in ["store", "earlier", "papers", "papers/thesis.txt"] {
         let error = store.backup(dir.path().join(name)).unwrap_err();
-        assert!(error.kind() == ErrorKind::InvalidInput && error.to_string().contains(name), "{error}");
+        let message = error.to_string().replace('\\', "/");
+        assert!(error.kind() == ErrorKind::InvalidInput && message.contains(name), "{error}");
         assert!(contents(dir.path()) == before);
     }
 }

@@ -229,3 +229,19 @@ fn histories_with_no_key_agree_with_the_model() {
     let histories = seeds::for_each("BERGY_BRANCH_SEEDS", 6, |seed| check_history(seed, false));
     println!("\ncount: {histories} histories with branches and no key");
 }
+
+#[test]
+fn a_revert_takes_a_row_that_came_back_with_equal_values_for_the_same() {
+    let store = Site::new(Layout::Log.tuning()).open();
+    let table = store.create_table(TableDef::new("t", pair_schema())).unwrap();
+    table.append(pairs([(1, 0)])).unwrap();
+    let upsert = table.upsert_on(["id"], pairs([(1, 1)])).unwrap().version;
+    let branch = store.create_branch("b", None).unwrap();
+    branch.table("t").unwrap().update([("v", "0")], "id = 1").unwrap();
+    let undo = store.revert(upsert).unwrap().version;
+    table.update([("v", "2")], "id = 1").unwrap();
+    store.merge_branch_with("b", MergeOptions::new().on_conflict(OnConflict::Branch)).unwrap();
+    assert_eq!(sorted_pairs(table.scan()), [(1, 0)]);
+    store.revert(undo).unwrap();
+    assert_eq!(sorted_pairs(table.scan()), [(1, 1)]);
+}

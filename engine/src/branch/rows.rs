@@ -177,7 +177,9 @@ impl RowMerge<'_> {
             let of = |rows| context.versions_of(&self.identity, rows, among);
             context.union(&of(a)?, &of(b)?)
         };
-        let ours = versions(&base, &changes.add, &self.ours.change.added)?;
+        // Those of our rows that are already to go have been settled.
+        let ours =
+            versions(&base, &changes.add, &context.without(&self.ours.change.added, &changes.remove)?)?;
         let theirs = versions(&base, &ours, &changes.add)?;
         Ok([base, ours, theirs])
     }
