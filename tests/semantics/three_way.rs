@@ -245,3 +245,16 @@ fn a_revert_takes_a_row_that_came_back_with_equal_values_for_the_same() {
     store.revert(undo).unwrap();
     assert_eq!(sorted_pairs(table.scan()), [(1, 1)]);
 }
+
+#[test]
+fn a_revert_has_nothing_to_do_where_a_merge_brought_the_old_values_back() {
+    let store = Site::new(Layout::Log.tuning()).open();
+    let table = store.create_table(TableDef::new("t", pair_schema())).unwrap();
+    table.append(pairs([(1, 1)])).unwrap();
+    store.create_branch("b", None).unwrap().table("t").unwrap().update([("v", "0")], "id = 1").unwrap();
+    table.upsert_on(["id"], pairs([(1, 0)])).unwrap();
+    let update = table.update([("v", "1")], "id = 1").unwrap().version;
+    store.merge_branch("b").unwrap();
+    store.revert(update).unwrap();
+    assert_eq!(sorted_pairs(table.scan()), [(1, 0)]);
+}

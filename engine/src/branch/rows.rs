@@ -102,6 +102,13 @@ impl RowMerge<'_> {
             let (originals, copies) = self.rewritten(&removed_by_both, &self.ours.change)?;
             removed_by_both = context.without(&removed_by_both, &originals)?;
             changes.remove = context.union(&changes.remove, &copies)?;
+
+            if self.operation == Operation::Revert {
+                let back = self.back_already(&removed_by_both, &changes)?;
+                let undone = context.versions_of(&self.identity, &back, &removed_by_both)?;
+                removed_by_both = context.without(&removed_by_both, &undone)?;
+                changes.add = context.without(&changes.add, &back)?;
+            }
         }
         let mut clashes = Vec::new();
         for key in &self.upsert_keys {
@@ -144,14 +151,33 @@ impl RowMerge<'_> {
 
     /// Those of `rows` that a side deleted and then added again with the same values, and the rows that it added so.
     fn rewritten(&self, rows: &Parts, change: &Diff) -> Result<(Parts, Parts)> {
-        let context = self.context;
-        let deleted = context.without(rows, &context.versions_of(&self.identity, &change.added, rows)?)?;
+        let deleted = self.not_updated(rows, change)?;
         if deleted.is_empty() || change.added.is_empty() {
             return Ok(Default::default());
         }
-        let updates = context.versions_of(&self.identity, &change.removed, &change.added)?;
-        let inserted = context.without(&change.added, &updates)?;
-        self.equal_rows(deleted, inserted)
+        self.equal_rows(deleted, self.inserted(change)?)
+    }
+
+    /// Their versions of those of `rows` that we deleted, where we have since added an equal row.
+    fn back_already(&self, rows: &Parts, changes: &RowChanges) -> Result<Parts> {
+        let deleted = self.not_updated(rows, &self.ours.change)?;
+        let theirs = self.context.versions_of(&self.identity, &deleted, &changes.add)?;
+        if theirs.is_empty() {
+            return Ok(theirs);
+        }
+        let ours = self.context.without(&self.inserted(&self.ours.change)?, &changes.remove)?;
+        Ok(self.equal_rows(theirs, ours)?.0)
+    }
+
+    /// Those of `rows` of which a side has no new version.
+    fn not_updated(&self, rows: &Parts, change: &Diff) -> Result<Parts> {
+        self.context.without(rows, &self.context.versions_of(&self.identity, &change.added, rows)?)
+    }
+
+    /// The rows that a side added, and that are no version of one that it removed.
+    fn inserted(&self, change: &Diff) -> Result<Parts> {
+        let updates = self.context.versions_of(&self.identity, &change.removed, &change.added)?;
+        self.context.without(&change.added, &updates)
     }
 
     /// The rows of each set that have an equal one in the other. Each row is in one pair at the most.
