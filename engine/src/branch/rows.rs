@@ -130,10 +130,12 @@ impl RowMerge<'_> {
             return Ok(Default::default());
         }
         let updates = |old: &Parts, added: &Parts| context.versions_of(&Identity::Origin, old, added);
-        let inserts =
-            |side: &Side, added: &Parts| context.without(added, &updates(&side.change.removed, added)?);
         let our_added = context.without(&self.ours.change.added, &changes.remove)?;
-        let sides = [base.clone(), inserts(&self.ours, &our_added)?, inserts(&self.theirs, &changes.add)?];
+        let sides = [
+            base.clone(),
+            self.inserted(&self.ours.change, &our_added)?,
+            self.inserted(&self.theirs.change, &changes.add)?,
+        ];
         let mut picked: [Picked; 3] = Default::default();
         Groups::new(context, sides.to_vec(), key.clone(), &[]).for_each(|group| {
             let [in_base, in_ours, in_theirs] =
@@ -155,7 +157,7 @@ impl RowMerge<'_> {
         if deleted.is_empty() || change.added.is_empty() {
             return Ok(Default::default());
         }
-        self.equal_rows(deleted, self.inserted(change)?)
+        self.equal_rows(deleted, self.inserted(change, &change.added)?)
     }
 
     /// Their versions of those of `rows` that we deleted, where we have since added an equal row.
@@ -165,7 +167,9 @@ impl RowMerge<'_> {
         if theirs.is_empty() {
             return Ok(theirs);
         }
-        let ours = self.context.without(&self.inserted(&self.ours.change)?, &changes.remove)?;
+        let ours = self
+            .context
+            .without(&self.inserted(&self.ours.change, &self.ours.change.added)?, &changes.remove)?;
         Ok(self.equal_rows(theirs, ours)?.0)
     }
 
@@ -174,10 +178,10 @@ impl RowMerge<'_> {
         self.context.without(rows, &self.context.versions_of(&self.identity, &change.added, rows)?)
     }
 
-    /// The rows that a side added, and that are no version of one that it removed.
-    fn inserted(&self, change: &Diff) -> Result<Parts> {
-        let updates = self.context.versions_of(&self.identity, &change.removed, &change.added)?;
-        self.context.without(&change.added, &updates)
+    /// Those of a side's `added` rows that no update made from a row that it removed.
+    fn inserted(&self, change: &Diff, added: &Parts) -> Result<Parts> {
+        let updates = self.context.versions_of(&Identity::Origin, &change.removed, added)?;
+        self.context.without(added, &updates)
     }
 
     /// The rows of each set that have an equal one in the other. Each row is in one pair at the most.
