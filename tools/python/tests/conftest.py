@@ -28,6 +28,22 @@ def jobs(db):
 
 
 @pytest.fixture
+def table(tmp_path):
+    """For tests of Iceberg exports. The import is here, since it loads other engines."""
+    from iceberg_readers import Table
+
+    return Table(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def readers():
+    """The engines that read an export."""
+    from iceberg_readers import Daft, DuckDB, PyIceberg
+
+    return [PyIceberg(), DuckDB(), Daft()]
+
+
+@pytest.fixture
 def run_python(tmp_path):
     """Runs a script in a new interpreter, in the test's folder, and returns what it printed."""
 

@@ -18,7 +18,6 @@ import pytest
 from iceberg_readers import (
     READINGS_FILTERS,
     TIMES,
-    Daft,
     DuckDB,
     PyIceberg,
     Table,
@@ -33,17 +32,6 @@ from iceberg_readers import (
 )
 from pyiceberg import expressions
 from pyiceberg.table import StaticTable
-
-
-@pytest.fixture
-def table(tmp_path):
-    return Table(tmp_path)
-
-
-@pytest.fixture(scope="module")
-def readers():
-    return [PyIceberg(), DuckDB(), Daft()]
-
 
 TYPES = {
     "boolean": (pa.bool_(), [False, False, True, True]),

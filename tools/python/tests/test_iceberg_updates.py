@@ -8,21 +8,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from iceberg_readers import BERGY, Daft, DuckDB, PyIceberg, Table, agree, around, readings, sorted_rows
+from iceberg_readers import BERGY, DuckDB, PyIceberg, agree, around, readings, sorted_rows
 from pyiceberg.table import StaticTable
 
 import bergy
-
-
-@pytest.fixture
-def table(tmp_path):
-    return Table(tmp_path)
-
-
-@pytest.fixture(scope="module")
-def readers():
-    return [PyIceberg(), DuckDB(), Daft()]
-
 
 CHANGES = [
     ["delete", "--where", "id IN (1, 10)"],
