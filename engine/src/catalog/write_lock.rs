@@ -16,9 +16,8 @@ const ANOTHER_WRITER: &str = "another writer to finish its commit";
 const DEFERENCE: Duration = Duration::from_millis(20);
 /// A writer that comes back for the lock this soon is busy.
 const BUSY: Duration = Duration::from_millis(1);
-/// How long a busy writer stays away once it has lost the lock. redb starts with an empty cache after another process's
-/// commit, so busy processes get more done in runs of several commits than in strict turns.
-const PAUSE: Duration = Duration::from_millis(5);
+/// The longest that a busy writer stands back for another that is busy too.
+const LONGEST_RUN: Duration = Duration::from_millis(50);
 
 /// What only the holder of the write lock uses.
 pub(super) struct WriterState {
@@ -56,11 +55,26 @@ impl Catalog {
         let at_once =
             if self.locks.is_held(LockId::Queue)? { None } else { self.locks.try_take(LockId::Write)? };
         if at_once.is_none() && state.released.is_some_and(|then| then.elapsed() < BUSY) {
-            thread::sleep(PAUSE.min(wait.slice() / 4));
+            self.stand_back(wait)?;
         }
         let lock = at_once.map_or_else(|| self.queue_for_lock(wait), Ok)?;
         self.dir.check_anchors().inspect_err(|_| self.leave())?;
         Ok(WriteLock { _processes: lock, state })
+    }
+
+    /// Leaves the lock to its holder for as long as that keeps coming back for it, up to [`LONGEST_RUN`]. redb starts with
+    /// an empty cache after another process's commit, so busy processes get more done in runs than in strict turns.
+    fn stand_back(&self, wait: Wait<'_>) -> Result<()> {
+        // The short looks together outlast a busy writer's gap between two commits.
+        const FREE_LOOKS: u32 = 4;
+        const SHORT_LOOK: Duration = Duration::from_micros(150);
+        let end = Instant::now() + LONGEST_RUN.min(wait.limit() / 4);
+        let mut free_looks = 0;
+        while free_looks < FREE_LOOKS && Instant::now() < end {
+            thread::sleep(if free_looks == 0 { BUSY } else { SHORT_LOOK });
+            free_looks = if self.locks.is_held(LockId::Write)? { 0 } else { free_looks + 1 };
+        }
+        Ok(())
     }
 
     pub(super) fn lock_against_threads(&self, wait: Wait<'_>) -> Result<MutexGuard<'_, WriterState>> {
