@@ -102,6 +102,17 @@ def test_a_replace_keeps_the_table_and_its_feed(db, t):
             t.replace(data)
 
 
+def test_a_replace_keeps_the_type_of_a_part_that_holds_only_nulls(db):
+    t = db.create_table("nested", [{"s": {"a": 1, "b": "x"}, "l": [{"c": 0.5}], "e": [1]}])
+    types = [column.type for column in t.describe().columns]
+    rows = [{"s": {"a": 2, "b": None}, "l": [{"c": None}], "e": []}]
+    t.replace(pa.Table.from_pylist(rows))
+    assert [column.type for column in t.describe().columns] == types
+    assert t.scan().to_pylist() == rows
+    with pytest.raises(bergy.InvalidInputError, match="only nulls"):
+        t.replace(pa.Table.from_pylist([{"s": {"a": 2, "new": None}}]))
+
+
 CONDITIONS = {
     "MATCHED": [None, "source.n > target.n", "source.op = 'D'", "target.s IS NULL OR source.n % 2 = 0"],
     "NOT MATCHED": [None, "source.op <> 'D'", "source.n > 2"],
