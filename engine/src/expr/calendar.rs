@@ -11,6 +11,7 @@ use bergy_format::Type;
 use chrono::{Datelike, NaiveDate};
 
 use super::bind::Typed;
+use super::functions::{HAS_FUNCTIONS, not_built};
 use super::{Binder, Expr, Node, Value};
 use crate::error::excerpt;
 use crate::schema::strict_cast;
@@ -131,6 +132,7 @@ impl Calendar {
     pub(super) fn apply(&self, times: &ArrayRef) -> Result<ArrayRef> {
         let ticks = || strict_cast(times, &DataType::Int64);
         match self {
+            Self::Part(_) if !HAS_FUNCTIONS => Err(not_built("parts of dates")),
             Self::Part(part) => strict_cast(&date_part(times, *part)?, &DataType::Int64),
             Self::Epoch(tick) => {
                 let seconds =

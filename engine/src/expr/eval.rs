@@ -12,7 +12,7 @@ use bergy_format::values::{Policy, convert};
 use bergy_format::{Column, Field, FieldId};
 
 use super::Node;
-use super::functions::{cast, compute};
+use super::functions::{HAS_FUNCTIONS, cast, compute, not_built};
 use super::like::Wildcards;
 use crate::{Error, Result};
 
@@ -114,6 +114,7 @@ impl Node {
                 });
                 BooleanArray::new(found, NullBuffer::union(lists.nulls(), items.nulls))
             }
+            Self::Like(..) if !HAS_FUNCTIONS => return Err(not_built("LIKE")),
             Self::Like(pair, ignore_case) => {
                 let texts = pair[0].evaluate(frame)?;
                 let by_arrow = if *ignore_case { ilike } else { like };

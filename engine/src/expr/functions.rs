@@ -15,7 +15,17 @@ use crate::error::excerpt;
 use crate::schema::strict_cast;
 use crate::{Error, Result};
 
+/// A constant, so that the linker can drop the code behind a test of it.
+pub(super) const HAS_FUNCTIONS: bool = cfg!(feature = "functions");
+
+pub(super) fn not_built(what: &str) -> Error {
+    Error::invalid(format!("this program has no {what}. Build bergy with its feature functions"))
+}
+
 pub(super) fn compute(a: &ArrayRef, operator: Arithmetic, b: &ArrayRef) -> Result<ArrayRef> {
+    if !HAS_FUNCTIONS {
+        return Err(not_built("arithmetic"));
+    }
     let kernel = match operator {
         Arithmetic::Add => numeric::add,
         Arithmetic::Sub => numeric::sub,
