@@ -121,13 +121,13 @@ impl Wait<'_> {
 
     /// Tries until `attempt` gives something, less often as time passes.
     pub fn poll<T>(&self, what: &str, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+        let start = Instant::now();
         loop {
             if let Some(found) = attempt()? {
                 return Ok(found);
             }
             self.check(what)?;
-            let pause =
-                (self.start.elapsed() / 16).clamp(Duration::from_micros(200), Duration::from_millis(10));
+            let pause = (start.elapsed() / 16).clamp(Duration::from_micros(200), Duration::from_millis(10));
             thread::sleep(pause.min(self.slice()));
         }
     }

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import bergy
+
 
 def test_threads_share_a_store(db, jobs):
     def bump(tx):
@@ -19,6 +21,25 @@ def test_threads_share_a_store(db, jobs):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
     assert (jobs.count(), jobs.get(1)["tries"]) == (43, 40)
+
+
+def test_writers_that_never_pause_each_get_their_turns(tmp_path):
+    with bergy.open(tmp_path / "busy") as db:
+        table = db.create_table("t", {"who": int})
+        made, ended = [0, 0, 0], threading.Event()
+
+        def write(who):  # Each handle has locks of its own, as a process has.
+            try:
+                with bergy.open(tmp_path / "busy") as own:
+                    while min(made) < 30 and not ended.is_set():
+                        own.table("t").append([{"who": who}])
+                        made[who] += 1
+            finally:
+                ended.set()
+
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(write, range(3)))
+        assert [table.count("who = ?", params=[who]) for who in range(3)] == made
 
 
 def test_waiting_releases_the_gil(db, jobs):
