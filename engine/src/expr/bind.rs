@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::BooleanArray;
 use bergy_format::{Datum, Type, text_successor};
 
+use super::functions::{HAS_FUNCTIONS, not_built};
 use super::literal::Fit;
 use super::membership::{any_of, in_set};
 use super::parse::parse;
@@ -87,6 +88,7 @@ impl Binder<'_> {
             Ast::Sql(..) => return self.bind(&expr.parsed()?, hint),
             Ast::Column { path, quoted } => return self.schema.find(path, *quoted),
             Ast::Literal(value) => return Typed::literal(value, hint),
+            Ast::Compute(..) | Ast::Like { .. } if !HAS_FUNCTIONS => return Err(not_built()),
             Ast::Compute(a, operator, b) => return self.compute(&a.parsed()?, *operator, &b.parsed()?, hint),
             Ast::Case(arms, otherwise) => return self.case(arms, otherwise, hint),
             Ast::Cast(value, ty) => return self.cast(value, ty),

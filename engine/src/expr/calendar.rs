@@ -132,7 +132,7 @@ impl Calendar {
     pub(super) fn apply(&self, times: &ArrayRef) -> Result<ArrayRef> {
         let ticks = || strict_cast(times, &DataType::Int64);
         match self {
-            Self::Part(_) if !HAS_FUNCTIONS => Err(not_built("parts of dates")),
+            Self::Part(_) if !HAS_FUNCTIONS => Err(not_built()),
             Self::Part(part) => strict_cast(&date_part(times, *part)?, &DataType::Int64),
             Self::Epoch(tick) => {
                 let seconds =

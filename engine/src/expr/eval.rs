@@ -114,7 +114,7 @@ impl Node {
                 });
                 BooleanArray::new(found, NullBuffer::union(lists.nulls(), items.nulls))
             }
-            Self::Like(..) if !HAS_FUNCTIONS => return Err(not_built("LIKE")),
+            Self::Like(..) if !HAS_FUNCTIONS => return Err(not_built()),
             Self::Like(pair, ignore_case) => {
                 let texts = pair[0].evaluate(frame)?;
                 let by_arrow = if *ignore_case { ilike } else { like };

@@ -18,13 +18,15 @@ use crate::{Error, Result};
 /// A constant, so that the linker can drop the code behind a test of it.
 pub(super) const HAS_FUNCTIONS: bool = cfg!(feature = "functions");
 
-pub(super) fn not_built(what: &str) -> Error {
-    Error::invalid(format!("this program has no {what}. Build bergy with its feature functions"))
+pub(super) fn not_built() -> Error {
+    Error::invalid(
+        "this program has no arithmetic, LIKE or parts of dates. Build bergy with its feature functions",
+    )
 }
 
 pub(super) fn compute(a: &ArrayRef, operator: Arithmetic, b: &ArrayRef) -> Result<ArrayRef> {
     if !HAS_FUNCTIONS {
-        return Err(not_built("arithmetic"));
+        return Err(not_built());
     }
     let kernel = match operator {
         Arithmetic::Add => numeric::add,
