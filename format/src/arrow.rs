@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field as ArrowField, Schema, SchemaRef, TimeUnit};
 
+use crate::values::resolve;
 use crate::{Field, FormatError, Type, limits};
 
 /// The zone of every zoned timestamp.
@@ -48,7 +49,17 @@ impl Type {
 
     /// The type that holds every value of an Arrow field.
     pub fn from_arrow(field: &ArrowField) -> Result<Self, FormatError> {
-        convert(field, field.data_type(), 0)
+        Self::from_arrow_like(field, None, None)
+    }
+
+    /// A part that holds only nulls has no type. It takes that of the same part of `known`, or else `otherwise`.
+    #[doc(hidden)]
+    pub fn from_arrow_like(
+        field: &ArrowField,
+        known: Option<&Self>,
+        otherwise: Option<&Self>,
+    ) -> Result<Self, FormatError> {
+        convert(field, field.data_type(), 0, ForNulls { known, otherwise })
             .map_err(|why| FormatError::Invalid(format!("column {:?} {why}", field.name())))
     }
 
@@ -81,13 +92,32 @@ impl Type {
     }
 }
 
-fn convert(field: &ArrowField, data_type: &DataType, depth: usize) -> Result<Type, String> {
+/// Where a part that holds only nulls gets its type.
+#[derive(Clone, Copy)]
+struct ForNulls<'a> {
+    known: Option<&'a Type>,
+    otherwise: Option<&'a Type>,
+}
+
+impl ForNulls<'_> {
+    fn of_part(self, name: &str) -> Self {
+        let parts = self.known.map(Type::children).unwrap_or_default();
+        Self { known: resolve(parts.iter().map(|part| (part.name.as_str(), &part.ty)), name), ..self }
+    }
+}
+
+fn convert(
+    field: &ArrowField,
+    data_type: &DataType,
+    depth: usize,
+    nulls: ForNulls<'_>,
+) -> Result<Type, String> {
     use DataType as A;
     if depth > limits::NESTING {
         return Err(format!("is nested more than {} deep, which is the limit", limits::NESTING));
     }
     let child = |name: &str, inner: &ArrowField| -> Result<Field, String> {
-        let ty = convert(inner, inner.data_type(), depth + 1)?;
+        let ty = convert(inner, inner.data_type(), depth + 1, nulls.of_part(name))?;
         Ok(Field { required: !inner.is_nullable(), ..Field::new(name, ty) })
     };
     let refusal = || format!("has the Arrow type {data_type}, which a table cannot hold. Cast it first");
@@ -111,8 +141,8 @@ fn convert(field: &ArrowField, data_type: &DataType, depth: usize) -> Result<Typ
         A::Binary | A::LargeBinary | A::BinaryView => Type::Binary,
         A::FixedSizeBinary(16) if is_uuid(field) => Type::Uuid,
         A::FixedSizeBinary(size) => Type::Fixed(*size as u32),
-        A::Dictionary(_, values) => convert(field, values, depth)?,
-        A::RunEndEncoded(_, values) => convert(values, values.data_type(), depth)?,
+        A::Dictionary(_, values) => convert(field, values, depth, nulls)?,
+        A::RunEndEncoded(_, values) => convert(values, values.data_type(), depth, nulls)?,
         A::Struct(fields) => {
             Type::Struct(fields.iter().map(|f| child(f.name(), f)).collect::<Result<_, _>>()?)
         }
@@ -126,6 +156,7 @@ fn convert(field: &ArrowField, data_type: &DataType, depth: usize) -> Result<Typ
             ),
             _ => return Err(refusal()),
         },
+        A::Null if let Some(ty) = nulls.known.or(nulls.otherwise) => ty.clone(),
         A::Null if depth > 0 => {
             return Err(format!(
                 "has a part {:?} that holds only nulls, so it has no type. Give it one",

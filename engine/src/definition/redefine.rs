@@ -1,10 +1,8 @@
 //! The next definition of a table whose rows are all written again. Unlike other changes, it may alter any type.
 
-use std::sync::Arc;
-
 use arrow_schema::{DataType, FieldRef, Schema};
 use bergy_format::record::{Counters, Definition};
-use bergy_format::values::{Policy, resolve};
+use bergy_format::values::Policy;
 use bergy_format::{Column, Field, Type};
 
 use super::builder::check_columns;
@@ -37,32 +35,13 @@ pub(crate) fn with_type(column: &Field, ty: Type) -> Result<Field> {
     Ok(field)
 }
 
-/// A part of `given` that holds only nulls has no type, so it takes that of the same part of `known`.
-fn with_known_parts(given: &FieldRef, known: &Field) -> FieldRef {
-    let ty = match (given.data_type(), &known.ty) {
-        (DataType::Null, _) => return Arc::new(known.to_arrow().with_name(given.name()).with_nullable(true)),
-        (DataType::List(element) | DataType::LargeList(element), Type::List(own)) => {
-            DataType::List(with_known_parts(element, own))
-        }
-        (DataType::Struct(parts), Type::Struct(own)) => {
-            let typed = |part: &FieldRef| {
-                let namesake = resolve(own.iter().map(|field| (field.name.as_str(), field)), part.name());
-                namesake.map_or_else(|| part.clone(), |field| with_known_parts(part, field))
-            };
-            DataType::Struct(parts.iter().map(typed).collect())
-        }
-        _ => return given.clone(),
-    };
-    Arc::new(given.as_ref().clone().with_data_type(ty))
-}
-
 /// The columns of `input`. Those that the table has keep their names, their defaults, and whether they are required.
 pub(crate) fn columns_of_input(input: &Schema, table: &TableSchema) -> Result<Vec<Field>> {
     let known = table.columns_as_written();
     let named: Vec<_> = input.fields().iter().map(|given| Field::new(given.name(), Type::String)).collect();
     let column = |(given, namesake): (&FieldRef, Option<&Field>)| match namesake {
         Some(column) if given.data_type() == &DataType::Null => Ok(column.clone()),
-        Some(column) => with_type(column, Type::from_arrow(&with_known_parts(given, column))?),
+        Some(column) => with_type(column, Type::from_arrow_like(given, Some(&column.ty), None)?),
         None => Ok(Field::new(given.name(), Type::from_arrow(given)?)),
     };
     input.fields().iter().zip(namesakes(&named, &known)).map(column).collect()

@@ -22,6 +22,8 @@ pub(crate) struct Chooser<'a> {
     pub inputs: &'a Inputs,
     pub name: &'a str,
     pub found: &'a Found,
+    /// The type of the column that this one replaces. It stays for whatever holds only nulls.
+    pub replaced: Option<&'a Type>,
     pub warnings: &'a mut Vec<String>,
 }
 
@@ -39,10 +41,13 @@ impl Chooser<'_> {
     fn typed(&self) -> Result<Vec<Field>> {
         let valued = self.found.typed.iter().filter(|(_, field)| !field.data_type().is_null());
         let spell = |(file, field): &(usize, FieldRef)| {
-            Type::from_arrow(&nulls_as_text(field)).map(|ty| ty.to_arrow(self.name)).map_err(|error| {
-                let file = &self.inputs.files[*file].name;
-                Error::input(format!("{file}: {error}. --type {}=string imports it as text", self.name))
-            })
+            // Writers give no type to a nested part that holds only nulls, such as the elements of empty lists.
+            Type::from_arrow_like(field, self.replaced, Some(&Type::String))
+                .map(|ty| ty.to_arrow(self.name))
+                .map_err(|error| {
+                    let file = &self.inputs.files[*file].name;
+                    Error::input(format!("{file}: {error}. --type {}=string imports it as text", self.name))
+                })
         };
         valued.map(spell).collect()
     }
@@ -51,7 +56,11 @@ impl Chooser<'_> {
         let text = self.found.profile.as_ref().filter(|profile| !profile.is_empty());
         let Some(first) = self.typed()?.into_iter().next() else {
             let data_type = text.map_or(DataType::Utf8, |profile| self.inferred(self.name, profile));
-            return Ok(Field::new(self.name, data_type, true));
+            let field = Field::new(self.name, data_type, true);
+            return Ok(match (self.replaced.map(|ty| ty.to_arrow(self.name)), text) {
+                (Some(known), Some(profile)) => profile.with_known_parts(&field, &known),
+                (known, _) => known.unwrap_or(field),
+            });
         };
         let field = self.widen(first, true);
         let from_text =
@@ -85,25 +94,6 @@ impl Chooser<'_> {
         let has_zone = |field: &Field| matches!(field.data_type(), DataType::Timestamp(_, Some(_)));
         (drifted != *field && has_zone(&drifted) == has_zone(field)).then_some(drifted)
     }
-
-    /// Whether the input has nothing but nulls for the column, as far as is known without reading typed files.
-    pub fn has_no_values(&self) -> bool {
-        self.found.profile.as_ref().is_none_or(Profile::is_empty)
-            && self.found.typed.iter().all(|(_, field)| field.data_type().is_null())
-    }
-}
-
-/// Writers give no type to a nested part that holds only nulls, such as the elements of empty lists.
-fn nulls_as_text(field: &Field) -> Field {
-    let data_type = match field.data_type() {
-        DataType::Null => DataType::Utf8,
-        DataType::List(element) | DataType::LargeList(element) => {
-            DataType::List(nulls_as_text(element).into())
-        }
-        DataType::Struct(parts) => DataType::Struct(parts.iter().map(|part| nulls_as_text(part)).collect()),
-        same => same.clone(),
-    };
-    field.clone().with_data_type(data_type)
 }
 
 /// `field`, widened for the values of `other` as a table's column can be or, if it is `new`, further.

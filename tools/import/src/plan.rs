@@ -149,7 +149,9 @@ impl Plan {
         let mut may_drift = BTreeSet::new();
         let namesakes = names::pair(&names, &replaced.iter().map(|column| &column.name).collect::<Vec<_>>());
         for (index, name) in names.iter().enumerate() {
-            let mut chooser = Chooser { inputs, name, found: &found[index], warnings: &mut warnings };
+            let replaced = namesakes[index].map(|at| &replaced[at].ty);
+            let mut chooser =
+                Chooser { inputs, name, found: &found[index], replaced, warnings: &mut warnings };
             fields.push(match (existing.get(index), &given[index]) {
                 (Some(column), _) if options.merge_schema => {
                     let widened = chooser.widen(column.to_arrow(), false);
@@ -167,10 +169,7 @@ impl Plan {
                     column.to_arrow()
                 }
                 (None, Some(field)) => field.clone().with_name(name),
-                (None, None) => match namesakes[index].filter(|_| chooser.has_no_values()) {
-                    Some(at) => replaced[at].ty.to_arrow(name),
-                    None => chooser.infer()?,
-                },
+                (None, None) => chooser.infer()?,
             });
         }
         if table.is_none() {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import polars as pl
@@ -48,25 +49,38 @@ def _leaves(dtype: Any) -> Iterator[Any]:
         yield dtype if isinstance(dtype, type) else type(dtype)
 
 
-def exportable(given: pl.DataFrame, table: _native.Table | None) -> pl.DataFrame:
+def exportable(given: pl.DataFrame, table: _native.Table | None) -> Any:
     check_types(given.schema)
-    # Arrow refuses Polars' export of its Null type, so what is all null takes the table's type.
-    if table is None or not any(dtype == pl.Null or dtype.is_nested() for dtype in given.dtypes):
+    untyped = [name for name, dtype in given.schema.items() if pl.Null in _leaves(dtype)]
+    if not untyped:
         return given
+    # The engine's Arrow refuses Polars' export of its Null type. pyarrow takes it, and exports it rightly.
+    if table is None:
+        if find_spec("pyarrow") is None:
+            raise InvalidInputError(f"column {untyped[0]!r} holds only nulls, so it has no type. Give it one")
+        return given.to_arrow()
     wanted = frame(table.schema()).schema
     # By position, since Polars reads a name such as "*" or "^a.*$" as a pattern.
-    filled = (_fill(dtype, wanted.get(name)) for name, dtype in given.schema.items())
+    filled = (_fill(dtype, _named(wanted, name)) for name, dtype in given.schema.items())
     return given.select(pl.nth(index).cast(dtype) for index, dtype in enumerate(filled))
 
 
+def _named(types: Mapping[str, Any], name: str) -> Any:
+    """The type that has this name, or has it in another case."""
+    if name in types:
+        return types[name]
+    return next((dtype for own, dtype in types.items() if own.lower() == name.lower()), None)
+
+
 def _fill(dtype: Any, wanted: Any) -> Any:
+    """`dtype`, with the type of `wanted` wherever it is Null."""
     if dtype == pl.Null:
         return pl.String if wanted is None else wanted
-    if isinstance(dtype, pl.List):
+    if isinstance(dtype, pl.List | pl.Array) and pl.Null in _leaves(dtype):
         return pl.List(_fill(dtype.inner, wanted.inner if isinstance(wanted, pl.List) else None))
     if isinstance(dtype, pl.Struct):
         fields = wanted.to_schema() if isinstance(wanted, pl.Struct) else {}
-        return pl.Struct({field.name: _fill(field.dtype, fields.get(field.name)) for field in dtype.fields})
+        return pl.Struct({part.name: _fill(part.dtype, _named(fields, part.name)) for part in dtype.fields})
     return dtype
 
 

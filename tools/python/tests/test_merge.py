@@ -102,15 +102,25 @@ def test_a_replace_keeps_the_table_and_its_feed(db, t):
             t.replace(data)
 
 
-def test_a_replace_keeps_the_type_of_a_part_that_holds_only_nulls(db):
-    t = db.create_table("nested", [{"s": {"a": 1, "b": "x"}, "l": [{"c": 0.5}], "e": [1]}])
+@pytest.mark.parametrize("frame", [pa.Table.from_pylist, pl.DataFrame, list])
+def test_a_replace_keeps_the_type_of_a_part_that_holds_only_nulls(db, frame):
+    t = db.create_table("nested", [{"s": {"a": 1, "b": "x"}, "l": [{"c": 0.5}], "e": [1], "n": 1}])
     types = [column.type for column in t.describe().columns]
-    rows = [{"s": {"a": 2, "b": None}, "l": [{"c": None}], "e": []}]
-    t.replace(pa.Table.from_pylist(rows))
+    rows = [{"s": {"a": 2, "b": None}, "l": [{"c": None}], "e": [], "n": None}]
+    t.replace(frame(rows))
     assert [column.type for column in t.describe().columns] == types
-    assert t.scan().to_pylist() == rows
+    t.append(frame([{name.upper(): value for name, value in rows[0].items()}]))
+    assert t.scan().to_pylist() == rows * 2
     with pytest.raises(bergy.InvalidInputError, match="only nulls"):
-        t.replace(pa.Table.from_pylist([{"s": {"a": 2, "new": None}}]))
+        t.replace(frame([{"s": {"a": 2, "new": None}}]))
+
+
+def test_a_replace_keeps_the_type_of_null_values_in_maps_and_fixed_lists(db):
+    t = db.create_table("nested", {"m": "map<string, long>", "l": "list<date>"})
+    maps = pa.array([[("k", None)]], pa.map_(pa.string(), pa.null()))
+    t.replace(pa.table({"m": maps, "l": pa.array([[None]], pa.list_(pa.null(), 1))}))
+    assert [column.type for column in t.describe().columns] == ["map<string, long>", "list<date>"]
+    assert t.scan().to_pylist() == [{"m": {"k": None}, "l": [None]}]
 
 
 CONDITIONS = {

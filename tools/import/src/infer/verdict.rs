@@ -218,6 +218,25 @@ impl Profile {
         DataType::Utf8
     }
 
+    /// `field`, which [`Self::data_type`] gave, with each part that holds only nulls as `known` has it.
+    pub fn with_known_parts(&self, field: &Field, known: &Field) -> Field {
+        let data_type = match (field.data_type(), known.data_type(), &self.element) {
+            _ if self.is_empty() => return known.clone().with_name(field.name()).with_nullable(true),
+            (DataType::List(own), DataType::List(known), Some(element)) => {
+                DataType::List(element.with_known_parts(own, known).into())
+            }
+            (DataType::Struct(own), DataType::Struct(known), _) => {
+                let pairs = self.pair_fields(&known.iter().map(|field| field.name()).collect::<Vec<_>>());
+                let parts = own.iter().zip(&self.fields).zip(pairs).map(|((own, (_, profile)), pair)| {
+                    pair.map_or_else(|| own.clone(), |at| profile.with_known_parts(own, &known[at]).into())
+                });
+                DataType::Struct(parts.collect())
+            }
+            (same, ..) => same.clone(),
+        };
+        field.clone().with_data_type(data_type)
+    }
+
     /// `field` as a schema merge must widen it for these values. `infer` gives the type of a new part.
     pub fn widen(&self, field: &Field, infer: &mut dyn FnMut(&str, &Self) -> DataType) -> Field {
         let (needs, numbers) = (self.needs(), self.readings == reading::NUMBER);
