@@ -70,7 +70,7 @@ fn a_replace_takes_the_files_columns_and_keeps_the_key() {
 fn a_replace_keeps_the_type_of_a_part_that_holds_only_nulls() {
     let desk = Desk::new();
     let old = r#"{"s": {"a": 1, "b": 2}, "l": [{"c": 0.5}]}"#;
-    desk.import("t", &[desk.file("old.json", old)], &options![]).unwrap();
+    desk.import("t", &[desk.file("old.json", old)], &Default::default()).unwrap();
     let new = r#"{"s": {"a": "x", "b": null, "new": null}, "l": []}"#;
     let loaded = desk.load_into("t", &[desk.file("new.json", new)], &options![mode: Mode::Replace]);
     assert_eq!(loaded.columns, "s struct<a: string, b: long, new: string>, l list<struct<c: double>>");
